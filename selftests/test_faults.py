@@ -12,6 +12,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from selftests.lib import fxt
+from selftests.lib.capture import read_events
+from selftests.lib.emulation import SLOWDOWN
 from selftests.lib.paths import HYBRIDTRACE
 from selftests.lib.tracing import (EVENTS_ONLY, READY_LINE, TIMEOUT_S, Facts, Json, LiveTest,
                                    Traced, Word, Workload, hybridtrace, noisy, scenario,
@@ -406,6 +408,35 @@ class Starved(FaultTest):
                 # A switch out and a switch in each; the ring may fill between the two.
                 self.assertAlmostEqual(2 * traced.report["counts"]["switches"] + lost, records,
                                        delta=1)
+
+    def events_across_floods(self, traced: Traced, tid: int) -> tuple[Counter[int], int]:
+        """On CPU 0, from a survivor's first flood to its last: events by kind, and those lost."""
+        entry, loss, getpid = 0, 11, 39
+        events = [event for event in read_events(traced.capture) if event.field(1, 16) == 0]
+        marks = [index for index, event in enumerate(events) if event.kind == entry
+                 and (event.field(0, 32), event.field(6, 32)) == (tid, getpid)]
+        events = events[marks[0]:marks[-1]]
+        return (Counter(event.kind for event in events),
+                sum(event.field(3, 64) for event in events if event.kind == loss))
+
+    @noisy
+    def test_lost_kernel_events_are_those_that_a_second_tracer_has(self) -> None:
+        exact_kinds, interrupt_bursts = (0, 1, 2, 3, 4, 5, 7, 8, 9, 10, 19, 21), 20
+        target = self.start(["taskset", "-c", "0", *SURVIVOR])
+        witness = self.tracer("-p", target.pid, *EVENTS_ONLY)
+        starved = self.tracer("-p", target.pid, *EVENTS_ONLY, "--buffer-size", "512K")
+        with starved.paused():
+            for _ in range(4):
+                traces_on(target, "f")
+        time.sleep(0.2 * SLOWDOWN)
+        traces_on(target, "f")
+        (seen, lost), (truth, none) = (self.events_across_floods(tracer.interrupt(), target.pid)
+                                       for tracer in (starved, witness))
+        self.assertEqual(none, 0)
+        self.assertGreater(lost, 5000)
+        # Each tracer times interrupts itself, so their bursts, if there are any, can differ.
+        missed_bursts = lost - sum(truth[kind] - seen[kind] for kind in exact_kinds)
+        self.assertIn(missed_bursts, range(2 * truth[interrupt_bursts] + 1))
 
     def test_a_loss_belongs_to_one_snapshot(self) -> None:
         target = self.start(scenario("faults", "switches", 12_000))

@@ -119,6 +119,8 @@ static size_t count_recorded(struct crowd *crowd, bool disabling)
 static void threads_made_while_disabling_are_disabled_too(void **state)
 {
     (void)state;
+    if (getenv("HYBRIDTRACE_TEST_SLOWDOWN"))
+        skip_because("emulated CPUs take turns, which is to a clone like being preempted");
     struct crowd *crowd =
         mmap(NULL, sizeof(*crowd), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     assert_ptr_not_equal(crowd, MAP_FAILED);

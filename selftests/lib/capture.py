@@ -1,9 +1,11 @@
-"""Writes captures from docs/capture-format.md alone, with none of the product's code."""
+"""Writes and reads captures from docs/capture-format.md alone, with none of the product's code."""
+import io
 import struct
 import subprocess
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 HEADER = b"\x89HYBRID\n" + struct.pack("<II", 1, 0)
 EVENTS_CHUNK, END_CHUNK, CLOCK_CHUNK, PT_CHUNK, MODULE_CHUNK = 1, 3, 5, 7, 8
@@ -15,6 +17,16 @@ class Event:
     kind: int
     fields: tuple[int, ...]  # from the tid on; the same number for each event of a kind
     items: bytes = b""
+
+
+@dataclass(frozen=True)
+class Recorded:
+    time_ns: int
+    kind: int
+    fields: dict[int, int]  # by number, but for those that were always 0; not wrapped to a width
+
+    def field(self, number: int, bits: int) -> int:
+        return self.fields.get(number, 0) % (1 << bits)
 
 
 def varint(value: int) -> bytes:
@@ -66,3 +78,45 @@ def event_chunks(events: Iterable[Event], time_ns: int = 1) -> bytes:
 
 def whole(chunks: bytes, end_ns: int = 1000) -> bytes:
     return HEADER + chunks + chunk(END_CHUNK, struct.pack("<Q", end_ns))
+
+
+def _read_varint(column: io.BytesIO) -> int:
+    [byte] = column.read(1)
+    return byte if byte < 128 else byte & 127 | _read_varint(column) << 7
+
+
+def _read_event_chunk(raw: bytes, count: int) -> Iterator[Recorded]:
+    rest = io.BytesIO(raw[16:])
+    heads, values, high, low = (io.BytesIO(rest.read(size))
+                                for size in struct.unpack_from("<4I", raw))
+    slots: dict[int, Recorded] = {}
+    time_ns = 0
+    for _ in range(count):
+        slot, mask = heads.read(1)[0], _read_varint(heads)
+        kind, fields = ((_read_varint(values), {}) if mask & 1
+                        else (slots[slot].kind, dict(slots[slot].fields)))
+        for text_or_list in (2, 4):
+            if mask & text_or_list:
+                values.read(_read_varint(values))
+        for number in range(mask.bit_length() - 3):
+            if mask & 8 << number:
+                change = _read_varint(values)
+                fields[number] = fields.get(number, 0) + (change >> 1 ^ -(change & 1))
+        time_ns = (time_ns + (_read_varint(high) << 8 | low.read(1)[0])) % (1 << 64)
+        slots[slot] = Recorded(time_ns, kind, fields)
+        yield slots[slot]
+
+
+def read_events(path: Path) -> list[Recorded]:
+    """In order of time."""
+    events: list[Recorded] = []
+    with path.open("rb") as file:
+        assert file.read(len(HEADER)) == HEADER
+        while head := file.read(48):
+            kind, is_compressed, size_bytes, count = struct.unpack("<4xHHI20xI12x", head)
+            payload = file.read(size_bytes)
+            if kind == EVENTS_CHUNK:
+                if is_compressed:
+                    payload = subprocess.check_output(["zstd", "-qd"], input=payload)
+                events += _read_event_chunk(payload, count)
+    return sorted(events, key=lambda event: event.time_ns)
