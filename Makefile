@@ -196,13 +196,12 @@ unit-test live-test shared-test: %-test:
 SANITIZERS := -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all
 SANITIZED   = $(MAKE) --no-print-directory -j$(JOBS) BUILD=$(BUILD)/sanitize CC=$(CLANG) \
               CFLAGS='-O1 -g -fno-omit-frame-pointer $(SANITIZERS)'
-FUZZ_SECONDS ?= 60
 
 sanitize:
 	@+$(SANITIZED) unit-test
 
 fuzz:
-	@+$(SANITIZED) run-fuzzers FUZZ_OPTIONS='--seconds $(FUZZ_SECONDS)'
+	@+$(SANITIZED) run-fuzzers FUZZ_OPTIONS=--until-quiet
 
 fuzz-test:
 	@+$(SANITIZED) all run-fuzzers

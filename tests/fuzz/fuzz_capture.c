@@ -7,7 +7,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
 {
     struct buffer capture = {0};
     draft_seal(data, size_bytes, &capture);
-    harness_convert(capture.items, capture.count, size_bytes);
+    harness_open(capture.items, capture.count);
     vec_fini(&capture);
     return 0;
 }

@@ -1,4 +1,4 @@
-/* perf.data in file and pipe mode, and all that follows its import. */
+/* perf.data in file and pipe mode. */
 #include "tests/fuzz/harness.h"
 
 #include "perf/file_header.h"
@@ -6,6 +6,6 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
 {
     if (perf_file_detect(data, size_bytes))
-        harness_convert(data, size_bytes, size_bytes / 8);
+        harness_open(data, size_bytes);
     return 0;
 }

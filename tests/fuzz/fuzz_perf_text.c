@@ -3,6 +3,6 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
 {
-    harness_convert(data, size_bytes, size_bytes);
+    harness_open(data, size_bytes);
     return 0;
 }

@@ -44,10 +44,11 @@ static void add_module(struct module_set *modules, enum module_kind kind, uint64
     struct module *module = module_set_get(
         modules, module_set_add(modules, &(struct module_identity){.kind = kind, .path = "code"}));
     module->has_all_symbols = true;
+    const char *const second = kind == MODULE_KERNEL ? "__switch_to" : names[1];
     for (size_t i = 0; i < PT_INPUT_FUNCTIONS; i++) {
         const uint64_t start = offset + i * PT_INPUT_FUNCTION_BYTES;
-        *vec_add(&module->saved.symbols) =
-            (struct symbol){start, start + PT_INPUT_FUNCTION_BYTES, names[i], .flags = flags[i]};
+        *vec_add(&module->saved.symbols) = (struct symbol){
+            start, start + PT_INPUT_FUNCTION_BYTES, i == 1 ? second : names[i], .flags = flags[i]};
     }
     *vec_add(&module->code) = (struct saved_code){.offset = offset};
     buffer_bytes(&module->code.items->bytes, input->code, sizeof(input->code));

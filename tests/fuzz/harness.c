@@ -97,14 +97,29 @@ static void write_results(const struct recording *recording, size_t variant)
     close(exported);
 }
 
-void harness_convert(const uint8_t *bytes, size_t size_bytes, size_t variant)
+/* The recording, or NULL if it is refused. */
+static struct recording *open_input(int fd)
 {
-    const struct recording_options options = {
+    static const struct recording_options options = {
         .without_lines = true, .symfs = "/dev/null", .notifier = &notifier};
-    const int fd = harness_file(bytes, size_bytes);
     struct recording *recording = NULL;
     struct error error;
-    if (!recording_open(fd, "input", &options, &recording, &error))
+    recording_open(fd, "input", &options, &recording, &error);
+    return recording;
+}
+
+void harness_open(const uint8_t *bytes, size_t size_bytes)
+{
+    const int fd = harness_file(bytes, size_bytes);
+    recording_free(open_input(fd));
+    close(fd);
+}
+
+void harness_convert(const uint8_t *bytes, size_t size_bytes, size_t variant)
+{
+    const int fd = harness_file(bytes, size_bytes);
+    struct recording *recording = open_input(fd);
+    if (recording)
         write_results(recording, variant);
     recording_free(recording);
     close(fd);

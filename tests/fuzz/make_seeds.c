@@ -158,7 +158,7 @@ static const struct pt_input pt_head = {
         "\xe8\x0b\0\0\0\xff\xd0\x0f\x05\xeb\xf5", /* call 1; call *%rax; syscall; again */
         "\xe8\x0b\0\0\0\x75\xf9\xc3",             /* call 2; jne again; ret */
         "\x74\x3e\xc3",                           /* je 6; ret */
-        "\xff\xe0",                               /* jmp *%rax */
+        "\xf3\x48\x0f\xae\xe0\xff\xe0",           /* ptwrite %rax; jmp *%rax */
         "\x48\x0f\x07",                           /* sysret */
         "\x48\xcf",                               /* iret */
         "\xc7\xf8\0\0\0\0\x0f\x01\xd5\xc3",       /* xbegin; xend; ret */
@@ -180,8 +180,12 @@ static void add_pt_round(struct buffer *seed, uint64_t tsc, bool with_kernel)
     script_packet(seed, (struct pt_packet){.type = ppt_cyc, .payload.cyc.value = 20});
     script_tnt(seed, "NT");
     script_tip(seed, at(user, 3, 0));
+    script_packet(seed,
+                  (struct pt_packet){.type = ppt_ptw, .payload.ptw = {.payload = 7, .plc = 1}});
     script_tip(seed, at(user, 0, 7));
     if (with_kernel) {
+        script_tip(seed, at(PT_INPUT_KERNEL_ADDRESS, 1, 0));
+        script_tnt(seed, "NTN");
         script_tip(seed, at(PT_INPUT_KERNEL_ADDRESS, 4, 0));
         script_tip(seed, at(user, 0, 9));
     } else {
