@@ -236,6 +236,17 @@ class Users(SafetyTest):
                     self.assertEqual(int(status[key][0], 16), 0, key)
                 self.assertEqual(traced.thread(int(status["Pid"][0]))["name"], "cat")
 
+    def test_no_code_of_that_command_runs_as_root_while_its_libraries_are_found(self) -> None:
+        folder = self.new_folder()
+        folder.chmod(0o777)
+        for name in ("audited", "auditor"):
+            shutil.copy(workload(name), folder)
+        done = hybridtrace("--user", "nobody", "--trigger", "getpgid", "--", "./audited",
+                           cwd=folder)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertEqual(set((folder / "uids").read_text().split()),
+                         {str(pwd.getpwnam("nobody").pw_uid)})
+
     def test_an_unknown_user_runs_nothing(self) -> None:
         folder = self.new_folder()
         done = hybridtrace("--user", "no-such-user", "--", "touch", "ran", cwd=folder)

@@ -9,12 +9,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <spawn.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Ours and not the program's, which could be anything and would run with our rights. */
+/* Ours and not the program's, which could be anything. */
 #define SYSTEM_LOADER "/lib64/ld-linux-x86-64.so.2"
 #define SCRIPT_LINE_BYTES 256
 
@@ -121,32 +120,41 @@ static void add_mapping(void *context, struct code_mapping *mapping)
     free(path);
 }
 
-/* What ldd would print. The loader maps the files, and runs none of their code. */
-static void list_libraries(char *program, struct buffer *text)
+/* A program can name an audit library, which even a listing runs. So it has the command's rights.
+ */
+static _Noreturn void run_loader(const struct target *target, const char *program, int output_fd)
+{
+    const int nowhere_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    if (dup2(output_fd, STDOUT_FILENO) >= 0 && dup2(nowhere_fd, STDERR_FILENO) >= 0 &&
+        login_take_ids(&target->user)) {
+        /* That user may be able to reach it only from the current folder. */
+        const char *path = access(program, R_OK) == 0 ? program : target->program;
+        execl(SYSTEM_LOADER, SYSTEM_LOADER, "--list", path, NULL);
+    }
+    _exit(EXIT_FAILURE);
+}
+
+/* What ldd would print. */
+static void list_libraries(const struct target *target, const char *program, struct buffer *text)
 {
     int fds[2];
     if (pipe2(fds, O_CLOEXEC) != 0)
         return;
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_adddup2(&actions, fds[1], STDOUT_FILENO);
-    posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
-    char loader[] = SYSTEM_LOADER, option[] = "--list";
-    pid_t pid = 0;
-    const int failed = posix_spawn(&pid, loader, &actions, NULL,
-                                   (char *[]){loader, option, program, NULL}, environ);
-    posix_spawn_file_actions_destroy(&actions);
+    const pid_t pid = fork();
+    if (pid == 0)
+        run_loader(target, program, fds[1]);
     close(fds[1]);
     read_text_and_close(fds[0], MIB, text);
-    if (!failed)
+    if (pid > 0)
         waitpid(pid, NULL, 0);
 }
 
 /* Lines are "NAME => PATH (ADDRESS)" or "PATH (ADDRESS)". */
-static void add_libraries(struct probe_files *files, const struct target *target, char *program)
+static void add_libraries(struct probe_files *files, const struct target *target,
+                          const char *program)
 {
     struct buffer text = {0};
-    list_libraries(program, &text);
+    list_libraries(target, program, &text);
     for (char *rest = (char *)text.items; rest;) {
         char *line = strsep(&rest, "\n");
         char *arrow = strstr(line, " => ");

@@ -1,9 +1,7 @@
 #include "record/target.h"
 
 #include <errno.h>
-#include <grp.h>
 #include <poll.h>
-#include <pwd.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -111,20 +109,11 @@ static char *find_program(const char *name)
     }
 }
 
-static bool become(const struct passwd *user)
-{
-    if (user->pw_uid != geteuid() && (initgroups(user->pw_name, user->pw_gid) != 0 ||
-                                      setgid(user->pw_gid) != 0 || setuid(user->pw_uid) != 0))
-        return false;
-    return setenv("HOME", user->pw_dir, 1) == 0 && setenv("USER", user->pw_name, 1) == 0 &&
-           setenv("LOGNAME", user->pw_name, 1) == 0;
-}
-
 /* Sends an errno once it is ready, waits for a byte, and sends another errno if exec fails. */
 static _Noreturn void run_child(int fd, const char *path, char *const *argv,
-                                const struct passwd *user)
+                                const struct login *user)
 {
-    int code = !user || become(user) ? 0 : errno;
+    int code = login_take_ids(user) && login_take_environment(user) ? 0 : errno;
     char go = 0;
     sigset_t none;
     sigemptyset(&none);
@@ -147,7 +136,7 @@ static int receive_errno(int fd)
 }
 
 static int fork_child(struct target *target, const char *path, char *const *argv,
-                      const struct passwd *user, struct error *error)
+                      struct error *error)
 {
     int fds[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, fds) != 0)
@@ -159,7 +148,7 @@ static int fork_child(struct target *target, const char *path, char *const *argv
     if (pid == 0) {
         signal(SIGCHLD, on_child);
         close(fds[0]);
-        run_child(fds[1], path, argv, user);
+        run_child(fds[1], path, argv, &target->user);
     }
     const int fork_errno = errno;
     close(fds[1]);
@@ -170,9 +159,9 @@ static int fork_child(struct target *target, const char *path, char *const *argv
     target->launched = true;
     target->command = argv[0];
     const int code = receive_errno(target->child_fd);
-    if (code && user)
+    if (code)
         return error_set(error, code, "cannot run %s as %s (%s); --user needs root", argv[0],
-                         user->pw_name, strerror(code));
+                         target->user.name, strerror(code));
     return add_process(target, (uint32_t)pid, error);
 }
 
@@ -181,17 +170,15 @@ int target_launch(struct target *target, char *const *argv, const char *user, st
     int result = check_proc(error);
     if (result)
         return result;
-    const struct passwd *account = user ? getpwnam(user) : NULL;
-    if (user && !account)
-        return error_set(error, ENOENT, "there is no user named %s; `getent passwd` lists them",
-                         user);
+    if (user && (result = login_find(&target->user, user, error)))
+        return result;
     char *path = find_program(argv[0]);
     if (!path)
         return error_set(error, ENOENT,
                          "%s is not an executable file%s; check its name and permissions", argv[0],
                          strchr(argv[0], '/') ? "" : " in any folder of PATH");
     target->program = path;
-    return fork_child(target, path, argv, account, error);
+    return fork_child(target, path, argv, error);
 }
 
 void target_let_go(const struct target *target)
@@ -248,5 +235,6 @@ void target_fini(struct target *target)
     vec_fini(&target->pid_fds);
     vec_fini(&target->pids);
     free(target->program);
+    login_fini(&target->user);
     *target = TARGET_NONE;
 }

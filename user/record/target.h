@@ -1,8 +1,7 @@
 /* The processes to trace: running ones, or a command that we launch. */
 #pragma once
 
-#include "base/error.h"
-#include "base/vec.h"
+#include "record/login.h"
 
 /* Start from TARGET_NONE. */
 struct target {
@@ -10,8 +9,9 @@ struct target {
     bool launched;      /* our child, held just before its exec; its children are targets too */
     VEC(int) pid_fds;   /* readable once that process has ended */
     const char *command;
-    char *program; /* the file that `command` names */
-    int child_fd;  /* a socket to the held child */
+    char *program;     /* the file that `command` names */
+    struct login user; /* whom the command runs as */
+    int child_fd;      /* a socket to the held child */
 };
 
 #define TARGET_NONE ((struct target){.child_fd = -1})
