@@ -7,8 +7,8 @@ import tempfile
 import unittest
 from pathlib import Path
 
-from selftests.lib.capture import (CHUNK_EVENTS, CLOCK_CHUNK, MODULE_CHUNK, PT_CHUNK, Event, chunk,
-                                   event_chunks, varint, whole, zstd)
+from selftests.lib.capture import (CHUNK_EVENTS, CLOCK_CHUNK, EVENTS_CHUNK, MODULE_CHUNK, PT_CHUNK,
+                                   Event, chunk, event_chunks, varint, whole, zstd)
 from selftests.lib.paths import HYBRIDTRACE, ROOT
 
 MIB = 1 << 20
@@ -17,6 +17,7 @@ CPU_SECONDS = 20
 TASK, FORK, MAPPING, STACK, PROBE = 6, 7, 14, 15, 22
 TARGET = Event(TASK, (7, 0, 7, 0, 1))
 GOLDEN_RATIO = 0x9e3779b97f4a7c15
+LINE = b"a 7 1.000000100: 1 cpu-clock: 1010 main+0x10 (/a)\n"
 
 
 def identity(module: int) -> bytes:
@@ -28,9 +29,18 @@ def mappings(pages: range) -> bytes:
 
 
 def perf_pipe(records: bytes) -> bytes:
-    """With one event, cpu-clock, whose samples have an ip, a tid and a time."""
-    attr = struct.pack("<IIQQQ96x", 1, 128, 0, 1, 7)
+    """With one event, cpu-clock, whose samples have a tid and a time."""
+    attr = struct.pack("<IIQQQ96x", 1, 128, 0, 1, 6)
     return b"PERFILE2" + struct.pack("<QIHH", 16, 64, 0, 8 + len(attr)) + attr + records
+
+
+def perf_sample(tid: int, time_ns: int, padding_bytes: int = 0) -> bytes:
+    return struct.pack(f"<IHHIIQ{padding_bytes}x", 9, 0, 24 + padding_bytes, tid, tid, time_ns)
+
+
+def perf_compressed(packed: bytes) -> bytes:
+    parts = (packed[start:start + 60_000] for start in range(0, len(packed), 60_000))
+    return b"".join(struct.pack("<IHH", 81, 0, 8 + len(part)) + part for part in parts)
 
 
 class Limits(unittest.TestCase):
@@ -47,6 +57,18 @@ class Limits(unittest.TestCase):
             self.assertEqual(left, ["input"] if status else ["input", "trace.fxt.gz"])
             return done.stdout
 
+    def assert_loss_shows(self, content: bytes, kind: str, count: int) -> None:
+        """In the JSON, the text and the timeline."""
+        report = json.loads(self.convert(content, 0))
+        self.assertEqual(report["lost"][kind], count)
+        self.assertEqual([(gap["lost"], gap["count"]) for gap in report["gaps"]], [(kind, count)])
+        with tempfile.TemporaryDirectory() as scratch:
+            timeline = Path(scratch) / "trace.fxt"
+            done = subprocess.run([HYBRIDTRACE, "convert", "-", "-o", timeline], input=content,
+                                  capture_output=True, check=True)
+            self.assertIn(f"Lost: {count:,} ", done.stdout.decode())
+            self.assertIn(b"lost data", timeline.read_bytes())
+
     def test_a_real_capture_is_within_the_caps(self) -> None:
         self.convert((ROOT / "tests/fixtures/format-1.capture").read_bytes(), 0)
 
@@ -59,11 +81,16 @@ class Limits(unittest.TestCase):
         self.convert(whole(identity(1) + chunk(MODULE_CHUNK, code, raw_bytes=3 + 1000 * MIB)), 1,
                      "would unpack to .*over the limit")
 
+    def test_a_chunk_with_too_many_events_is_a_loss(self) -> None:
+        crowded = chunk(EVENTS_CHUNK, bytes(16), count=CHUNK_EVENTS + 1, time_ns=2)
+        self.assert_loss_shows(whole(event_chunks([TARGET]) + crowded), "kernel_events",
+                               CHUNK_EVENTS + 1)
+
     def test_forks_that_multiply_mappings_end_at_the_limit_or_the_cap(self) -> None:
         forks = event_chunks(Event(FORK, (tid, 0, tid, 7)) for tid in range(8, 30000))
         capture = whole(mappings(range(1, 1 << 15)) + forks)
         self.convert(capture, 1, "out of memory; raise the memory limit", cap_mib=256)
-        self.convert(capture, 0, "more than 16 million mappings", cap_mib=2048)
+        self.convert(capture, 1, "more than 16 million mappings.*; record", cap_mib=2048)
 
     def test_as_many_mappings_as_linux_allows_are_read_in_their_usual_order(self) -> None:
         capture = whole(mappings(range(65530, 0, -1)) + event_chunks([TARGET]))
@@ -84,9 +111,10 @@ class Limits(unittest.TestCase):
         stacks = (Event(STACK, (8, 0, 0, 0, 0, age_ns)) for age_ns in range(300_000))
         self.convert(whole(event_chunks([TARGET]) + event_chunks(stacks, time_ns=10**6)), 0)
 
-    def test_exits_from_probes_without_an_entry_take_linear_time(self) -> None:
-        exits = (Event(PROBE, (8, 0, 1, sp)) for sp in range(1, 300_000))
-        self.convert(whole(event_chunks([TARGET]) + event_chunks(exits, time_ns=2)), 0)
+    def test_exits_from_probes_without_an_entry_are_a_loss_beyond_the_limit(self) -> None:
+        exits = (Event(PROBE, (8, 0, 1, sp)) for sp in range(1, 300_001))
+        self.assert_loss_shows(whole(event_chunks([TARGET]) + event_chunks(exits, time_ns=2)),
+                               "probe_hits", 300_000 - 1024)
 
     def test_addresses_that_are_made_to_collide_do_not(self) -> None:
         """Under hash_u64, the fixed hash, all of these have the same low 32 bits."""
@@ -109,15 +137,42 @@ class Limits(unittest.TestCase):
         self.assertGreater(counts["decode_errors"], 0)
         self.assertAlmostEqual(counts["calls"], 8 * 4096, delta=16)
 
-    def test_perf_data_that_unpacks_without_end_is_cut_short(self) -> None:
-        packed = zstd(struct.pack("<IHH65520x", 68, 0, 65528) * 256) * 40
-        record = struct.pack("<IHH", 81, 0, 8 + len(packed)) + packed
-        self.convert(perf_pipe(record * 50), 0, "unpack")
+    def test_perf_data_that_unpacks_without_end_is_refused(self) -> None:
+        packed = zstd(struct.pack("<IHH65520x", 68, 0, 65528) * 4096)
+        self.convert(perf_pipe(perf_sample(7, 1) + perf_compressed(packed * 20)), 1,
+                     "unpacks to over 10,000 times its size.*; convert")
+
+    def test_perf_data_that_needs_too_wide_a_window_is_refused(self) -> None:
+        packed = subprocess.check_output(["zstd", "-q", "--long=28"], input=perf_sample(7, 1))
+        self.convert(perf_pipe(perf_compressed(packed)), 1, "window of over 128 MiB.*; convert")
+
+    def test_perf_data_with_too_many_threads_is_refused(self) -> None:
+        samples = b"".join(perf_sample(tid, 1) for tid in range(1, 1_000_100))
+        self.convert(perf_pipe(samples), 1, "more than a million threads.*; record", cap_mib=4096)
+
+    def test_perf_data_is_refused_only_if_it_is_too_far_out_of_order(self) -> None:
+        count = 17 * 1024  # over 1 GiB, in no rounds
+        bulk = zstd(perf_sample(7, 100, 65504) * 1024) * 17
+        for last_ns, status in (100, 0), (99, 1):
+            last = zstd(perf_sample(7, last_ns))
+            padding = struct.pack("<IHH65520x", 82, 0, 65528) * 2  # to stay within the ratio
+            report = self.convert(perf_pipe(padding + perf_compressed(bulk + last)), status,
+                                  "out of order.*; convert" if status else "^", cap_mib=2048)
+            if not status:
+                self.assertEqual(json.loads(report)["counts"]["samples"], count + 1)
 
     def test_perf_data_that_claims_more_events_than_it_holds_is_refused(self) -> None:
         header = b"PERFILE2" + struct.pack("<8Q32x", 104, 144, 104, 144 << 50, 104, 0, 0, 0)
         self.convert(header + bytes(1000), 1, "input")
 
-    def test_text_that_unpacks_without_end_is_cut_short(self) -> None:
-        line = b"a 7 1.000000100: 1 cpu-clock: 1010 main+0x10 (/a)\n"
-        self.convert(gzip.compress(line) + gzip.compress(b"x" * 16 * MIB) * 100, 0, "zcat")
+    def test_text_that_unpacks_without_end_is_refused(self) -> None:
+        self.convert(gzip.compress(LINE) + gzip.compress(b"x" * 16 * MIB) * 100, 1, "zcat")
+
+    def test_text_with_too_many_kinds_of_event_is_refused(self) -> None:
+        lines = b"".join(LINE.replace(b"cpu-clock", b"e%d" % n) for n in range(10_100))
+        self.convert(lines, 1, "10,000 kinds of event.*; split it before line 10001")
+
+    def test_a_line_or_an_event_name_that_is_too_long_is_a_loss(self) -> None:
+        for short, size_bytes in (b"main", MIB), (b"cpu-clock", 1025):
+            self.assert_loss_shows(LINE + LINE.replace(short, b"x" * size_bytes) + LINE,
+                                   "samples", 1)

@@ -37,6 +37,20 @@ class Perfetto(LiveTest):
             " and slice.name = 'f' || iif(depth, 0, ts / 100 % 70000) group by depth")
         self.assertEqual(rows, [(0, 140000), (1, 140000)])
 
+    def test_any_cpu_loads(self) -> None:
+        folder = self.new_folder()
+        for cpu in 1023, 1024, 4095:
+            (folder / "text").write_text("".join(
+                f"a {tid} [{cpu}] 1.00{tid}: sched:sched_switch: prev_comm=a prev_pid={tid} "
+                f"prev_prio=120 prev_state=S ==> next_comm=a next_pid={tid + 1} next_prio=120\n"
+                for tid in (7, 8)))
+            done = hybridtrace("convert", "text", cwd=folder)
+            self.assertEqual("--sched-records native" in done.stderr, cpu > 1023, done.stderr)
+            self.assertEqual(perfetto.query(
+                folder / "trace.fxt.gz",
+                "select cpu, dur from sched join thread using (utid) where tid = 8"),
+                [[(cpu, 1_000_000)]])
+
     def test_redis_loads_in_every_form(self) -> None:
         with Redis(self.new_folder()) as redis:
             tracer = self.tracer("-p", redis.pid, *EVENTS_ONLY)

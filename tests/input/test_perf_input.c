@@ -71,6 +71,8 @@ static void add_anonymous_code(struct perf_bytes *file, uint32_t pid, uint64_t a
                         WORDS(PAIR(pid, pid), address, 0x1000, 0, 0x6e6f6e612f2f /* //anon */));
 }
 
+static struct error refusal;
+
 /* NULL if it is refused. */
 static struct recording *open_bytes(struct buffer bytes, struct recording_options options)
 {
@@ -81,8 +83,7 @@ static struct recording *open_bytes(struct buffer bytes, struct recording_option
     notifier = remarks_notifier(&remarks);
     options.notifier = &notifier;
     struct recording *recording = NULL;
-    struct error error;
-    if (!recording_open(fd, "input", &options, &recording, &error))
+    if (!recording_open(fd, "input", &options, &recording, &refusal))
         assert_model_is_sound(recording->model);
     close(fd);
     return recording;
@@ -101,6 +102,15 @@ static struct recording *open_with(struct perf_bytes *file, struct recording_opt
 static struct recording *open_file(struct perf_bytes *file)
 {
     return open_with(file, (struct recording_options){0});
+}
+
+static void assert_refused(struct perf_bytes *file, const char *reason)
+{
+    struct buffer bytes = perf_bytes_as_file(file);
+    assert_null(open_bytes(bytes, (struct recording_options){0}));
+    assert_non_null(strstr(refusal.message, reason));
+    vec_fini(&bytes);
+    perf_bytes_fini(file);
 }
 
 static void tracepoints_are_read_by_the_files_formats(void **state)
@@ -231,10 +241,32 @@ static void forks_cannot_multiply_mappings_without_end(void **state)
         add_anonymous_code(&file, 7, 0x1000);
     for (uint32_t i = 0; i < 3000; i++)
         add_fork(&file, 100 + i, 100 + i, 100 + i, 7);
+    assert_refused(&file, "more than 16 million mappings");
+}
+
+/* The sample has the context -640 and a cookie, and a record of type 22 has the user's frames. */
+static void deferred_call_chains_are_left_out_with_a_warning(void **state)
+{
+    (void)state;
+    struct perf_bytes file = sched_file();
+    add_anonymous_code(&file, 7, 0x1000);
+    perf_bytes_sample(&file, CLOCK, 100, 0, 7, WORDS(2, (uint64_t)-640, 0x1010));
+    perf_bytes_sideband(&file, 22, 0, 110, 0, 7, WORDS(0x1010, 1, 0x1020));
     struct recording *recording = open_file(&file);
-    assert_non_null(strstr(remarks.text, "more than 16 million mappings"));
-    assert_in_range(recording->model->threads.count, 2000, 2003);
+    assert_int_equal(recording->model->counts.samples, 1);
+    assert_non_null(strstr(remarks.text, "deferred call chains"));
     recording_free(recording);
+}
+
+static void a_format_over_the_limit_is_refused(void **state)
+{
+    (void)state;
+    struct perf_bytes file = sched_file();
+    char *format = xasprintf("%*s", (int)MIB, "");
+    perf_bytes_tracepoint(&file, "sched_long", format);
+    free(format);
+    add_switch(&file, 1, 0, 0, STATE_R, 7);
+    assert_refused(&file, "format of over 1 MiB");
 }
 
 static void any_damaged_byte_gives_a_sound_model_or_an_error(void **state)
@@ -326,6 +358,8 @@ int main(void)
         cmocka_unit_test(a_threads_id_chooses_its_process),
         cmocka_unit_test(a_perf_map_names_anonymous_code),
         cmocka_unit_test(forks_cannot_multiply_mappings_without_end),
+        cmocka_unit_test(deferred_call_chains_are_left_out_with_a_warning),
+        cmocka_unit_test(a_format_over_the_limit_is_refused),
         cmocka_unit_test(any_damaged_byte_gives_a_sound_model_or_an_error),
         cmocka_unit_test(the_pt_clock_is_perfs_to_the_nanosecond),
         cmocka_unit_test(a_foreign_file_is_named),

@@ -415,11 +415,28 @@ static void test_a_line_over_the_limit_is_skipped(void **state)
     char *text = xasprintf(CALLS AT(135) "call 1020 main+0x20 => 3000 f%0*d+0x0\n" AT(
                                140) "call 1020 main+0x20 => 4000 g+0x0\n",
                            (int)TEXT_LINE_LIMIT_BYTES, 0);
-    assert_spans(text, "~main{parse g}", "it is line 5");
+    assert_spans(text, "~main{parse <lost samples> g}", "it is line 5");
     free(text);
 }
 
-static void test_reading_stops_at_too_many_names(void **state)
+static void test_the_frames_of_a_lost_line_go_to_no_other_sample(void **state)
+{
+    (void)state;
+    char *text =
+        xasprintf(AT(100) "1 cycles:\n\t1010 main+0x10 (/a)\n\n" AT(110) "1 cycles: %0*d\n"
+                                                                         "\t2010 other+0x10 (/a)\n",
+                  (int)TEXT_LINE_LIMIT_BYTES, 0);
+    struct opened opened = open_text(text);
+    const struct thread *thread = thread_of(opened.recording->model, 7, 100);
+    assert_int_equal(thread->samples.count, 1);
+    assert_string_equal(thread->samples.items[0].user->function->name, "main");
+    assert_null(thread->samples.items[0].user->caller);
+    assert_int_equal(opened.recording->model->counts.lost_samples, 1);
+    close_text(&opened);
+    free(text);
+}
+
+static void test_too_many_names_are_refused(void **state)
 {
     (void)state;
     char *text = NULL;
@@ -428,9 +445,10 @@ static void test_reading_stops_at_too_many_names(void **state)
     for (int i = 0; i < 11000; i++)
         fprintf(out, AT(100) "1 event%d: 1010 main+0x10\n", i);
     fclose(out);
-    struct opened opened = open_text(text);
-    assert_int_equal(thread_of(opened.recording->model, 7, 100)->samples.count, 10001);
-    assert_remark(&opened, "more than 10,000 kinds of event; read it up to line 10001");
+    struct opened opened = open_bytes(text, length, NULL);
+    assert_null(opened.recording);
+    assert_non_null(strstr(opened.error.message, "more than 10,000 kinds of event"));
+    assert_non_null(strstr(opened.error.message, "before line 10001"));
     close_text(&opened);
     free(text);
 }
@@ -478,7 +496,8 @@ int main(void)
         cmocka_unit_test(test_text_without_events_is_refused),
         cmocka_unit_test(test_long_lines_take_linear_time),
         cmocka_unit_test(test_a_line_over_the_limit_is_skipped),
-        cmocka_unit_test(test_reading_stops_at_too_many_names),
+        cmocka_unit_test(test_the_frames_of_a_lost_line_go_to_no_other_sample),
+        cmocka_unit_test(test_too_many_names_are_refused),
         cmocka_unit_test(test_damage_to_any_byte_leaves_a_sound_model),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

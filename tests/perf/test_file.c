@@ -195,8 +195,27 @@ static void cut_or_damaged_compression_leaves_the_blocks_before_it(void **state)
     perf_bytes_fini(&file);
 }
 
-/* Each 15 bytes unpack to a record of 64 KiB. */
-static void unpacking_stops_at_its_limit(void **state)
+/* The version of the folder's layout is 0 for --kcore, and 1 where the samples lie elsewhere. */
+static void the_first_file_of_a_threaded_recording_is_refused(void **state)
+{
+    (void)state;
+    for (uint64_t version = 0; version < 2; version++) {
+        struct perf_bytes file = ticks(1);
+        perf_bytes_record(&file, PERF_TOOL_FEATURE, 0, WORDS(24, version));
+        struct buffer bytes = perf_bytes_as_pipe(&file);
+        struct perf_file opened;
+        struct error error = {""};
+        const int status = perf_file_init(&opened, bytes.items, bytes.count, "input", &error);
+        assert_int_equal(status != 0, version);
+        assert_int_equal(strstr(error.message, "--threads") != NULL, version);
+        perf_file_fini(&opened);
+        vec_fini(&bytes);
+        perf_bytes_fini(&file);
+    }
+}
+
+/* Each 15 bytes unpack to a record of 64 KiB, which is tighter than perf packs its largest. */
+static void unpacking_goes_beyond_real_use(void **state)
 {
     (void)state;
     struct perf_bytes file = ticks(1);
@@ -208,7 +227,7 @@ static void unpacking_stops_at_its_limit(void **state)
         buffer_bytes(&frame, "\x82\xff\x07\0", 4); /* and a run of 0xfff0 zeros */
     }
     perf_bytes_record(&file, PERF_TOOL_COMPRESSED, 0, frame.items, frame.count);
-    assert_ticks(read_and_free(perf_bytes_as_pipe(&file)), 1, PERF_READ_TOO_BIG);
+    assert_ticks(read_and_free(perf_bytes_as_pipe(&file)), 1, PERF_READ_WHOLE);
     vec_fini(&frame);
     perf_bytes_fini(&file);
 }
@@ -244,7 +263,8 @@ int main(void)
         cmocka_unit_test(records_may_straddle_compressed_ones_of_either_type),
         cmocka_unit_test(every_cut_leaves_the_records_before_it),
         cmocka_unit_test(cut_or_damaged_compression_leaves_the_blocks_before_it),
-        cmocka_unit_test(unpacking_stops_at_its_limit),
+        cmocka_unit_test(the_first_file_of_a_threaded_recording_is_refused),
+        cmocka_unit_test(unpacking_goes_beyond_real_use),
         cmocka_unit_test(other_kinds_and_broken_headers_are_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

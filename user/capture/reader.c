@@ -8,9 +8,9 @@
 #include <errno.h>
 #include <inttypes.h>
 
-/* What a file may unpack to. A real event takes about two bytes, and stacks shrink the most. */
+/* What a file may unpack to. A real event takes two bytes; a deep stack shrinks 1,100 times. */
 #define FREE_GROWTH_BYTES (64 * MIB)
-#define GROWTH_LIMIT 2000
+#define GROWTH_LIMIT 10000
 #define FREE_EVENTS 4000000
 #define EVENTS_PER_BYTE_LIMIT 16
 

@@ -3,8 +3,6 @@
 #include "export/perf_writer.h"
 #include "perf/file_reader.h"
 
-#include <errno.h>
-
 /* The largest attr that perf 6.1 takes from a file. Zeros beyond it say nothing. */
 #define PORTABLE_ATTR_BYTES 128
 
@@ -70,12 +68,6 @@ static void copy_records(struct perf_writer *writer, const struct perf_file *fil
 
 static int rewrite(const struct export_job *job, const struct perf_file *file, struct error *error)
 {
-    struct cursor directory = file->features[PERF_FEATURE_DIR_FORMAT];
-    if (directory.next && cursor_u64(&directory))
-        return error_set(error, ENOTSUP,
-                         "%s was recorded with --threads, and its records are in several files; "
-                         "join them with `perf inject`",
-                         job->input_name);
     struct perf_writer_event *events = xcalloc(file->events.count, sizeof(*events));
     for (size_t i = 0; i < file->events.count; i++) {
         const struct perf_file_event *event = &file->events.items[i];

@@ -5,6 +5,8 @@
 #include "input/stack_namer.h"
 #include "model/builder.h"
 
+#include <errno.h>
+
 #define PROGRESS_STEP_EVENTS 65536
 
 /* A module that cannot be read costs only names, so it is no reason to fail. */
@@ -37,10 +39,10 @@ static void add_event(struct model_builder *builder, struct stack_namer *namer,
     model_builder_add(builder, &named);
 }
 
-static struct model *read_model(struct capture_reader *reader, struct stack_namer *namer,
-                                const char *name, const struct recording_options *options)
+static int read_model(struct recording *recording, struct capture_reader *reader, const char *name,
+                      const struct progress *progress, struct error *error)
 {
-    const struct progress *progress = options->progress;
+    struct stack_namer namer = {.recording = recording};
     const struct capture_contents *contents = capture_reader_contents(reader);
     struct model_builder *builder = model_builder_new(contents->start_ns);
     uint64_t done = 0, shown = 0;
@@ -48,7 +50,7 @@ static struct model *read_model(struct capture_reader *reader, struct stack_name
     bool is_full = false;
     for (size_t count; !is_full && (count = capture_read_events(reader, &events)); done += count) {
         for (size_t i = 0; i < count && !is_full; i++) {
-            add_event(builder, namer, &events[i]);
+            add_event(builder, &namer, &events[i]);
             is_full = UNLIKELY(events[i].kind > EVENT_MIGRATE) &&
                       model_builder_has_too_many_mappings(builder);
         }
@@ -58,26 +60,26 @@ static struct model *read_model(struct capture_reader *reader, struct stack_name
         }
     }
     progress_show(progress, "reading events", contents->event_count, contents->event_count);
+    recording->model = model_builder_finish(builder, contents->end_ns);
+    stack_namer_fini(&namer);
     if (is_full)
-        notify(options->notifier,
-               "%s has more than 16 million mappings, which is the limit; all before that was "
-               "read. Record less",
-               name);
-    return model_builder_finish(builder, is_full ? 0 : contents->end_ns);
+        return error_set(error, EFBIG,
+                         "%s has more than 16 million mappings, which is the limit; record a "
+                         "shorter time or fewer processes",
+                         name);
+    return 0;
 }
 
 int capture_input_read(struct recording *recording, const char *name,
                        const struct recording_options *options, struct error *error)
 {
     struct capture_reader *reader;
-    const int status = capture_reader_new(recording->file, recording->file_bytes, name,
-                                          options->notifier, &reader, error);
+    int status = capture_reader_new(recording->file, recording->file_bytes, name, options->notifier,
+                                    &reader, error);
     if (status)
         return status;
     read_modules(reader, recording->modules, name, options->notifier);
-    struct stack_namer namer = {.recording = recording};
-    recording->model = read_model(reader, &namer, name, options);
-    stack_namer_fini(&namer);
+    status = read_model(recording, reader, name, options->progress, error);
     struct capture_contents *contents = capture_reader_contents(reader);
     vec_foreach(info, &contents->info)
         if (strcmp(info->key, CAPTURE_INFO_SAMPLE_PERIOD) == 0)
@@ -85,5 +87,5 @@ int capture_input_read(struct recording *recording, const char *name,
     recording->pt = contents->pt;
     contents->pt = (struct pt_data){0};
     capture_reader_free(reader);
-    return 0;
+    return status;
 }

@@ -8,8 +8,12 @@
 #include "input/perf_tracepoints.h"
 #include "perf/file_order.h"
 
+#include <errno.h>
+
 /* LOST_SAMPLES with this flag counts what the user's own filter dropped. */
 #define LOST_BY_FILTER (1 << 15)
+/* PERF_RECORD_CALLCHAIN_DEFERRED, which older headers lack. */
+#define RECORD_DEFERRED_CHAIN 22
 
 struct importer {
     const struct perf_file *file;
@@ -22,6 +26,7 @@ struct importer {
     enum lost_kind lost_kind;
     bool begins_at_sample;
     bool has_begun;
+    bool has_deferred_chains;
     uint64_t end_ns;
     uint64_t lost_in_rings;
     uint64_t lost_in_all; /* as perf sums it up at the end */
@@ -137,6 +142,9 @@ static void add_record(void *context, const struct perf_file_event *event,
     case PERF_RECORD_LOST_SAMPLES:
         add_loss(importer, record, at);
         break;
+    case RECORD_DEFERRED_CHAIN:
+        importer->has_deferred_chains = true;
+        break;
     default:
         perf_tasks_add(&importer->tasks, record, at);
         break;
@@ -172,19 +180,33 @@ static bool begins_at_sample(const struct importer *importer)
     return importer->tasks.has_switch_tracepoint && !begins_at_exec && !importer->pt_range.end_ns;
 }
 
-static void read_events(struct importer *importer, const struct recording_options *options)
+static int read_events(struct importer *importer, const struct recording_options *options,
+                       struct error *error)
 {
     const char *name = importer->file->name;
+    if (importer->tracepoints.formats.is_over_limit)
+        return error_set(error, EFBIG,
+                         "%s has a tracepoint's format of over 1 MiB, which is the limit; record "
+                         "without that tracepoint",
+                         name);
     struct perf_reader reader = perf_reader_over(importer->file);
     const struct perf_ordered_sink sink = {add_record, importer, importer->tracepoints.skips,
                                            importer->tracepoints.feed.learn_rest ? preview : NULL};
     const uint64_t bad_records = perf_read_in_order(&reader, &sink, options->progress);
-    perf_reader_warn(&reader, options->notifier);
+    const int status = perf_reader_check_end(&reader, options->notifier, error);
     perf_reader_fini(&reader);
+    if (status)
+        return status;
     if (importer->excess)
+        return error_set(error, EFBIG,
+                         "%s has more than %s, which is the limit; record a shorter time or fewer "
+                         "processes",
+                         name, importer->excess);
+    if (importer->has_deferred_chains)
         notify(options->notifier,
-               "%s has more than %s, which is the limit; all before that was read. Record less",
-               name, importer->excess);
+               "%s has deferred call chains, whose user frames are left out; record without "
+               "`defer`, or convert the output of `perf script --ns` instead",
+               name);
     if (bad_records)
         notify(options->notifier, "%s: skipped %s malformed records", name,
                text_count(bad_records).text);
@@ -198,10 +220,11 @@ static void read_events(struct importer *importer, const struct recording_option
     if (importer->lost_in_all > importer->lost_in_rings)
         emit_loss(importer, CPU_UNKNOWN, (struct time_range){importer->end_ns, importer->end_ns},
                   importer->lost_in_all - importer->lost_in_rings, importer->lost_kind);
+    return 0;
 }
 
-static void import(struct recording *recording, const struct perf_file *file,
-                   const struct recording_options *options)
+static int import(struct recording *recording, const struct perf_file *file,
+                  const struct recording_options *options, struct error *error)
 {
     struct importer importer = {
         .file = file,
@@ -217,7 +240,7 @@ static void import(struct recording *recording, const struct perf_file *file,
     importer.lost_kind = lost_kind_of(&importer);
     importer.begins_at_sample = begins_at_sample(&importer);
 
-    read_events(&importer, options);
+    const int status = read_events(&importer, options, error);
     if (recording->pt.setup.kernel) /* so that its absence is named */
         perf_modules_locate_in_kernel(&importer.modules, 0);
     /* A nanosecond at either end gives the first and the last switch a turn on both sides. */
@@ -226,7 +249,8 @@ static void import(struct recording *recording, const struct perf_file *file,
         model_builder_finish(importer.table.builder, max_u64(end_ns, importer.pt_range.end_ns));
     recording->model->counts.samples = importer.counted_samples;
     perf_tasks_end_exited(&importer.tasks, recording->model);
-    task_table_settle_targets(&importer.table, recording->model, file->name);
+    if (!status)
+        task_table_settle_targets(&importer.table, recording->model, file->name);
     recording->model->sample_period_ns = perf_samples_period_ns(&importer.samples);
 
     map_fini(&importer.mappings_by_pid);
@@ -235,16 +259,17 @@ static void import(struct recording *recording, const struct perf_file *file,
     perf_samples_fini(&importer.samples);
     perf_modules_fini(&importer.modules);
     task_table_fini(&importer.table);
+    return status;
 }
 
 int perf_input_read(struct recording *recording, const char *name,
                     const struct recording_options *options, struct error *error)
 {
     struct perf_file file;
-    const int status = perf_file_init(&file, recording->file, recording->file_bytes, name, error);
+    int status = perf_file_init(&file, recording->file, recording->file_bytes, name, error);
     file.drops_pages = true;
     if (!status)
-        import(recording, &file, options);
+        status = import(recording, &file, options, error);
     perf_file_fini(&file);
     return status;
 }

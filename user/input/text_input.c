@@ -12,11 +12,13 @@
 #define PROGRESS_STEP_LINES 65536
 #define SHOWN_COLUMNS 160
 
-/* The lines that were not understood. */
+/* The lines that were not understood, or not read. */
 struct rejects {
     uint64_t count;
     uint64_t first_number;
     char first[2 * SHOWN_COLUMNS];
+    const char *excess; /* the limit that ended the reading, at `last_number`; else NULL */
+    uint64_t last_number;
 };
 
 bool text_detect(const uint8_t *file, size_t size_bytes)
@@ -54,13 +56,15 @@ static void learn_ids(struct text_reader *reader, struct text_source source)
 
 static bool add_line(struct text_reader *reader, struct text_span line, enum text_ending ending)
 {
-    if (UNLIKELY(text_length(line) >= TEXT_LINE_LIMIT_BYTES))
-        return *line.next == '#';
-    return text_reader_add(reader, line, ending != TEXT_WHOLE);
+    if (LIKELY(text_length(line) < TEXT_LINE_LIMIT_BYTES))
+        return text_reader_add(reader, line, ending != TEXT_WHOLE);
+    if (*line.next != '#')
+        text_reader_lose_line(reader);
+    return *line.next == '#';
 }
 
 static struct rejects read_lines(struct text_lines *lines, struct text_reader *reader,
-                                 const char *name, const struct recording_options *options)
+                                 const struct recording_options *options)
 {
     const struct recording *recording = reader->recording;
     struct rejects rejects = {0};
@@ -72,12 +76,9 @@ static struct rejects read_lines(struct text_lines *lines, struct text_reader *r
             text_skip_blanks(&line);
             text_copy(line, rejects.first, sizeof(rejects.first));
         }
-        const char *excess = text_reader_excess(reader);
-        if (UNLIKELY(excess)) {
-            notify(options->notifier,
-                   "%s has more than %s; read it up to line %" PRIu64 ", so split it there to "
-                   "convert the rest",
-                   name, excess, number);
+        rejects.excess = text_reader_excess(reader);
+        if (UNLIKELY(rejects.excess)) {
+            rejects.last_number = number;
             break;
         }
         if (number % PROGRESS_STEP_LINES == 0 && recording->rest_fd < 0)
@@ -96,11 +97,22 @@ static void tell_of_ending(enum text_ending ending, const char *name,
         notify(notifier, "%s is cut off; read everything before the cut", name);
     else if (ending == TEXT_GZIP_DAMAGED)
         notify(notifier, "%s has damaged gzip data; read what could be unpacked", name);
-    else if (ending == TEXT_GZIP_TOO_DENSE)
-        notify(notifier,
-               "%s unpacks to over %d times its size, which perf's text does not; read only its "
-               "start. To read it all, pipe it through zcat",
-               name, TEXT_GZIP_RATIO_LIMIT);
+}
+
+static int check_limits(const struct rejects *rejects, enum text_ending ending, const char *name,
+                        struct error *error)
+{
+    if (rejects->excess)
+        return error_set(error, EFBIG,
+                         "%s has more than %s, which is the limit; split it before line %" PRIu64
+                         " and convert each part",
+                         name, rejects->excess, rejects->last_number);
+    if (ending == TEXT_GZIP_TOO_DENSE)
+        return error_set(error, EFBIG,
+                         "%s unpacks to over %d times its size, which is the limit; if you trust "
+                         "it, pipe it through zcat into `hybridtrace convert -`",
+                         name, TEXT_GZIP_RATIO_LIMIT);
+    return 0;
 }
 
 static void tell_of_lines(const struct text_reader *reader, const struct rejects *rejects,
@@ -133,14 +145,19 @@ int text_input_read(struct recording *recording, const char *name,
     text_reader_init(&reader, recording, options);
     learn_ids(&reader, source);
     struct text_lines *lines = text_lines_new(&source);
-    const struct rejects rejects = read_lines(lines, &reader, name, options);
+    const struct rejects rejects = read_lines(lines, &reader, options);
     int failure;
     const enum text_ending ending = text_lines_ending(lines, &failure);
     text_lines_free(lines);
-    tell_of_ending(ending, name, options->notifier);
-    tell_of_lines(&reader, &rejects, name, options->notifier);
+    const int refusal = check_limits(&rejects, ending, name, error);
+    if (!refusal) {
+        tell_of_ending(ending, name, options->notifier);
+        tell_of_lines(&reader, &rejects, name, options->notifier);
+    }
     const bool has_events = reader.event_lines;
     text_reader_finish(&reader, name);
+    if (refusal)
+        return refusal;
     if (ending == TEXT_READ_FAILED)
         return error_set(error, failure, "cannot read all of %s: %s", name, strerror(failure));
     if (!has_events)

@@ -125,6 +125,19 @@ static void begin_sample(struct text_reader *reader, const struct text_header *h
                                     .sample.kind = (uint8_t)kind};
 }
 
+void text_reader_lose_line(struct text_reader *reader)
+{
+    if (reader->takes_frames)
+        end_sample(reader);
+    model_builder_add(reader->tasks.builder,
+                      &(struct event){.kind = EVENT_LOST,
+                                      .time_ns = reader->end_ns,
+                                      .cpu = CPU_UNKNOWN,
+                                      .lost = {.count = 1, .what = LOST_SAMPLES}});
+    /* The frames that follow are lost with it. */
+    begin_sample(reader, &(struct text_header){0}, 0, SAMPLE_MARK);
+}
+
 static bool is_whole(struct text_reader *reader, const struct text_place *place, bool may_be_cut)
 {
     reader->shows_dsos |= place->shows_dso;
@@ -300,8 +313,10 @@ static bool add_event(struct text_reader *reader, const struct text_header *head
     struct text_span record = text_is_empty(header->event) ? rest : header->event;
     if (UNLIKELY(text_take(&record, "PERF_RECORD_")))
         return text_add_record(&reader->feed, header, (struct text_span){record.next, rest.end});
-    if (UNLIKELY(text_length(header->event) > EVENT_NAME_LIMIT_BYTES))
+    if (UNLIKELY(text_length(header->event) > EVENT_NAME_LIMIT_BYTES)) {
+        text_reader_lose_line(reader);
         return false;
+    }
     const struct text_event *event = event_named(reader, header->event);
     if (event->kind == TEXT_EVENT_TRACEPOINT)
         return add_tracepoint(reader, header, event, rest);

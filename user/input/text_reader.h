@@ -55,6 +55,8 @@ void text_reader_init(struct text_reader *reader, struct recording *recording,
 bool text_reader_learn_ids(struct text_reader *reader, struct text_span line);
 /* Whether the line was understood. With `may_be_cut`, one that ends too early is not. */
 bool text_reader_add(struct text_reader *reader, struct text_span line, bool may_be_cut);
+/* For a line that is too long to be read. It counts as a lost sample. */
+void text_reader_lose_line(struct text_reader *reader);
 /* Once the text has more of something than any recording would: what, for a message. Else NULL. */
 const char *text_reader_excess(const struct text_reader *reader);
 /* Gives the recording its model and branches, and frees the rest. */

@@ -19,7 +19,7 @@ const struct mapping *model_builder_mapping(const struct model_builder *builder,
                                             uint64_t address);
 /*
  * A fork copies all of a process's mappings, so a few events can ask for any amount of memory. An
- * input stops reading once this is true.
+ * input is refused once this is true.
  */
 bool model_builder_has_too_many_mappings(const struct model_builder *builder);
 /* Frees the builder. The model ends at `end_ns`, or at its last event if that is later. */

@@ -74,17 +74,33 @@ static void add_outermost(struct thread *thread, const struct function *function
         (struct probe_span){thread->start_ns, now_ns, function, PROBE_OPEN_START};
 }
 
+/* Hits in a row that are left out share one gap. */
+static void lose_hit(struct model *model, uint64_t now_ns)
+{
+    struct gap *last = model->gaps.count ? vec_last(&model->gaps) : NULL;
+    if (!last || last->what != LOST_PROBES) {
+        last = vec_add(&model->gaps);
+        *last = (struct gap){.start_ns = now_ns, .cpu = CPU_UNKNOWN, .what = LOST_PROBES};
+    }
+    last->end_ns = now_ns;
+    last->count++;
+    model->counts.lost_probe_hits++;
+}
+
 static void leave(const struct model_builder *builder, struct track *track,
                   const struct event *event)
 {
     struct probe_state *state = &track->probes;
     const uint64_t sp = event->probe.sp;
     unwind_to(track, sub_or_zero(sp, 1), builder->now_ns);
+    const bool predates_recording = !state->open.count && sp > state->highest_sp && !track->born &&
+                                    !builder->in_scene && !builder->has_lost_probes;
     if (is_innermost(track, event->probe.function) && vec_last(&state->open)->sp == sp)
         end_innermost(track, builder->now_ns, 0);
-    else if (!state->open.count && sp > state->highest_sp && !track->born && !builder->in_scene &&
-             !builder->has_lost_probes && state->outermost_count++ < OUTERMOST_LIMIT)
+    else if (predates_recording && state->outermost_count++ < OUTERMOST_LIMIT)
         add_outermost(&track->thread, event->probe.function, builder->now_ns);
+    else if (predates_recording)
+        lose_hit(builder->model, builder->now_ns);
 }
 
 void probes_add(struct model_builder *builder, const struct event *event)

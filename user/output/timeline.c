@@ -9,6 +9,9 @@
 #include "output/draw_stalls.h"
 #include "output/triggers.h"
 
+/* Perfetto refuses a whole file in which ftrace events name a CPU beyond these. */
+#define FTRACE_CPU_LIMIT 1024
+
 /* Slices of one track may not overlap, so a gap starts no earlier than the last one ended. */
 static void draw_gaps(struct canvas *canvas)
 {
@@ -33,6 +36,20 @@ static void draw_gaps(struct canvas *canvas)
         fxt_bare_event(fxt, fxt_event_header(FXT_END, track, 0, 0), end_ns);
     }
     map_fini(&track_end_ns);
+}
+
+static void draw_sched(struct canvas *canvas, const struct span_inputs *inputs,
+                       enum sched_records records)
+{
+    if (records == SCHED_RECORDS_PERFETTO && canvas->model->cpus.count > FTRACE_CPU_LIMIT) {
+        notify(inputs->notifier, "Perfetto takes its own scheduling records for 1,024 CPUs at "
+                                 "most, so the timeline has those of --sched-records native");
+        records = SCHED_RECORDS_NATIVE;
+    }
+    if (records == SCHED_RECORDS_NATIVE)
+        draw_sched_native(canvas, inputs->progress);
+    else
+        draw_sched_perfetto(canvas, inputs->progress);
 }
 
 static void draw_spans(struct canvas *canvas, const struct span_inputs *inputs,
@@ -67,10 +84,7 @@ int timeline_write(int fd, const char *name, const struct span_inputs *inputs,
         .end_ns = model->start_ns + to_ns,
     };
     canvas_name_tasks(&canvas);
-    if (options->sched_records == SCHED_RECORDS_NATIVE)
-        draw_sched_native(&canvas, inputs->progress);
-    else
-        draw_sched_perfetto(&canvas, inputs->progress);
+    draw_sched(&canvas, inputs, options->sched_records);
     draw_gaps(&canvas);
     draw_spans(&canvas, inputs, report, options->min_call_ns, counts);
     draw_stalls(&canvas, report);

@@ -268,6 +268,13 @@ int perf_file_init(struct perf_file *file, const uint8_t *bytes, size_t size_byt
         return status;
     if (!file->events.count)
         return damaged(file, "list of events", error);
+    /* Version 0 is that of --kcore, whose records are all in this file. */
+    struct cursor directory = file->features[PERF_FEATURE_DIR_FORMAT];
+    if (directory.next && cursor_u64(&directory))
+        return error_set(error, ENOTSUP,
+                         "%s is one part of a recording by `perf record --threads`, which is not "
+                         "supported; convert the output of `perf script --ns` instead",
+                         name);
     read_event_names(file);
     read_build_ids(file);
     return 0;

@@ -9,7 +9,8 @@
 
 #include "perf/file_relay.h"
 
-/* Beyond these, as in a file without rounds, the older half is let go. */
+/* Beyond these, as in a file without rounds, the older half is let go, and no record may be older.
+ */
 #define WAITING_LIMIT (8 * MIB)
 #define COPIED_LIMIT_BYTES (1024 * MIB)
 #define BATCH_LIMIT_BYTES MIB
@@ -39,6 +40,7 @@ struct queue {
     uint64_t ring; /* that of the last record, whose time is not in the map yet */
     uint64_t ring_ns;
     uint64_t newest_ns;
+    uint64_t forced_ns; /* up to which records were let go for lack of room */
     uint64_t copied_bytes;
     uint64_t bad_records;
     uint64_t previewed[RECENT_TASKS];
@@ -161,6 +163,14 @@ static void release(struct queue *queue, uint64_t up_to_ns, size_t most)
     memmove(items, items + count, queue->waiting.count * sizeof(*items));
 }
 
+static void make_room(struct queue *queue)
+{
+    const size_t half = (queue->waiting.count + 1) / 2;
+    sort_waiting(queue);
+    queue->forced_ns = queue->waiting.items[half - 1].order_ns;
+    release(queue, UINT64_MAX, half);
+}
+
 /* Notes the time of a ring's newest record, and gives that of the one before. */
 static uint64_t pass_time(struct queue *queue, uint64_t ring, uint64_t time_ns)
 {
@@ -196,8 +206,11 @@ static ALWAYS_INLINE void enqueue(struct queue *queue, const struct perf_file_ev
         return;
     }
     queue->newest_ns = max_u64(queue->newest_ns, order_ns);
+    /* A loss is dated back, and may well begin late. */
+    if (UNLIKELY(order_ns < queue->forced_ns) && record->type != PERF_RECORD_LOST)
+        perf_reader_stop(&queue->reader, PERF_READ_UNSORTED);
     if (queue->waiting.count >= WAITING_LIMIT || queue->copied_bytes >= COPIED_LIMIT_BYTES)
-        release(queue, UINT64_MAX, queue->waiting.count / 2);
+        make_room(queue);
 }
 
 static bool is_of_new_task(struct queue *queue, const struct sample_head *head,

@@ -6,13 +6,15 @@
 
 #include "base/text.h"
 
+#include <errno.h>
 #include <sys/mman.h>
 #include <zstd.h>
+#include <zstd_errors.h>
 
 /* Holds the largest record, 64 KiB, several times. */
 #define WINDOW_BYTES (256 * KIB)
-/* Copies of idle stacks shrink a few hundred times. */
-#define GROWTH_LIMIT 2000
+/* The largest copies of a stack that does not change shrink about 3,000 times. */
+#define GROWTH_LIMIT 10000
 #define FREE_GROWTH_BYTES (64 * MIB)
 /* 128 MiB, which perf's highest level of compression needs. */
 #define HISTORY_LIMIT_LOG 27
@@ -20,7 +22,7 @@
 /* Records that wait for their turn are mostly within this distance. */
 #define KEPT_BYTES (16 * MIB)
 
-static bool stop(struct perf_reader *reader, enum perf_read_end end)
+bool perf_reader_stop(struct perf_reader *reader, enum perf_read_end end)
 {
     reader->end = end;
     reader->may_hold_more = false;
@@ -50,19 +52,25 @@ static bool unpack_more(struct perf_reader *reader)
 {
     const size_t kept_bytes = cursor_left(&reader->unpacked);
     if (kept_bytes > UINT16_MAX || reader->packed.failed)
-        return stop(reader, PERF_READ_DAMAGED);
+        return perf_reader_stop(reader, PERF_READ_DAMAGED);
     memmove(reader->window, reader->unpacked.next, kept_bytes);
     ZSTD_inBuffer in = {reader->packed.next, cursor_left(&reader->packed), 0};
     ZSTD_outBuffer out = {reader->window, WINDOW_BYTES, kept_bytes};
-    if (ZSTD_isError(ZSTD_decompressStream(reader->zstd, &out, &in)))
-        return stop(reader, PERF_READ_DAMAGED);
+    const ZSTD_ErrorCode failure =
+        ZSTD_getErrorCode(ZSTD_decompressStream(reader->zstd, &out, &in));
+    if (failure == ZSTD_error_memory_allocation)
+        out_of_memory();
+    if (failure == ZSTD_error_frameParameter_windowTooLarge)
+        return perf_reader_stop(reader, PERF_READ_WIDE_WINDOW);
+    if (failure != ZSTD_error_no_error)
+        return perf_reader_stop(reader, PERF_READ_DAMAGED);
     cursor_bytes(&reader->packed, in.pos);
     reader->unpacked = cursor_over(reader->window, out.pos);
     reader->may_hold_more = in.pos < in.size || out.pos == out.size;
     reader->unpacked_bytes += out.pos - kept_bytes;
     if (reader->unpacked_bytes >
         FREE_GROWTH_BYTES + GROWTH_LIMIT * (uint64_t)cursor_left(&reader->file->data))
-        return stop(reader, PERF_READ_TOO_BIG);
+        return perf_reader_stop(reader, PERF_READ_TOO_BIG);
     return true;
 }
 
@@ -72,7 +80,7 @@ static bool next_unpacked(struct perf_reader *reader, struct perf_file_record *r
         if (!reader->may_hold_more || !unpack_more(reader))
             return false;
     /* perf compresses only what the kernel wrote, and a payload has to outlast the window. */
-    return record->type != PERF_TOOL_AUXTRACE || stop(reader, PERF_READ_DAMAGED);
+    return record->type != PERF_TOOL_AUXTRACE || perf_reader_stop(reader, PERF_READ_DAMAGED);
 }
 
 /* Of a compressed record that the file's end cuts, the first blocks can still be unpacked. */
@@ -128,17 +136,26 @@ bool perf_reader_next_slowly(struct perf_reader *reader, struct perf_file_record
     }
 }
 
-void perf_reader_warn(const struct perf_reader *reader, const struct notifier *notifier)
+int perf_reader_check_end(const struct perf_reader *reader, const struct notifier *notifier,
+                          struct error *error)
 {
     static const char *const troubles[] = {
         [PERF_READ_CUT] = "is cut off or damaged",
         [PERF_READ_DAMAGED] = "has damaged compressed data",
-        [PERF_READ_TOO_BIG] = "unpacks to over 2,000 times its size, which is the limit,",
+        [PERF_READ_TOO_BIG] = "unpacks to over 10,000 times its size",
+        [PERF_READ_WIDE_WINDOW] = "needs a zstd window of over 128 MiB",
+        [PERF_READ_UNSORTED] = "is out of order by over 4 million records or 512 MiB",
     };
+    if (reader->end >= PERF_READ_TOO_BIG)
+        return error_set(error, EFBIG,
+                         "%s %s, which is the limit; convert the output of `perf script --ns` "
+                         "instead",
+                         reader->file->name, troubles[reader->end]);
     if (reader->end != PERF_READ_WHOLE)
         notify(notifier, "%s %s after %s of records; all before that was read", reader->file->name,
                troubles[reader->end],
                text_size((uint64_t)(reader->data.next - reader->file->data.next)).text);
+    return 0;
 }
 
 void perf_reader_fini(struct perf_reader *reader)

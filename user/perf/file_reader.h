@@ -7,7 +7,10 @@ enum perf_read_end {
     PERF_READ_WHOLE,
     PERF_READ_CUT,     /* the file ends early, or goes on with what is no record */
     PERF_READ_DAMAGED, /* its compressed data cannot be unpacked */
-    PERF_READ_TOO_BIG, /* that would grow beyond all reason */
+    /* These are limits of ours, beyond which a sound file is refused. */
+    PERF_READ_TOO_BIG,
+    PERF_READ_WIDE_WINDOW,
+    PERF_READ_UNSORTED,
 };
 
 /* Zero but for what perf_reader_over sets. */
@@ -51,6 +54,9 @@ static inline bool perf_reader_next(struct perf_reader *reader, struct perf_file
            perf_reader_next_slowly(reader, record);
 }
 
-/* Tells the user if the reader, which has ended, could not read it all. */
-void perf_reader_warn(const struct perf_reader *reader, const struct notifier *notifier);
+/* Ends the reading for that reason. Gives false. */
+bool perf_reader_stop(struct perf_reader *reader, enum perf_read_end end);
+/* Once the reader has ended: fails if a limit ended it, and warns if damage did. */
+int perf_reader_check_end(const struct perf_reader *reader, const struct notifier *notifier,
+                          struct error *error);
 void perf_reader_fini(struct perf_reader *reader);

@@ -9,6 +9,7 @@
 static void add_format(struct trace_formats *formats, const char *system, struct cursor bytes)
 {
     const size_t length = cursor_left(&bytes);
+    formats->is_over_limit |= length > FORMAT_LIMIT_BYTES;
     if (length < strlen("name: ") || length > FORMAT_LIMIT_BYTES ||
         memcmp(bytes.next, "name: ", strlen("name: ")) != 0)
         return;

@@ -24,6 +24,7 @@ struct trace_format {
 struct trace_formats {
     struct map by_id;
     struct arena arena;
+    bool is_over_limit; /* one was left out for its size */
 };
 
 /* Keeps what can be read of damaged data. */
