@@ -230,6 +230,7 @@ static void own_switches_alone_show_the_wait_but_not_who_ran(void **state)
     plot_report(plot, 9500);
     assert_int_equal(assert_stall(plot, WORKER, CAUSE_UNKNOWN, 1000, 8000)->evidence.missing,
                      MISSING_OTHER_TASKS);
+    assert_contains(plot_stall(plot, WORKER)->advice, "--kernel");
 }
 
 static void shares_among_very_many_turns_are_exact_or_fairly_estimated(void **state)

@@ -110,6 +110,24 @@ static void the_longest_of_many_are_kept(void **state)
     free_both(report, model);
 }
 
+static void a_triggers_time_before_the_recording_is_unknown(void **state)
+{
+    (void)state;
+    const struct event trigger = {.time_ns = 700,
+                                  .tid = 7,
+                                  .cpu = CPU_UNKNOWN,
+                                  .kind = EVENT_TRIGGER,
+                                  .text = "slow:serve:500ns",
+                                  .trigger.duration_ns = 650};
+    struct model *model = MODEL(400, 900, ev_target(0, 7, 7, "server"),
+                                ev_switch(400, 0, 0, THREAD_RUNNABLE, 7), trigger);
+    struct report *report = report_new(model, &everything);
+    assert_int_equal(report->fired.count, 1);
+    assert_int_equal(report->fired.items[0].during.running_ns, 300);
+    assert_int_equal(report->fired.items[0].during.unknown_ns, 350);
+    free_both(report, model);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -118,6 +136,7 @@ int main(void)
         cmocka_unit_test(only_whole_syscalls_are_ranked_and_each_is_split_by_state),
         cmocka_unit_test(the_threshold_is_inclusive),
         cmocka_unit_test(the_longest_of_many_are_kept),
+        cmocka_unit_test(a_triggers_time_before_the_recording_is_unknown),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -150,7 +150,9 @@ void advise(struct explanation *explanation, const struct ledger *ledger)
         advise_on_wakeup(explanation);
         break;
     default:
-        if (evidence->missing != MISSING_LOST_EVENTS && !ledger->model->counts.kernel_events)
-            suggest(explanation, "record with hybridtrace --kernel");
+        break;
     }
+    if (!*explanation->advice && !ledger->model->has_wakeups &&
+        evidence->missing != MISSING_LOST_EVENTS)
+        suggest(explanation, "record with hybridtrace --kernel");
 }

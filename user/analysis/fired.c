@@ -27,6 +27,10 @@ void fired_init(struct fired *fired, const struct trigger *trigger, const struct
     const struct thread *thread = &ledger->model->threads.items[trigger->thread];
     fired->thread = thread;
     fired->during = totals_within(thread, window);
+    /* What was timed may have begun before the recording. */
+    fired->during.unknown_ns =
+        sub_or_zero(window_ns(window), fired->during.running_ns + fired->during.runnable_ns +
+                                           fired->during.blocked_ns);
 
     const struct syscall *call = thread_syscall_at(thread, window_middle_ns(window));
     if (call && is_most_of(window_ns(window_clip(syscall_window(call), window)), window_ns(window)))
