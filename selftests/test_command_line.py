@@ -38,6 +38,34 @@ class Refusals(LiveTest):
         self.assert_refused(2, "--kernel does not apply to convert", "convert", "x", "--kernel")
         self.assert_refused(2, "report needs an input", "report")
 
+    def test_a_slip_gets_what_was_meant(self) -> None:
+        for slip in ("--kernal", "-kernel", "--kern"):
+            self.assert_refused(2, "did you mean --kernel?", slip, "--", "true")
+        self.assert_refused(2, "did you mean --json?", "-json", "a", "--", "true")
+        self.assert_refused(2, "did you mean --output?", "-output=a", "--", "true")
+        self.assert_refused(2, "unknown option -k (", "-k", "--", "true")
+        self.assert_refused(2, "'report'; it comes first", "--top", 3, "report", "x")
+        self.assert_refused(2, "with its quotes", "-p", 4194302, 4194303)
+        self.assert_refused(2, "--perf-map FILE", "run", "-perf-map-file", "a", "true")
+        for slip in ("stal:10ms", "stall=10ms", "10ms", "cache.c:212"):
+            self.assert_refused(2, "stall:TIME", "--kernel", "--trigger", slip, "--", "true")
+
+    def test_a_slip_does_not_become_the_name_of_a_file(self) -> None:
+        for option in ("-o", "--json", "--capture"):
+            self.assert_refused(2, "needs a value: FILE", option, "--kernel", "--", "true")
+            self.assert_refused(2, "needs a value: FILE", option, "--", "true")
+        for option in ("-o", "--capture"):
+            self.assert_refused(2, "the name of a file", option, "-", "--", "true")
+        self.assert_refused(2, "use --json", "-o", "report.json", "--", "true")
+
+    def test_a_threshold_needs_its_unit(self) -> None:
+        for option in ("--min-stall", "--min-call"):
+            self.assert_refused(2, "with its unit", option, 5, "--", "true")
+        for spec in ("stall:10", "syscall:read:0.5", "slow:a::b:2"):
+            self.assert_refused(2, f"as in {spec}ms", "--kernel", "--trigger", spec, "--", "true")
+        traced = self.tracer("--min-call", 0, "-d", 90, "--", "true").wait()
+        self.assertIn("for 90.0 s", traced.stderr)
+
     def test_a_missing_process(self) -> None:
         self.assert_refused(1, "no process 4194303", "-p", 4194303, "--kernel")
 

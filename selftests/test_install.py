@@ -7,6 +7,8 @@ from pathlib import Path
 from selftests.lib.paths import BUILD, HYBRIDTRACE, ROOT
 from selftests.lib.tracing import LiveTest, Word, hybridtrace, words
 
+OPTION_IN_HELP = r"(?m)^ +(?:-., )?(--[a-z-]+) "
+
 
 def output_of(*command: Word) -> str:
     return subprocess.run(words(*command), capture_output=True, text=True, check=True).stdout
@@ -50,11 +52,21 @@ class Install(LiveTest):
         self.assertRegex(output_of(root / "usr/bin/hybridtrace", "doctor"), "BPF self-test +ok")
 
     def test_the_manual_and_completion_have_the_options_of_the_help(self) -> None:
-        options = re.findall(r"(?m)^ +(?:-., )?(--[a-z-]+) ", output_of(HYBRIDTRACE, "--help"))
+        options = re.findall(OPTION_IN_HELP, output_of(HYBRIDTRACE, "--help"))
         self.assertIn("--kernel", options)
         manual = (ROOT / "docs/hybridtrace.1").read_text().replace("\\-", "-")
         self.assertEqual(set(re.findall("--[a-z][a-z-]*", manual)), set(options))
         self.assertEqual(completions("--"), options)
+
+    def test_each_commands_help_and_completion_have_the_options_that_it_takes(self) -> None:
+        folder = self.new_folder()
+        for command in ("convert", "report", "doctor"):
+            taken = [option for option in completions("--") if "does not apply"
+                     not in hybridtrace(command, option, cwd=folder).stderr]
+            self.assertIn("--help", taken)
+            self.assertEqual(re.findall(OPTION_IN_HELP, output_of(HYBRIDTRACE, command, "-h")),
+                             taken)
+            self.assertEqual(completions(command, "--"), taken)
 
     def test_completion_of_commands_and_values(self) -> None:
         self.assertEqual(completions("con"), ["convert"])
@@ -62,6 +74,13 @@ class Install(LiveTest):
         self.assertEqual(completions("--trigger", "sta"), ["stall:"])
         self.assertIn("1", completions("-p", ""))
         self.assertIn("sleep", completions("--kernel", "--", "slee"))
+
+    def test_the_manual_has_every_key_of_the_json(self) -> None:
+        writers = "".join(file.read_text() for file in (ROOT / "user/output").glob("*.c"))
+        written = set(re.findall(r'json_\w+\(&?json, "(\w+)"', writers))
+        self.assertLessEqual({"schema", "advice", "start_tsc"}, written)
+        manual = (ROOT / "docs/report.md").read_text().partition("## JSON")[2]
+        self.assertEqual(written - set(re.findall(r"`(\w+)`", manual)), set())
 
 
 class Doctor(LiveTest):

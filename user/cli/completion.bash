@@ -10,7 +10,10 @@ _hybridtrace()
         fi
     done
 
-    help=$("$1" --help 2>/dev/null)
+    case ${COMP_WORDS[1]} in
+    convert | report | doctor) help=$("$1" "${COMP_WORDS[1]}" --help 2>/dev/null) ;;
+    *) help=$("$1" --help 2>/dev/null) ;;
+    esac
     case $previous in
     -p | --pid | -pid) choices=$(cd /proc && echo [0-9]*) ;;
     --user) choices=$(compgen -u) ;;

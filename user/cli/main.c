@@ -2,6 +2,7 @@
 
 #include "base/descriptors.h"
 #include "base/output_file.h"
+#include "cli/help.h"
 #include "doctor/known_calls.h"
 
 #include <signal.h>
@@ -36,7 +37,7 @@ static int run(const struct options *options, struct console *console, struct er
     case COMMAND_DOCTOR:
         return command_doctor(error);
     case COMMAND_HELP:
-        options_print_help(stdout);
+        help_print(stdout, options->help_topic);
         break;
     case COMMAND_VERSION:
         puts("hybridtrace " VERSION);

@@ -8,6 +8,7 @@
 #define MAX_RING_BYTES (1024 * MIB)
 #define MAX_SAMPLE_RATE_HZ 50000
 #define MAX_JOBS 1024
+#define TIME_WITH_UNIT "a time with its unit, such as 500us or 20ms"
 
 /* Each has the signature of option_spec.set. */
 #define SETTER(name)                                                                \
@@ -26,6 +27,12 @@ SETTER(set_text)
     return *text ? NULL : "a name that is not empty";
 }
 
+SETTER(set_binary_output)
+{
+    return strcmp(text, "-") == 0 ? "the name of a file, since the report goes to stdout"
+                                  : set_text(spec, text, field);
+}
+
 SETTER(set_time)
 {
     return parse_duration(text, field) ? NULL : "a time such as 500us, 20ms or 1.5s";
@@ -36,6 +43,21 @@ SETTER(set_positive_time)
     return parse_duration(text, field) && *(uint64_t *)field
                ? NULL
                : "a time above zero, such as 500us, 20ms or 1.5s";
+}
+
+bool time_lacks_unit(const char *text)
+{
+    return !text[strspn(text, "0123456789. ")] && strpbrk(text, "123456789");
+}
+
+SETTER(set_threshold)
+{
+    return time_lacks_unit(text) ? TIME_WITH_UNIT : set_time(spec, text, field);
+}
+
+SETTER(set_positive_threshold)
+{
+    return time_lacks_unit(text) ? TIME_WITH_UNIT : set_positive_time(spec, text, field);
 }
 
 /* Rings come in powers of two. */
@@ -139,7 +161,7 @@ SETTER(add_probe)
     }
 
 const struct option_spec OPTION_SPECS[] = {
-    HEADING("What to record"),
+    HEADING("What to trace"),
     {"pid", 'p', "PID[,PID...]", FOR_ALL, add_pids, AT(pids),
      "attach to these processes, or pick them from perf's file"},
     {"kernel", 0, NULL, FOR_RECORD, set_flag, AT(record.kernel),
@@ -179,19 +201,19 @@ const struct option_spec OPTION_SPECS[] = {
      "low, normal (default), high or KEY=N,..."},
 
     HEADING("What to write"),
-    {"output", 'o', "FILE", FOR_TIMELINE, set_text, AT(timeline_path),
+    {"output", 'o', "FILE", FOR_TIMELINE, set_binary_output, AT(timeline_path),
      "the timeline (trace.fxt.gz); .fxt is plain, .data is perf.data"},
     {"json", 0, "FILE", FOR_ALL, set_text, AT(json_path),
      "the report as JSON; - is stdout, in place of the text"},
-    {"capture", 0, "FILE", FOR_RECORD, set_text, AT(capture_path),
+    {"capture", 0, "FILE", FOR_RECORD, set_binary_output, AT(capture_path),
      "keep the raw recording, for convert and report"},
-    {"min-stall", 0, "TIME", FOR_ALL, set_positive_time, AT(report.min_stall_ns),
+    {"min-stall", 0, "TIME", FOR_ALL, set_positive_threshold, AT(report.min_stall_ns),
      "the shortest wait to report (1ms)"},
     {"top", 0, "N", FOR_ALL, set_count, AT(report.top), "the length of the report's lists (10)"},
     {"from", 0, "TIME", FOR_TIMELINE, set_time, AT(timeline.from_ns),
      "cut the timeline before TIME, counted from its start"},
     {"to", 0, "TIME", FOR_TIMELINE, set_positive_time, AT(timeline.to_ns), "cut it after TIME"},
-    {"min-call", 0, "TIME", FOR_TIMELINE, set_time, AT(timeline.min_call_ns),
+    {"min-call", 0, "TIME", FOR_TIMELINE, set_threshold, AT(timeline.min_call_ns),
      "leave out shorter function calls"},
     {"sched-records", 0, "perfetto|native", FOR_TIMELINE, set_choice, AT(timeline.sched_records),
      "how scheduling is encoded (perfetto)"},

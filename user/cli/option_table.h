@@ -24,5 +24,8 @@ struct option_spec {
     const char *help;
 };
 
+/* A bare number counts seconds, which nobody means by a threshold. */
+bool time_lacks_unit(const char *text);
+
 /* Ends with an entry that has no help. */
 extern const struct option_spec OPTION_SPECS[];

@@ -1,13 +1,14 @@
 #include "cli/options.h"
 
+#include "base/units.h"
 #include "cli/option_table.h"
 #include "cli/spellings.h"
+#include "record/probe_names.h"
 
 #include <errno.h>
 #include <string.h>
 
 #define DEFAULT_WINDOW_NS (2 * NS_PER_S)
-#define HELP_COLUMN 36
 
 static const char *const COMMAND_NAMES[] = {
     [COMMAND_RECORD] = "recording",
@@ -15,42 +16,6 @@ static const char *const COMMAND_NAMES[] = {
     [COMMAND_REPORT] = "report",
     [COMMAND_DOCTOR] = "doctor",
 };
-
-void options_print_help(FILE *out)
-{
-    fputs("Shows where a process spent its time, why it waited, and who was in the way.\n\n"
-          "Usage:\n"
-          "  hybridtrace -p PID[,PID...] [--kernel] [options]      attach\n"
-          "  hybridtrace [--kernel] [options] -- COMMAND [ARGS]    launch, and follow children\n"
-          "  hybridtrace convert INPUT [options]                   timeline and report of a file\n"
-          "  hybridtrace report INPUT [options]                    the report alone\n"
-          "  hybridtrace doctor                                    what works on this machine\n",
-          out);
-    for (const struct option_spec *spec = OPTION_SPECS; spec->help; spec++) {
-        if (!spec->name) {
-            fprintf(out, "\n%s:\n", spec->help);
-            continue;
-        }
-        int column = spec->letter ? fprintf(out, "  -%c, ", spec->letter) : fprintf(out, "      ");
-        column += fprintf(out, "--%s %s", spec->name, spec->value ? spec->value : "");
-        fprintf(out, "%*s %s\n", column < HELP_COLUMN ? HELP_COLUMN - column : 0, "", spec->help);
-    }
-    fputs("\nTriggers (the first four need --kernel; SIGUSR2 fires too):\n"
-          "  stall:TIME            a thread was runnable, throttled or uninterruptible so long\n"
-          "  syscall:NAME:TIME     that syscall took so long\n"
-          "  slow:FUNCTION:TIME    one call of that function took so long\n"
-          "  crash                 the target takes a fatal signal\n"
-          "  FUNCTION, addr:HEX, line:FILE:N    a thread gets there\n"
-          "  .                     magic_trace_stop_indicator is called\n"
-          "  ?                     choose a function with fzf\n"
-          "\nExamples:\n"
-          "  sudo hybridtrace -p 1234 --kernel --trigger stall:10ms\n"
-          "  sudo hybridtrace -p \"$(pidof redis-server)\" --kernel -d 5s\n"
-          "  sudo hybridtrace --kernel --capture build.htrace -- make\n"
-          "  hybridtrace report build.htrace --min-stall 5ms --json -\n\n"
-          "Open the timeline at https://ui.perfetto.dev\n",
-          out);
-}
 
 static const struct option_spec *find_by_name(const char *name, size_t length)
 {
@@ -71,6 +36,9 @@ static const struct option_spec *find_option(const char *word, const char **valu
         *value = word[2 + length] ? word + 3 + length : NULL;
         return find_by_name(word + 2, length);
     }
+    /* -json is a mistake for --json, and not -j with a value. */
+    if (find_by_name(word + 1, strcspn(word + 1, "=")))
+        return NULL;
     for (const struct option_spec *spec = OPTION_SPECS; spec->help; spec++) {
         if (spec->letter == word[1]) {
             *value = word[2] ? word + 2 : NULL;
@@ -80,11 +48,37 @@ static const struct option_spec *find_option(const char *word, const char **valu
     return NULL;
 }
 
+static int refuse_unknown(const char *word, struct error *error)
+{
+    const char *name = word + strspn(word, "-");
+    char *wanted = xasprintf("%.*s", (int)strcspn(name, "="), name);
+    struct near_names near = {.wanted = wanted};
+    /* A letter or two are part of too many names. */
+    for (const struct option_spec *spec = OPTION_SPECS; spec->help && strlen(wanted) > 2; spec++)
+        if (spec->name)
+            near_names_offer(&near, spec->name);
+    if (near.best[0].name)
+        error_format(error, "unknown option %s; did you mean --%s?", word, near.best[0].name);
+    else
+        error_format(error, "unknown option %s", word);
+    free(near_names_finish(&near));
+    free(wanted);
+    return -EINVAL;
+}
+
+static bool is_option(const char *word)
+{
+    return word[0] == '-' && word[1];
+}
+
 /* Moves `words` past the option's value if that is a word of its own. */
 static int take_option(struct options *options, char *const **words, struct error *error)
 {
     const char *word = **words;
     const struct spelling *spelling = spelling_find(word);
+    const char *instead = spelling_replacement(word);
+    if (instead)
+        return error_set(error, EINVAL, "magic-trace's %s is not accepted; %s", word, instead);
     if (spelling && !spelling->option)
         return 0;
     const char *value = spelling ? spelling->value : NULL;
@@ -92,13 +86,14 @@ static int take_option(struct options *options, char *const **words, struct erro
                                          ? find_by_name(spelling->option, strlen(spelling->option))
                                          : find_option(word, &value);
     if (!spec)
-        return error_set(error, EINVAL, "unknown option %s", word);
+        return refuse_unknown(word, error);
     if (!(spec->scope & (1U << options->command)))
         return error_set(error, EINVAL, "--%s does not apply to %s", spec->name,
                          COMMAND_NAMES[options->command]);
     if (!spec->value && value)
         return error_set(error, EINVAL, "--%s takes no value", spec->name);
-    if (spec->value && !value && !(value = *++*words))
+    /* A forgotten value must not turn --kernel into the name of a file. */
+    if (spec->value && !value && (!(value = *++*words) || is_option(value)))
         return error_set(error, EINVAL, "--%s needs a value: %s", spec->name, spec->value);
     const char *expected = spec->set(spec, value, (char *)options + spec->field_offset);
     if (expected)
@@ -107,13 +102,29 @@ static int take_option(struct options *options, char *const **words, struct erro
     return 0;
 }
 
+/* COMMAND_RECORD, which is not named, if it is none. */
+static enum command command_named(const char *word)
+{
+    for (enum command named = COMMAND_CONVERT; word && named < ARRAY_SIZE(COMMAND_NAMES); named++)
+        if (strcmp(word, COMMAND_NAMES[named]) == 0)
+            return named;
+    return COMMAND_RECORD;
+}
+
+static const char *remedy_for_stray(const char *word)
+{
+    uint32_t pid = 0;
+    if (command_named(word) != COMMAND_RECORD)
+        return "it comes first, before any option";
+    if (parse_count(word, 1, INT32_MAX, &pid))
+        return "to attach, write -p PID[,PID...], or -p \"$(pidof NAME)\" with its quotes";
+    return "to launch a command, put -- before it, and to read a file, use convert or report";
+}
+
 static int take_input(struct options *options, const char *word, struct error *error)
 {
     if (options->command == COMMAND_RECORD)
-        return error_set(error, EINVAL,
-                         "unexpected '%s'; to launch a command, put -- before it, and to read a "
-                         "file, use convert or report",
-                         word);
+        return error_set(error, EINVAL, "unexpected '%s'; %s", word, remedy_for_stray(word));
     if (options->command == COMMAND_DOCTOR)
         return error_set(error, EINVAL, "unexpected '%s'; doctor takes no input", word);
     if (options->input_path)
@@ -129,12 +140,30 @@ static bool ends_with(const char *text, const char *ending)
     return length >= strlen(ending) && strcmp(text + length - strlen(ending), ending) == 0;
 }
 
+/* stall:10 would wait for a stall of ten seconds, and stal:10ms would be a function's name. */
+static int check_trigger_number(const struct trigger_spec *spec, struct error *error)
+{
+    const char *last = strchr(spec->text, '\0');
+    while (last > spec->text && last[-1] != ':' && last[-1] != '=')
+        last--;
+    uint64_t time_ns = 0;
+    if (spec->kind == TRIGGER_FUNCTION && parse_duration(last, &time_ns))
+        return error_set(error, EINVAL,
+                         "--trigger cannot be '%s'; those with a number are stall:TIME, "
+                         "syscall:NAME:TIME, slow:FUNCTION:TIME, line:FILE:N and addr:HEX",
+                         spec->text);
+    if (spec->threshold_ns && time_lacks_unit(last))
+        return error_set(error, EINVAL, "--trigger %s needs a unit, as in %sms", spec->text,
+                         spec->text);
+    return 0;
+}
+
 static int take_triggers(struct options *options, struct error *error)
 {
     struct record_options *record = &options->record;
     vec_foreach(text, &options->trigger_texts) {
-        const int result = trigger_specs_add(&record->triggers, *text, error);
-        if (result)
+        int result = trigger_specs_add(&record->triggers, *text, error);
+        if (result || (result = check_trigger_number(vec_last(&record->triggers.list), error)))
             return result;
         const struct trigger_spec *spec = vec_last(&record->triggers.list);
         if (!record->kernel && trigger_needs_kernel(spec))
@@ -160,6 +189,9 @@ static int check_together(struct options *options, struct error *error)
         return error_set(error, EINVAL, "give either -p PID or -- COMMAND");
     if (options->user && !options->launch.count)
         return error_set(error, EINVAL, "--user applies only to a launched command");
+    if (options->timeline_path && ends_with(options->timeline_path, ".json"))
+        return error_set(error, EINVAL,
+                         "--output is the timeline, which is not JSON; for the report, use --json");
     if (options->writes_perf_data &&
         (options->timeline.from_ns || options->timeline.to_ns || options->timeline.min_call_ns))
         return error_set(
@@ -180,9 +212,7 @@ int options_parse(struct options *options, int argc, char *const *argv, struct e
         .report = {.min_stall_ns = NS_PER_MS, .top = 10},
     };
     char *const *words = argv + (argc > 0);
-    for (enum command named = COMMAND_CONVERT; *words && named < ARRAY_SIZE(COMMAND_NAMES); named++)
-        if (strcmp(*words, COMMAND_NAMES[named]) == 0)
-            options->command = named;
+    options->command = options->help_topic = command_named(*words);
     /* magic-trace's commands. Its `run` takes the program before the --, or after it. */
     const bool is_run = *words && strcmp(*words, "run") == 0;
     const bool is_attach = *words && strcmp(*words, "attach") == 0;
@@ -194,7 +224,7 @@ int options_parse(struct options *options, int argc, char *const *argv, struct e
         if (options->command == COMMAND_RECORD &&
             (options_ended || (is_run && **words != '-' && !options->launch.count)))
             *vec_add(&options->launch) = *words;
-        else if (options_ended || **words != '-' || !(*words)[1])
+        else if (options_ended || !is_option(*words))
             result = take_input(options, *words, error);
         else if (strcmp(*words, "--") == 0)
             options_ended = true;

@@ -4,8 +4,6 @@
 #include "output/timeline.h"
 #include "record/recorder.h"
 
-#include <stdio.h>
-
 enum command {
     COMMAND_RECORD,
     COMMAND_CONVERT,
@@ -17,6 +15,7 @@ enum command {
 
 struct options {
     enum command command;
+    enum command help_topic; /* the command that --help came after */
     VEC(uint32_t) pids;
     VEC(char *) launch; /* the command, its arguments and NULL; or empty */
     const char *user;
@@ -38,4 +37,3 @@ struct options {
 /* Any failure is a usage error. Call options_fini either way. */
 int options_parse(struct options *options, int argc, char *const *argv, struct error *error);
 void options_fini(struct options *options);
-void options_print_help(FILE *out);

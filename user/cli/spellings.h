@@ -9,3 +9,5 @@ struct spelling {
 
 /* NULL if `word` is none. */
 const struct spelling *spelling_find(const char *word);
+/* What to do in place of a flag that has no spelling; NULL if `word` is none. */
+const char *spelling_replacement(const char *word);
