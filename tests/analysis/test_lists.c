@@ -77,6 +77,17 @@ static void runs_end_at_polls_and_long_syscalls(void **state)
     assert_contains(plot_text(plot), "running in   munmap\n");
 }
 
+static void the_verdict_names_a_run_that_dwarfs_the_stalls(void **state)
+{
+    struct plot *plot = cast(state);
+    plot_tick(plot, 3000, 0, "rehash<main<__libc_start_call_main<__libc_start_main<svc+0x10");
+    preempt(plot, 5000, 7000);
+    assert_int_equal(plot_report(plot, 32000)->stalls.count, 1);
+    assert_contains(plot_text(plot),
+                    "peer (8).\nThe longest run on a CPU was 30.0 ms, by worker (7) in rehash.");
+    assert_contains(plot_text(plot), "running in   rehash < main\n");
+}
+
 static uint64_t await_reply(struct plot *plot, const char *syscall, uint64_t at_us,
                             uint64_t wait_us)
 {
@@ -118,7 +129,8 @@ static void probed_calls_are_split_by_state_and_cause(void **state)
     plot_report(plot, 50000);
     const struct function *serve = plot_stack(plot, "serve")->function;
     struct thread *worker = &plot->model->threads.items[model_find_thread(plot->model, WORKER, 0)];
-    *vec_add(&worker->probes) = (struct probe_span){AT(100), AT(200), serve, 0};
+    *vec_add(&worker->probes) =
+        (struct probe_span){AT(100), AT(200), serve, PROBE_UNFINISHED | PROBE_LANDED};
     *vec_add(&worker->probes) = (struct probe_span){AT(1000), AT(10000), serve, 0};
     *vec_add(&worker->probes) = (struct probe_span){AT(11000), AT(50000), serve, PROBE_UNFINISHED};
     report_free(plot->report);
@@ -184,6 +196,7 @@ int main(void)
         plot_test(wakeup_latency_has_exact_percentiles),
         plot_test(runs_end_at_polls_and_long_syscalls),
         plot_test(a_late_reply_is_unusual_but_steady_idling_is_not),
+        plot_test(the_verdict_names_a_run_that_dwarfs_the_stalls),
         plot_test(probed_calls_are_split_by_state_and_cause),
         plot_test(calls_replace_sampled_stacks_only_where_they_cover_a_stall),
         plot_test(long_and_hostile_names_keep_to_the_page),

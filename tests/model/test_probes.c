@@ -15,16 +15,17 @@ static struct event step(uint64_t time_ns, enum probe_step kind, const struct fu
                           .probe = {.step = (uint8_t)kind, .sp = sp, .function = function}};
 }
 
-/* Spans read "f 200-300", with "<" for an open start and ">" if unfinished. Frees the model. */
+/* Spans read "f 200-300": "<" is an open start, ">" unfinished, "!" landed. Frees the model. */
 static void assert_spans(struct model *model, const char *expected)
 {
     char text[256] = "";
     int length = 0;
     vec_foreach(span, &thread_of(model, 7, 100)->probes)
         length += snprintf(text + length, sizeof(text) - (size_t)length,
-                           "%s%s %s%" PRIu64 "-%" PRIu64 "%s", length ? ", " : "",
+                           "%s%s %s%" PRIu64 "-%" PRIu64 "%s%s", length ? ", " : "",
                            span->function->name, span->flags & PROBE_OPEN_START ? "<" : "",
-                           span->start_ns, span->end_ns, span->flags & PROBE_UNFINISHED ? ">" : "");
+                           span->start_ns, span->end_ns, span->flags & PROBE_UNFINISHED ? ">" : "",
+                           span->flags & PROBE_LANDED ? "!" : "");
     assert_string_equal(text, expected);
     model_free(model);
 }
@@ -52,7 +53,7 @@ static void unwinding_spares_the_catcher(void **state)
     (void)state;
     assert_spans(RUN(step(200, PROBE_ENTER, &f, 80), step(210, PROBE_ENTER, &g, 64),
                      step(250, PROBE_UNWOUND, &g, 64), step(300, PROBE_LEAVE, &f, 80)),
-                 "f 200-300, g 210-250>");
+                 "f 200-300, g 210-250>!");
 }
 
 static void a_restart_on_a_moved_stack_is_no_call(void **state)

@@ -14,6 +14,11 @@ static struct window span_window(const struct probe_span *span)
     return (struct window){span->start_ns, span->end_ns};
 }
 
+static bool is_whole(const struct probe_span *span)
+{
+    return !span->flags || span->flags == (PROBE_UNFINISHED | PROBE_LANDED);
+}
+
 static struct rank rank_of(const struct probed_call *call)
 {
     return (struct rank){window_ns(span_window(call->span)), call->span->start_ns,
@@ -61,7 +66,7 @@ void probed_functions_init(struct probed_functions *functions, const struct ledg
     VEC(struct durations) durations = {0};
     vec_foreach(thread, &ledger->model->threads)
         vec_foreach(span, &thread->probes) {
-            if (span->flags || !thread->is_target)
+            if (!is_whole(span) || !thread->is_target)
                 continue;
             if (!map_get(&indexes, (uintptr_t)span->function)) {
                 *vec_add(functions) = (struct probed_function){.function = span->function};

@@ -67,6 +67,7 @@ struct sample {
 enum probe_flags {
     PROBE_OPEN_START = 1 << 0, /* its entry is not in the model */
     PROBE_UNFINISHED = 1 << 1, /* nor its exit: it was still running, or left by a jump or throw */
+    PROBE_LANDED = 1 << 2,     /* but it ends where that jump or throw was seen to land */
 };
 
 /* One call of a probed function. */

@@ -26,10 +26,10 @@ static void end_innermost(struct track *track, uint64_t at_ns, uint8_t flags)
 }
 
 /* Ends the calls that lie at `sp` or deeper. */
-static void unwind_to(struct track *track, uint64_t sp, uint64_t at_ns)
+static void unwind_to(struct track *track, uint64_t sp, uint64_t at_ns, uint8_t flags)
 {
     while (track->probes.open.count && vec_last(&track->probes.open)->sp <= sp)
-        end_innermost(track, at_ns, PROBE_UNFINISHED);
+        end_innermost(track, at_ns, PROBE_UNFINISHED | flags);
 }
 
 static bool is_innermost(const struct track *track, const struct function *function)
@@ -45,7 +45,7 @@ static void enter(const struct model_builder *builder, struct track *track,
         state->restarting = NULL;
         return;
     }
-    unwind_to(track, event->probe.sp, builder->now_ns);
+    unwind_to(track, event->probe.sp, builder->now_ns, 0);
     *vec_add(&state->open) = (struct open_probe){event->probe.sp, track->thread.probes.count};
     *vec_add(&track->thread.probes) =
         (struct probe_span){.start_ns = builder->now_ns,
@@ -92,7 +92,7 @@ static void leave(const struct model_builder *builder, struct track *track,
 {
     struct probe_state *state = &track->probes;
     const uint64_t sp = event->probe.sp;
-    unwind_to(track, sub_or_zero(sp, 1), builder->now_ns);
+    unwind_to(track, sub_or_zero(sp, 1), builder->now_ns, 0);
     const bool predates_recording = !state->open.count && sp > state->highest_sp && !track->born &&
                                     !builder->in_scene && !builder->has_lost_probes;
     if (is_innermost(track, event->probe.function) && vec_last(&state->open)->sp == sp)
@@ -118,14 +118,14 @@ void probes_add(struct model_builder *builder, const struct event *event)
     else if (event->probe.step == PROBE_RESTART)
         restart(track, event);
     else if (event->probe.step == PROBE_UNWOUND)
-        unwind_to(track, event->probe.sp, builder->now_ns);
+        unwind_to(track, event->probe.sp, builder->now_ns, PROBE_LANDED);
     if (event->probe.step != PROBE_RESTART)
         track->probes.highest_sp = max_u64(track->probes.highest_sp, event->probe.sp);
 }
 
 void probes_abandon(struct track *track, uint64_t at_ns)
 {
-    unwind_to(track, UINT64_MAX, at_ns);
+    unwind_to(track, UINT64_MAX, at_ns, 0);
     vec_fini(&track->probes.open);
     track->probes = (struct probe_state){.highest_sp = UINT64_MAX};
 }

@@ -46,6 +46,13 @@ static bool has_own_frame(const struct stack *stack)
     return stack && !function_is_runtime(frames_own(stack)->function);
 }
 
+/* In a stripped program, _start has no name. */
+static bool is_before_main(const struct stack *stack)
+{
+    return !has_own_frame(stack) || strcmp(frames_own_name(stack), "_start") == 0 ||
+           strstr(stack->function->name, "__libc_start_") == stack->function->name;
+}
+
 static void add_frame(struct phrase *frames, const char *name, uint32_t max_columns)
 {
     phrase_add(frames, "%s%s", *frames->text ? " < " : "", text_name(name, max_columns).text);
@@ -70,7 +77,7 @@ void phrase_stack(struct phrase *phrase, const struct syscall *call, const struc
         add_frame(&frames, own->function->name,
                   (uint32_t)max_u64(sub_or_zero(max_columns, phrase_columns(&frames) + 3), 16));
     for (stack = own ? own->caller : NULL; stack; stack = stack->caller) {
-        if (is_program && (!has_own_frame(stack) || strcmp(frames_own_name(stack), "_start") == 0))
+        if (is_program && is_before_main(stack))
             break;
         struct phrase longer = frames;
         add_frame(&longer, stack->function->name, FUNCTION_COLUMNS);

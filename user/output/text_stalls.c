@@ -14,29 +14,37 @@ static void put_sentence(const struct page *page, const char *colour, const stru
     fputs(*colour ? page->plain : "", page->out);
 }
 
-static void put_all_clear(const struct page *page)
+/* The slow request may not be a stall at all. */
+static void put_longest_outlier(const struct page *page, uint64_t worst_stall_ns)
 {
     const struct report *report = page->report;
-    struct phrase first = {0}, second = {0};
-    phrase_add(&first, "Nothing stalled for %s or more in %s%s.",
-               text_duration(report->options.min_stall_ns).text,
-               text_duration(report->model->end_ns - report->model->start_ns).text,
-               report->model->gaps.count ? ", as far as the recording shows" : "");
-    put_sentence(page, page->bold, &first);
-
     const struct outlier *run = report->runs.count ? report->runs.items : NULL;
     const struct outlier *wait = report->unusual_waits.count ? report->unusual_waits.items : NULL;
     const struct outlier *longest =
         wait && (!run || wait->duration_ns > run->duration_ns) ? wait : run;
-    if (!longest)
+    if (!longest || longest->duration_ns / 2 < worst_stall_ns)
         return;
-    phrase_add(&second, "The longest %s was %s, by ",
+    struct phrase text = {0};
+    phrase_add(&text, "The longest %s was %s, by ",
                longest == run ? "run on a CPU" : "unusual wait",
                text_duration(longest->duration_ns).text);
-    phrase_thread(&second, longest->thread);
-    phrase_function(&second, place_stack(longest->place));
-    phrase_add(&second, ".");
-    put_sentence(page, "", &second);
+    phrase_thread(&text, longest->thread);
+    phrase_function(&text, place_stack(longest->place));
+    phrase_add(&text, ".");
+    put_sentence(page, "", &text);
+}
+
+static void put_all_clear(const struct page *page)
+{
+    const struct report *report = page->report;
+    const bool is_partial = report->model->gaps.count || !report->model->has_wakeups;
+    struct phrase text = {0};
+    phrase_add(&text, "Nothing stalled for %s or more in %s%s.",
+               text_duration(report->options.min_stall_ns).text,
+               text_duration(report->model->end_ns - report->model->start_ns).text,
+               is_partial ? ", as far as the recording shows" : "");
+    put_sentence(page, page->bold, &text);
+    put_longest_outlier(page, 0);
 }
 
 /* What a cause's worst stall was about, where no thread is to blame. */
@@ -87,6 +95,7 @@ void text_verdict(const struct page *page)
     }
     phrase_add(&second, ".");
     put_sentence(page, "", &second);
+    put_longest_outlier(page, worst->duration_ns);
 }
 
 static void put_cause(const struct page *page, const struct cause_total *total)
