@@ -144,7 +144,7 @@ class Limits(unittest.TestCase):
 
     def test_perf_data_that_needs_too_wide_a_window_is_refused(self) -> None:
         packed = subprocess.check_output(["zstd", "-q", "--long=28"], input=perf_sample(7, 1))
-        self.convert(perf_pipe(perf_compressed(packed)), 1, "window of over 128 MiB.*; convert")
+        self.convert(perf_pipe(perf_compressed(packed)), 1, "window of over 128 MiB.*again")
 
     def test_perf_data_with_too_many_threads_is_refused(self) -> None:
         samples = b"".join(perf_sample(tid, 1) for tid in range(1, 1_000_100))

@@ -1,4 +1,5 @@
 """Other people's perf.data and raw PT, against the facts in the corpus's README."""
+import json
 import re
 import struct
 import subprocess
@@ -8,8 +9,8 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from selftests.lib import pt_file, samples
-from selftests.lib.paths import SHARED, tool
+from selftests.lib import fxt, pt_file, samples
+from selftests.lib.paths import HYBRIDTRACE, SHARED, tool
 from selftests.lib.perf_tool import Converted, convert
 from selftests.lib.pt_file import Machine, PtFile
 from selftests.shared import perfetto
@@ -215,3 +216,23 @@ class RawPt(CorpusTest):
         self.assertEqual([psb[1:] for psb in packets.psbs], [(0x2fa1088fac05e2, 1385530563941550)])
         self.assertEqual(packets.stops[-1],
                          (223991, self.perf_time_ns(machine, 0x2fa1088fb38d21), 0x401025))
+
+
+class StandardOutput(unittest.TestCase):
+    def convert(self, *options: str) -> subprocess.CompletedProcess[bytes]:
+        return subprocess.run([HYBRIDTRACE, "convert", PERF_DATA / "sched_switch-6.6.data",
+                               *options], capture_output=True)
+
+    def test_the_text_makes_way_for_a_timeline_or_json(self) -> None:
+        timeline = self.convert("-o", "/dev/stdout")
+        self.assertTrue(fxt.parse(timeline.stdout).switches)
+        report = self.convert("-o", "/dev/null", "--json", "/dev/stdout")
+        self.assertEqual(json.loads(report.stdout)["counts"]["switches"], 285)
+        for done in timeline, report:
+            self.assertIn(b"285 context switches", done.stderr)
+
+    def test_it_cannot_take_both(self) -> None:
+        for name in "-", "/dev/stdout":
+            done = self.convert("-o", "/dev/stdout", "--json", name)
+            self.assertEqual((done.returncode, done.stdout), (1, b""))
+            self.assertIn(b"would both go to standard output", done.stderr)

@@ -214,6 +214,21 @@ static void the_first_file_of_a_threaded_recording_is_refused(void **state)
     }
 }
 
+static void the_counts_of_perf_stat_are_refused(void **state)
+{
+    (void)state;
+    struct perf_bytes file = ticks(0);
+    perf_bytes_record(&file, 75, 0, WORDS(0));
+    struct buffer bytes = perf_bytes_as_pipe(&file);
+    struct perf_file opened;
+    struct error error;
+    assert_int_not_equal(perf_file_init(&opened, bytes.items, bytes.count, "input", &error), 0);
+    assert_non_null(strstr(error.message, "perf stat record"));
+    perf_file_fini(&opened);
+    vec_fini(&bytes);
+    perf_bytes_fini(&file);
+}
+
 /* Each 15 bytes unpack to a record of 64 KiB, which is tighter than perf packs its largest. */
 static void unpacking_goes_beyond_real_use(void **state)
 {
@@ -264,6 +279,7 @@ int main(void)
         cmocka_unit_test(every_cut_leaves_the_records_before_it),
         cmocka_unit_test(cut_or_damaged_compression_leaves_the_blocks_before_it),
         cmocka_unit_test(the_first_file_of_a_threaded_recording_is_refused),
+        cmocka_unit_test(the_counts_of_perf_stat_are_refused),
         cmocka_unit_test(unpacking_goes_beyond_real_use),
         cmocka_unit_test(other_kinds_and_broken_headers_are_refused_by_name),
     };

@@ -47,6 +47,15 @@ static int check_distinct(const struct options *options, struct error *error)
     return 0;
 }
 
+/* A terminal or /dev/null is not read back, so it may take several outputs. */
+static bool takes_stdout(const struct output_file *file)
+{
+    struct stat own;
+    struct stat out;
+    return file && fstat(output_file_fd(file), &own) == 0 && fstat(STDOUT_FILENO, &out) == 0 &&
+           own.st_dev == out.st_dev && own.st_ino == out.st_ino && !S_ISCHR(own.st_mode);
+}
+
 int results_open(struct results *results, const struct options *options, struct error *error)
 {
     int result = check_distinct(options, error);
@@ -56,6 +65,11 @@ int results_open(struct results *results, const struct options *options, struct 
                                   &results->timeline, error);
     if (!result && options->json_path && !json_replaces_text(options))
         result = output_file_open(options->json_path, OUTPUT_MODE, &results->json, error);
+    if (!result && takes_stdout(results->timeline) &&
+        (json_replaces_text(options) || takes_stdout(results->json)))
+        return error_set(error, EINVAL,
+                         "the timeline and the JSON would both go to standard output; name a file "
+                         "for one of them");
     return result;
 }
 
@@ -79,8 +93,10 @@ static int write_report(const struct results *results, const struct report *repo
         results->json ? write_json_file(results->json, options->json_path, report, error) : 0;
     if (result)
         return result;
-    return report_text_write(stdout, "standard output", report, report_text_wants_colour(stdout),
-                             error);
+    const bool is_displaced = takes_stdout(results->timeline) || takes_stdout(results->json);
+    FILE *out = is_displaced ? stderr : stdout;
+    return report_text_write(out, is_displaced ? "standard error" : "standard output", report,
+                             report_text_wants_colour(out), error);
 }
 
 static int write_timeline(struct output_file *file, const struct span_inputs *inputs,

@@ -35,6 +35,7 @@ enum perf_tool_record {
     PERF_TOOL_ID_INDEX = 69,
     PERF_TOOL_AUXTRACE_INFO = 70,
     PERF_TOOL_AUXTRACE = 71, /* struct perf_auxtrace, and a payload that follows the record */
+    PERF_TOOL_STAT_CONFIG = 75,
     PERF_TOOL_EVENT_UPDATE = 78,
     PERF_TOOL_TIME_CONV = 79,
     PERF_TOOL_FEATURE = 80,
@@ -54,6 +55,7 @@ enum perf_feature {
     PERF_FEATURE_EVENT_DESC = 12,
     PERF_FEATURE_PMU_MAPPINGS = 16,
     PERF_FEATURE_AUXTRACE = 18,
+    PERF_FEATURE_STAT = 19,
     PERF_FEATURE_DIR_FORMAT = 24,
     PERF_FEATURE_COMPRESSED = 27,
 };

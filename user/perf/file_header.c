@@ -187,6 +187,8 @@ static int read_pipe(struct perf_file *file, struct error *error)
                 file->features[feature] = in;
         } else if (record.type == PERF_TOOL_TRACING_DATA && !record.payload.failed) {
             file->features[PERF_FEATURE_TRACING_DATA] = record.payload;
+        } else if (record.type == PERF_TOOL_STAT_CONFIG) {
+            file->features[PERF_FEATURE_STAT] = in;
         } else if (record.type == PERF_TOOL_BUILD_ID) {
             add_build_id(file, record.bytes);
         } else if (record.type == PERF_TOOL_EVENT_UPDATE && cursor_u64(&in) == UPDATE_NAME) {
@@ -268,6 +270,10 @@ int perf_file_init(struct perf_file *file, const uint8_t *bytes, size_t size_byt
         return status;
     if (!file->events.count)
         return damaged(file, "list of events", error);
+    if (file->features[PERF_FEATURE_STAT].next)
+        return error_set(
+            error, ENOTSUP,
+            "%s has the counts of `perf stat record`, and no events; use `perf record`", name);
     /* Version 0 is that of --kcore, whose records are all in this file. */
     struct cursor directory = file->features[PERF_FEATURE_DIR_FORMAT];
     if (directory.next && cursor_u64(&directory))

@@ -147,10 +147,11 @@ int perf_reader_check_end(const struct perf_reader *reader, const struct notifie
         [PERF_READ_UNSORTED] = "is out of order by over 4 million records or 512 MiB",
     };
     if (reader->end >= PERF_READ_TOO_BIG)
-        return error_set(error, EFBIG,
-                         "%s %s, which is the limit; convert the output of `perf script --ns` "
-                         "instead",
-                         reader->file->name, troubles[reader->end]);
+        return error_set(error, EFBIG, "%s %s, which is the limit; %s", reader->file->name,
+                         troubles[reader->end],
+                         reader->end == PERF_READ_WIDE_WINDOW
+                             ? "perf writes no such file, so copy or record it again"
+                             : "convert the output of `perf script --ns` instead");
     if (reader->end != PERF_READ_WHOLE)
         notify(notifier, "%s %s after %s of records; all before that was read", reader->file->name,
                troubles[reader->end],

@@ -1,0 +1,145 @@
+/* Format 1 binds. These numbers are from docs/capture-format.md, and may only be added to. */
+#include "capture/event_codec.h"
+
+#include "tests/support/unit.h"
+
+/* Field n has the value n + 1. The widths are in bytes, from field 2 on. */
+static const struct {
+    const char *widths;
+    struct event event;
+} KINDS[] = {
+    [0] = {"888841",
+           {.kind = EVENT_SYSCALL_ENTER, .enter = {.args = {3, 4, 5, 6}, .number = 7, .abi = 8}}},
+    [1] = {"841", {.kind = EVENT_SYSCALL_EXIT, .exit = {.result = 3, .number = 4, .abi = 5}}},
+    [2] = {"411221",
+           {.kind = EVENT_SWITCH,
+            .sched_switch = {.next_tid = 3,
+                             .state = 4,
+                             .flags = 5,
+                             .priority = 6,
+                             .next_priority = 7,
+                             .next_policy = 8}}},
+    [3] = {"412",
+           {.kind = EVENT_WAKING, .waking = {.waker_tid = 3, .context = 4, .context_number = 5}}},
+    [4] = {"2", {.kind = EVENT_WAKEUP, .wakeup.target_cpu = 3}},
+    [5] = {"2", {.kind = EVENT_MIGRATE, .wakeup.target_cpu = 3}},
+    [6] = {"44111444",
+           {.kind = EVENT_TASK,
+            .task = {.pid = 3,
+                     .parent_tid = 4,
+                     .flags = 5,
+                     .state = 6,
+                     .syscall_abi = 7,
+                     .syscall_plus_one = 8,
+                     .quota_groups = {9, 10}}}},
+    [7] = {"44114414",
+           {.kind = EVENT_FORK,
+            .task = {.pid = 3,
+                     .parent_tid = 4,
+                     .flags = 5,
+                     .state = 6,
+                     .quota_groups = {7, 8},
+                     .syscall_abi = 9,
+                     .syscall_plus_one = 10}}},
+    [8] = {"4", {.kind = EVENT_EXEC, .exec.old_tid = 3}},
+    [9] = {"", {.kind = EVENT_EXIT}},
+    [10] = {"", {.kind = EVENT_RENAME}},
+    [11] = {"881", {.kind = EVENT_LOST, .lost = {.duration_ns = 3, .count = 4, .what = 5}}},
+    [12] = {"1", {.kind = EVENT_SWITCH_OUT, .sched_switch.state = 3}},
+    [13] = {"", {.kind = EVENT_SWITCH_IN}},
+    [14] = {"8884",
+            {.kind = EVENT_MAP, .map = {.address = 3, .size_bytes = 4, .offset = 5, .module = 6}}},
+    [15] = {"1128",
+            {.kind = EVENT_SAMPLE,
+             .sample = {.kind = 3, .flags = 4, .kernel_count = 5, .age_ns = 6}}},
+    [16] = {"4888",
+            {.kind = EVENT_THROTTLE,
+             .throttle = {.group = 3, .throttled_ns = 4, .quota_ns = 5, .period_ns = 6}}},
+    [17] = {"", {.kind = EVENT_AFFINITY}},
+    [18] = {"", {.kind = EVENT_FILE}},
+    [19] = {"888444",
+            {.kind = EVENT_FAULTS,
+             .burst = {.age_ns = 3,
+                       .length_ns = 4,
+                       .busy_ns = 5,
+                       .count = 6,
+                       .major_count = 7,
+                       .reclaim_count = 8}}},
+    [20] = {"888412",
+            {.kind = EVENT_INTERRUPTS,
+             .burst = {.age_ns = 3,
+                       .length_ns = 4,
+                       .busy_ns = 5,
+                       .count = 6,
+                       .context = 7,
+                       .context_number = 8}}},
+    [21] = {"8", {.kind = EVENT_STEAL, .steal.stolen_ns = 3}},
+    [22] = {"1884", {.kind = EVENT_PROBE, .probe = {.step = 3, .sp = 4, .offset = 5, .module = 6}}},
+    [23] = {"88188",
+            {.kind = EVENT_TRIGGER,
+             .trigger = {.duration_ns = 3,
+                         .freeze_delay_ns = 4,
+                         .has_indicator = 5,
+                         .start_tsc = 6,
+                         .value = 7}}},
+};
+
+static void every_kind_is_written_as_documented(void **state)
+{
+    (void)state;
+    for (size_t kind = 0; kind < ARRAY_SIZE(KINDS); kind++) {
+        struct event event = KINDS[kind].event;
+        event.tid = 1;
+        event.cpu = 2;
+        struct event_encoder *encoder = event_encoder_new(&event_schema);
+        event_encoder_add(encoder, &event);
+        struct buffer bytes = {0};
+        event_encoder_take(encoder, &(struct chunk_packer){.stores = true}, &bytes);
+
+        const char *widths = KINDS[kind].widths;
+        const size_t count = 2 + strlen(widths);
+        struct cursor in = cursor_over(bytes.items, bytes.count);
+        cursor_bytes(&in, 48 + 4 * sizeof(uint32_t) + 1); /* header, sizes and slot */
+        assert_int_equal(cursor_varint(&in), ((UINT64_C(1) << count) - 1) << 3 | 1);
+        assert_int_equal(cursor_varint(&in), kind);
+        for (size_t field = 0; field < count; field++) {
+            assert_int_equal(cursor_varint(&in), 2 * (field + 1));
+            assert_int_equal(event_schema.layouts[kind].fields[field].size_bytes,
+                             (field < 2 ? "42"[field] : widths[field - 2]) - '0');
+        }
+        vec_fini(&bytes);
+        event_encoder_free(encoder);
+    }
+}
+
+static void assert_counts_up(const int *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        assert_int_equal(values[i], i);
+}
+
+#define ASSERT_COUNTS_UP(...) \
+    assert_counts_up((const int[]){__VA_ARGS__}, sizeof((int[]){__VA_ARGS__}) / sizeof(int))
+
+static void stored_values_keep_their_numbers(void **state)
+{
+    (void)state;
+    ASSERT_COUNTS_UP(THREAD_UNKNOWN, THREAD_RUNNING, THREAD_RUNNABLE, THREAD_SLEEPING,
+                     THREAD_UNINTERRUPTIBLE, THREAD_IDLE, THREAD_STOPPED, THREAD_TRACED,
+                     THREAD_PARKED, THREAD_FROZEN, THREAD_DEAD);
+    ASSERT_COUNTS_UP(CONTEXT_TASK, CONTEXT_IRQ, CONTEXT_SOFTIRQ, CONTEXT_TIMER, CONTEXT_IPI,
+                     CONTEXT_UNKNOWN);
+    ASSERT_COUNTS_UP(ABI_X86_64, ABI_I386);
+    ASSERT_COUNTS_UP(LOST_KERNEL_EVENTS, LOST_SAMPLES, LOST_SIDEBAND, LOST_PROBES);
+    ASSERT_COUNTS_UP(SAMPLE_TICK, SAMPLE_WAIT, SAMPLE_WAKE, SAMPLE_MARK);
+    ASSERT_COUNTS_UP(PROBE_ENTER, PROBE_LEAVE, PROBE_RESTART, PROBE_UNWOUND);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_kind_is_written_as_documented),
+        cmocka_unit_test(stored_values_keep_their_numbers),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
