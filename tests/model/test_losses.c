@@ -33,7 +33,8 @@ static void threads_of_other_cpus_are_untouched(void **state)
     (void)state;
     struct model *model =
         MODEL(100, 900, ev_switch(150, 1, 7, THREAD_SLEEPING, 8), ev_enter(160, 1, 8, SYS_read, 0),
-              ev_lost(200, 0, 100, 1), ev_return(400, 1, 8, SYS_read, 1), ev_wakeup(500, 7, 1));
+              ev_lost(200, 0, 100, 1), ev_return(400, 1, 8, SYS_read, 1), ev_waking(490, 1, 7, 8),
+              ev_wakeup(500, 7, 1));
     assert_states(thread_of(model, 7, 100), "100 run? 150 S 500 wait 900");
     assert_states(thread_of(model, 8, 100), "100 -? 150 run 900");
     assert_syscalls(thread_of(model, 8, 100), "0:160-400=1");
@@ -57,9 +58,24 @@ static void a_thread_that_turns_up_elsewhere_was_touched_after_all(void **state)
 static void a_thread_queued_there_during_the_loss_is_unknown(void **state)
 {
     (void)state;
-    struct model *model = MODEL(100, 900, ev_switch(150, 1, 7, THREAD_RUNNABLE, 8),
-                                ev_lost(200, 0, 100, 1), ev_migrate(250, 7, 0));
-    assert_states(thread_of(model, 7, 100), "100 run? 150 preempted 250 lost 900");
+    struct model *model =
+        MODEL(100, 900, ev_switch(150, 1, 7, THREAD_SLEEPING, 8), ev_lost(200, 0, 500, 1),
+              ev_waking(240, 1, 7, 8), ev_migrate(245, 7, 0), ev_wakeup(250, 7, 0),
+              ev_migrate(600, 7, 1), ev_switch(610, 1, 8, THREAD_SLEEPING, 7));
+    assert_states(thread_of(model, 7, 100), "100 run? 150 S 245 lost 250 lost 610 run 900");
+    model_free(model);
+}
+
+/* CPU 0 may have pulled 7 and 9, run them, and woken them on their old CPUs. */
+static void a_thread_may_have_been_there_and_come_back(void **state)
+{
+    (void)state;
+    struct model *model =
+        MODEL(100, 900, ev_switch(150, 2, 9, THREAD_SLEEPING, 0), ev_lost(200, 0, 500, 1),
+              ev_switch(250, 1, 7, THREAD_RUNNABLE, 8), ev_switch(600, 1, 8, THREAD_SLEEPING, 7),
+              ev_wakeup(650, 9, 2), ev_switch(650, 2, 0, THREAD_RUNNABLE, 9));
+    assert_states(thread_of(model, 7, 100), "100 -? 200 lost 250 lost 600 run 900");
+    assert_states(thread_of(model, 9, 100), "100 run? 150 S 200 lost 650 run 900");
     model_free(model);
 }
 
@@ -111,6 +127,7 @@ int main(void)
         cmocka_unit_test(threads_of_other_cpus_are_untouched),
         cmocka_unit_test(a_thread_that_turns_up_elsewhere_was_touched_after_all),
         cmocka_unit_test(a_thread_queued_there_during_the_loss_is_unknown),
+        cmocka_unit_test(a_thread_may_have_been_there_and_come_back),
         cmocka_unit_test(no_call_is_stretched_across_a_loss),
         cmocka_unit_test(a_loss_on_no_known_cpu_touches_all),
         cmocka_unit_test(lost_samples_and_sideband_leave_kernel_states_alone),

@@ -100,7 +100,8 @@ struct model_builder {
     struct map track_by_tid;
     struct map process_by_pid;      /* index + 1 */
     struct loss_list lost_anywhere; /* every loss */
-    struct loss_list lost_unplaced; /* those that name no CPU */
+    struct loss_list lost_placed;   /* those that name a CPU */
+    struct loss_list lost_unplaced; /* and the rest */
     VEC(struct track *) probing;    /* those that hit a probe since hits were last lost */
     bool has_lost_probes;
     uint64_t mapping_steps; /* see mappings.c */

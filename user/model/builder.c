@@ -155,6 +155,7 @@ static void builder_free(struct model_builder *builder)
     vec_foreach(state, &builder->cpus)
         vec_fini(&state->lost.losses);
     vec_fini(&builder->lost_anywhere.losses);
+    vec_fini(&builder->lost_placed.losses);
     vec_fini(&builder->lost_unplaced.losses);
     vec_fini(&builder->tracks);
     vec_fini(&builder->probing);

@@ -1,6 +1,7 @@
 /*
  * What lost events do to the threads. A loss on a CPU hides what happened there, so it affects the
  * threads that run on it, are queued for it, or last ran on it and would most likely wake there.
+ * It affects those queued for other CPUs too, as it may have taken one and given it back unseen.
  * Any other thread keeps its state unless a later event contradicts it: then it must have been
  * drawn to that CPU, and becomes unknown from the loss on.
  *
@@ -22,7 +23,9 @@ static void blind(struct model_builder *builder, uint16_t cpu, uint64_t end_ns)
     const struct loss loss = {builder->lost_anywhere.losses.count + 1, builder->now_ns, end_ns};
     struct cpu_state *state = builder_cpu(builder, cpu);
     append(&builder->lost_anywhere, loss);
-    append(state ? &state->lost : &builder->lost_unplaced, loss);
+    append(state ? &builder->lost_placed : &builder->lost_unplaced, loss);
+    if (state)
+        append(&state->lost, loss);
 
     const uint16_t end = state ? cpu + 1 : (uint16_t)builder->cpus.count;
     for (uint16_t each = state ? cpu : 0; each < end; each++) {
@@ -57,15 +60,15 @@ void losses_add(struct model_builder *builder, const struct event *event)
 }
 
 /*
- * From when the list's losses put the thread's state in doubt. What was recorded in the midst of a
- * loss is believed as long as that loss lasts, since the gap is drawn over it anyway.
+ * From when the list's losses put the thread's state in doubt. One that names no CPU is a few
+ * events in a long time, so what was recorded in its midst is believed as long as it lasts.
  */
 static uint64_t doubt_ns(const struct model_builder *builder, const struct loss_list *list,
                          const struct track *track)
 {
     const size_t earlier = vec_count_up_to(&list->losses, serial, track->losses_seen);
     const uint64_t end_ns = earlier ? list->losses.items[earlier - 1].end_ns : 0;
-    if (track->seen_ns < end_ns && end_ns <= builder->now_ns)
+    if (track->seen_ns < end_ns && (end_ns <= builder->now_ns || list != &builder->lost_unplaced))
         return track->seen_ns;
     return earlier < list->losses.count ? list->losses.items[earlier].start_ns : NEVER;
 }
@@ -91,12 +94,12 @@ void losses_apply_own(struct model_builder *builder, struct track *track)
         track->seen_ns >= losses_end_ns(builder))
         return;
     const struct cpu_state *state = builder_cpu(builder, track->cpu);
-    if (!state || track->state == THREAD_UNKNOWN)
-        losses_explain(builder, track);
-    else
-        lose_track(builder, track,
-                   min_u64(doubt_ns(builder, &state->lost, track),
-                           doubt_ns(builder, &builder->lost_unplaced, track)));
+    const bool may_be_anywhere =
+        !state || track->state == THREAD_UNKNOWN || track->state == THREAD_RUNNABLE;
+    lose_track(
+        builder, track,
+        min_u64(doubt_ns(builder, may_be_anywhere ? &builder->lost_placed : &state->lost, track),
+                doubt_ns(builder, &builder->lost_unplaced, track)));
 }
 
 uint64_t losses_end_ns(const struct model_builder *builder)

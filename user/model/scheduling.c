@@ -259,7 +259,9 @@ void scheduling_wakeup(struct model_builder *builder, const struct event *event)
         return;
     const uint16_t cpu = event->wakeup.target_cpu;
     losses_settle(builder, track);
-    if (is_other_cpu(track, cpu))
+    const bool lacks_waking =
+        state_is_blocked(track->state) && !vec_last(&track->thread.intervals)->woken_ns;
+    if (is_other_cpu(track, cpu) || lacks_waking)
         losses_explain(builder, track);
     sleep_from_start(builder, track);
     track->early_waking.time_ns = 0;
