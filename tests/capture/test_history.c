@@ -94,10 +94,41 @@ static void deferred_events_keep_their_place_and_the_oldest_go_at_the_limit(void
     capture_writer_free(history);
 }
 
+static size_t saved_module_count(struct capture_writer *history)
+{
+    struct error error;
+    const int fd = memfd_create("saved", 0);
+    assert_int_equal(capture_save_history(history, fd, "saved", 1, 1000, &error), 0);
+    uint8_t file[KIB];
+    const size_t size_bytes = (size_t)pread(fd, file, sizeof(file), 0);
+    struct capture_reader *reader = NULL;
+    assert_int_equal(capture_reader_new(file, size_bytes, "saved", NULL, &reader, &error), 0);
+    const size_t count = capture_reader_contents(reader)->module_count;
+    capture_reader_free(reader);
+    close(fd);
+    return count;
+}
+
+static void a_module_ages_only_once_it_is_retired(void **state)
+{
+    (void)state;
+    struct capture_writer *history = capture_writer_new_history();
+    capture_add_module(history, 1, "a", 1);
+    capture_add_module(history, 2, "b", 1);
+    capture_add_module(history, 1, "c", 1);
+    capture_forget(history, UINT64_MAX, UINT64_MAX);
+    capture_retire_module(history, 1);
+    assert_int_equal(saved_module_count(history), 3);
+    capture_forget(history, UINT64_MAX, UINT64_MAX);
+    assert_int_equal(saved_module_count(history), 1);
+    capture_writer_free(history);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(living_targets_outlast_the_window_under_their_last_name),
+        cmocka_unit_test(a_module_ages_only_once_it_is_retired),
         cmocka_unit_test(deferred_events_keep_their_place_and_the_oldest_go_at_the_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -151,7 +151,7 @@ static void all_but_events_comes_back(void **state)
     capture_add_pt_piece(capture.writer, &(struct pt_piece){(const uint8_t *)"packets", 7, 99, 8,
                                                             CPU_UNKNOWN, PT_PIECE_FRESH});
     capture_add_end(capture.writer, 900);
-    capture_add_module(capture.writer, "module", 7);
+    capture_add_module(capture.writer, 1, "module", 7);
     struct buffer file = memory_capture_bytes(&capture);
 
     struct remarks remarks = {0};
@@ -284,7 +284,7 @@ static void a_failed_write_is_kept_for_the_flush(void **state)
     assert_true(fd >= 0);
     struct capture_writer *writer = capture_writer_new(fd, "full.cap");
     assert_false(capture_failed(writer));
-    capture_add_module(writer, "module", 6);
+    capture_add_module(writer, 1, "module", 6);
     assert_true(capture_failed(writer));
     struct error error;
     assert_int_equal(capture_flush(writer, &error), -ENOSPC);

@@ -27,7 +27,7 @@ static struct buffer sample_file(void)
     capture_add_pt_piece(capture.writer,
                          &(struct pt_piece){.bytes = packets, .size_bytes = PT_BYTES});
     free(packets);
-    capture_add_module(capture.writer, "\xff", 1);
+    capture_add_module(capture.writer, 1, "\xff", 1);
     capture_add_end(capture.writer, 900);
     return memory_capture_bytes(&capture);
 }

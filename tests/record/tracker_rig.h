@@ -28,8 +28,16 @@ void capture_add_event(struct capture_writer *writer, const struct event *event)
     *vec_add(&writer->events) = *event;
 }
 
-void capture_add_module(struct capture_writer *writer, const void *bytes, size_t size_bytes)
+void capture_retire_module(struct capture_writer *writer, uint32_t id)
 {
+    (void)writer;
+    (void)id;
+}
+
+void capture_add_module(struct capture_writer *writer, uint32_t id, const void *bytes,
+                        size_t size_bytes)
+{
+    (void)id;
     struct error error;
     assert_int_equal(module_set_import(writer->modules, bytes, size_bytes, &error), 0);
     writer->module_bytes += size_bytes;

@@ -24,8 +24,13 @@ struct known_task {
     char name[64];
 };
 
+struct lasting {
+    uint32_t module;
+    struct buffer chunks;
+};
+
 struct history {
-    struct buffer lasting;
+    VEC(struct lasting) lasting;
     struct block *oldest;
     struct block *newest;
     uint64_t size_bytes; /* of the blocks */
@@ -44,6 +49,8 @@ void history_free(struct history *history)
     if (!history)
         return;
     history_forget(history, UINT64_MAX, 0);
+    vec_foreach(lasting, &history->lasting)
+        vec_fini(&lasting->chunks);
     vec_fini(&history->lasting);
     vec_fini(&history->tasks);
     map_fini(&history->task_by_tid);
@@ -51,13 +58,8 @@ void history_free(struct history *history)
 }
 
 void history_add(struct history *history, const struct buffer *head, const uint8_t *rest,
-                 size_t rest_bytes, bool lasting)
+                 size_t rest_bytes)
 {
-    if (lasting) {
-        buffer_bytes(&history->lasting, head->items, head->count);
-        buffer_bytes(&history->lasting, rest, rest_bytes);
-        return;
-    }
     if (!head->count)
         return;
     struct block *block = xmalloc(sizeof(*block) + head->count + rest_bytes);
@@ -70,10 +72,34 @@ void history_add(struct history *history, const struct buffer *head, const uint8
     history->size_bytes += block->size_bytes;
 }
 
+void history_add_lasting(struct history *history, const struct buffer *chunks, uint32_t module)
+{
+    if (!history->lasting.count || vec_last(&history->lasting)->module != module)
+        *vec_add(&history->lasting) = (struct lasting){.module = module};
+    buffer_bytes(&vec_last(&history->lasting)->chunks, chunks->items, chunks->count);
+}
+
+void history_retire_module(struct history *history, uint32_t module)
+{
+    struct buffer all = {0}; /* one block, so that none outlives the module's identity */
+    size_t kept = 0;
+    vec_foreach(lasting, &history->lasting) {
+        if (lasting->module != module) {
+            history->lasting.items[kept++] = *lasting;
+            continue;
+        }
+        buffer_bytes(&all, lasting->chunks.items, lasting->chunks.count);
+        vec_fini(&lasting->chunks);
+    }
+    history->lasting.count = kept;
+    history_add(history, &all, NULL, 0);
+    vec_fini(&all);
+}
+
 void history_add_deferred(struct history *history, const struct buffer *bytes,
                           event_expander *expand)
 {
-    history_add(history, bytes, NULL, 0, false);
+    history_add(history, bytes, NULL, 0);
     if (bytes->count)
         history->newest->expand = expand;
 }
@@ -140,7 +166,8 @@ uint64_t history_forget(struct history *history, uint64_t before_ns, uint64_t li
 
 void history_replay(const struct history *history, const struct history_sink *sink)
 {
-    sink->add_chunks(sink->events.context, history->lasting.items, history->lasting.count);
+    vec_foreach(lasting, &history->lasting)
+        sink->add_chunks(sink->events.context, lasting->chunks.items, lasting->chunks.count);
     vec_foreach(task, &history->tasks) {
         const struct event event = {.tid = task->tid,
                                     .cpu = CPU_UNKNOWN,

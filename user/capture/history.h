@@ -1,6 +1,6 @@
 /*
  * A capture held in memory, whose oldest part can be dropped. What a later part still needs is
- * kept: facts, modules, and who the targets are. Private to capture/.
+ * kept: facts, modules in use, and who the targets are. Private to capture/.
  */
 #pragma once
 
@@ -12,9 +12,12 @@ struct history;
 struct history *history_new(void);
 void history_free(struct history *history);
 
-/* Takes whole chunks, made of `head` and then `rest`. Only those that are not `lasting` age. */
+/* Takes whole chunks, made of `head` and then `rest`. */
 void history_add(struct history *history, const struct buffer *head, const uint8_t *rest,
-                 size_t rest_bytes, bool lasting);
+                 size_t rest_bytes);
+/* Takes whole chunks that do not age until their module, unless it is 0, is retired. */
+void history_add_lasting(struct history *history, const struct buffer *chunks, uint32_t module);
+void history_retire_module(struct history *history, uint32_t module);
 /* See capture_add_deferred. */
 void history_add_deferred(struct history *history, const struct buffer *bytes,
                           event_expander *expand);

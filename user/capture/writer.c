@@ -68,25 +68,35 @@ static void write_all(struct capture_writer *writer, const uint8_t *bytes, size_
     }
 }
 
-/* `bulk` completes the last pending chunk. A history never drops what is `lasting`. */
-static void write_pending(struct capture_writer *writer, const uint8_t *bulk, size_t bulk_bytes,
-                          bool lasting)
+static void clear_pending(struct capture_writer *writer)
 {
-    if (writer->history) {
-        history_add(writer->history, &writer->pending, bulk, bulk_bytes, lasting);
-    } else {
-        write_all(writer, writer->pending.items, writer->pending.count);
-        write_all(writer, bulk, bulk_bytes);
-    }
     writer->pending.count = 0;
     if (writer->pending.capacity > PENDING_KEEP_BYTES)
         vec_fini(&writer->pending);
 }
 
+/* `bulk` completes the last pending chunk. */
+static void write_pending(struct capture_writer *writer, const uint8_t *bulk, size_t bulk_bytes)
+{
+    if (writer->history) {
+        history_add(writer->history, &writer->pending, bulk, bulk_bytes);
+    } else {
+        write_all(writer, writer->pending.items, writer->pending.count);
+        write_all(writer, bulk, bulk_bytes);
+    }
+    clear_pending(writer);
+}
+
+static void keep_pending(struct capture_writer *writer, uint32_t module)
+{
+    history_add_lasting(writer->history, &writer->pending, module);
+    clear_pending(writer);
+}
+
 static void write_events(struct capture_writer *writer)
 {
     event_encoder_take(writer->encoder, &writer->packer, &writer->pending);
-    write_pending(writer, NULL, 0, false);
+    write_pending(writer, NULL, 0);
 }
 
 /* Makes a stored chunk of `fields` and then `bulk`, which is written without being copied. */
@@ -100,8 +110,10 @@ static void add_stored(struct capture_writer *writer, enum chunk_type type, cons
     buffer_bytes(&writer->pending, &header, sizeof(header));
     buffer_bytes(&writer->pending, writer->fields.items, writer->fields.count);
     writer->fields.count = 0;
-    if (bulk_bytes || writer->history || writer->pending.count >= PENDING_FULL_BYTES)
-        write_pending(writer, bulk, bulk_bytes, type == CHUNK_INFO || type == CHUNK_PT_SETUP);
+    if (writer->history && (type == CHUNK_INFO || type == CHUNK_PT_SETUP))
+        keep_pending(writer, 0);
+    else if (bulk_bytes || writer->history || writer->pending.count >= PENDING_FULL_BYTES)
+        write_pending(writer, bulk, bulk_bytes);
 }
 
 void capture_add_event(struct capture_writer *writer, const struct event *event)
@@ -179,7 +191,8 @@ void capture_add_pt_piece(struct capture_writer *writer, const struct pt_piece *
     add_pt_part(writer, &rest);
 }
 
-void capture_add_module(struct capture_writer *writer, const void *bytes, size_t size_bytes)
+void capture_add_module(struct capture_writer *writer, uint32_t id, const void *bytes,
+                        size_t size_bytes)
 {
     if (size_bytes > CHUNK_MODULE_LIMIT_BYTES) {
         write_events(writer);
@@ -188,7 +201,16 @@ void capture_add_module(struct capture_writer *writer, const void *bytes, size_t
     }
     chunk_pack(&writer->packer, (struct chunk_header){.type = CHUNK_MODULE},
                &(struct chunk_part){bytes, size_bytes}, 1, &writer->pending);
-    write_pending(writer, NULL, 0, true);
+    if (writer->history)
+        keep_pending(writer, id);
+    else
+        write_pending(writer, NULL, 0);
+}
+
+void capture_retire_module(struct capture_writer *writer, uint32_t id)
+{
+    if (writer->history)
+        history_retire_module(writer->history, id);
 }
 
 int capture_flush(struct capture_writer *writer, struct error *error)
@@ -222,7 +244,7 @@ uint64_t capture_forget(struct capture_writer *writer, uint64_t before_ns, uint6
 static void replay_chunks(void *writer, const uint8_t *bytes, size_t size_bytes)
 {
     write_events(writer);
-    write_pending(writer, bytes, size_bytes, false);
+    write_pending(writer, bytes, size_bytes);
 }
 
 static void replay_event(void *writer, const struct event *event)

@@ -35,7 +35,10 @@ void capture_add_clock_pair(struct capture_writer *writer, struct clock_pair pai
 void capture_add_pt_setup(struct capture_writer *writer, const struct pt_setup *setup);
 void capture_add_pt_piece(struct capture_writer *writer, const struct pt_piece *piece);
 /* Bytes from module_export, which module_set_import will be given in the same order. */
-void capture_add_module(struct capture_writer *writer, const void *bytes, size_t size_bytes);
+void capture_add_module(struct capture_writer *writer, uint32_t id, const void *bytes,
+                        size_t size_bytes);
+/* No later event will name it, so a history may let it age. What had id 0 is kept for good. */
+void capture_retire_module(struct capture_writer *writer, uint32_t id);
 
 /* Hands everything added so far to the kernel. Fails if that, or any earlier write, did. */
 int capture_flush(struct capture_writer *writer, struct error *error);

@@ -27,7 +27,7 @@ static struct kernel_code *kernel_code_of(struct source *source)
 
 static void write_record(void *capture, const void *bytes, size_t size_bytes)
 {
-    capture_add_module(capture, bytes, size_bytes);
+    capture_add_module(capture, 0, bytes, size_bytes);
 }
 
 static void write_poke(const struct kernel_code *kernel, const struct perf_record *record)

@@ -7,14 +7,15 @@
 
 #define IDLE_MODULE_LIMIT 64
 
-static void write_record(void *capture, const void *bytes, size_t size_bytes)
-{
-    capture_add_module(capture, bytes, size_bytes);
-}
+struct record_owner {
+    struct capture_writer *capture;
+    uint32_t id;
+};
 
-static struct module_sink sink_of(const struct module_store *store)
+static void write_record(void *context, const void *bytes, size_t size_bytes)
 {
-    return (struct module_sink){write_record, store->capture};
+    const struct record_owner *owner = context;
+    capture_add_module(owner->capture, owner->id, bytes, size_bytes);
 }
 
 void module_store_init(struct module_store *store, struct capture_writer *capture,
@@ -58,7 +59,8 @@ static struct stored_module *add_module(struct module_store *store,
                                      .users = 1};
     stored->module = module_set_get(store->set, stored->id);
     module_attach(stored->module, file, root_fd);
-    const struct module_sink sink = sink_of(store);
+    struct record_owner owner = {store->capture, stored->id};
+    const struct module_sink sink = {write_record, &owner};
     module_export_identity(stored->module, &sink);
     *vec_add(&store->modules) = stored;
     map_set_pointer(&store->by_id, stored->id, stored);
@@ -178,7 +180,8 @@ struct stored_module *module_store_share(struct module_store *store, struct stor
 static void save_module(const struct module_store *store, struct stored_module *stored,
                         bool with_code)
 {
-    const struct module_sink sink = sink_of(store);
+    struct record_owner owner = {store->capture, stored->id};
+    const struct module_sink sink = {write_record, &owner};
     const bool whole = with_code && stored->in_target && !stored->saved_whole;
     if (!whole && !stored->used_offsets.count)
         return;
@@ -200,8 +203,10 @@ static void let_oldest_go(struct module_store *store)
             oldest = entry;
     if (!oldest)
         return;
-    if (store->capture)
+    if (store->capture) {
         save_module(store, *oldest, store->keeps_code);
+        capture_retire_module(store->capture, (*oldest)->id);
+    }
     free_module(store, *oldest);
     *oldest = store->modules.items[--store->modules.count];
     store->idle_count--;
