@@ -42,18 +42,23 @@ static void index_units(struct source_lines *lines)
     vec_sort(&lines->ranges, compare_ranges);
 }
 
-/* Left to itself, libdw would open whatever path the link holds. */
+/*
+ * A file that has no shared one is given itself. Otherwise libdw would open whatever path a link
+ * holds, and it knows that section by several names.
+ */
 static bool attach_shared_dwarf(struct source_lines *lines, const struct elf_file *file,
                                 const struct search_roots *roots)
 {
+    dwarf_setalt(lines->dwarf, lines->dwarf);
     if (!elf_find_section(file, ".gnu_debugaltlink"))
         return true;
     lines->shared_file = find_shared_dwarf(roots, file);
-    if (!lines->shared_file || elf_find_section(lines->shared_file, ".gnu_debugaltlink"))
+    lines->shared = lines->shared_file ? dwarf_begin(lines->shared_file->fd, DWARF_C_READ) : NULL;
+    if (!lines->shared)
         return false;
-    lines->shared = dwarf_begin(lines->shared_file->fd, DWARF_C_READ);
+    dwarf_setalt(lines->shared, lines->shared);
     dwarf_setalt(lines->dwarf, lines->shared);
-    return lines->shared != NULL;
+    return true;
 }
 
 struct source_lines *source_lines_open(const struct elf_file *file,
