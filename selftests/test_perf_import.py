@@ -134,6 +134,7 @@ class Samples(PerfImport):
             done = self.convert(source=cut)
             self.assertEqual(done.counts["samples"], sum(end <= len(cut) for end in offsets))
             self.assertIn("cut off", done.warnings[0])
+            self.assertTrue(done.report["is_cut_off"])
 
 
 class Scheduler(PerfImport):

@@ -194,7 +194,8 @@ static void scan_file(struct capture_reader *reader, struct cursor file)
     if (scan.damaged_bytes)
         notify(reader->notifier, "%s is damaged: skipped %" PRIu64 " bytes and read the rest",
                reader->name, scan.damaged_bytes);
-    if (scan.is_cut_off || !scan.has_end)
+    reader->contents.is_cut_off = scan.is_cut_off || !scan.has_end;
+    if (reader->contents.is_cut_off)
         notify(reader->notifier,
                "%s is cut off (its recorder was killed, or the copy is incomplete): "
                "read what is there",

@@ -18,6 +18,7 @@ struct capture_info {
 struct capture_contents {
     uint64_t start_ns; /* 0 if missing, */
     uint64_t end_ns;   /* as this is if the capture was cut off */
+    bool is_cut_off;
     uint64_t event_count;
     size_t module_count;
     VEC(struct capture_info) info;

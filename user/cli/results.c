@@ -22,6 +22,26 @@ static bool json_replaces_text(const struct options *options)
     return options->json_path && strcmp(options->json_path, "-") == 0;
 }
 
+/* Gives the last name, or NULL if the folder is missing. */
+static const char *stat_folder(const char *path, struct stat *status)
+{
+    const char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
+    char *folder = xasprintf("%.*s.", (int)(name - path), path);
+    const bool exists = stat(folder, status) == 0;
+    free(folder);
+    return exists ? name : NULL;
+}
+
+static bool is_same_new_file(const char *a, const char *b)
+{
+    struct stat first;
+    struct stat second;
+    const char *first_name = stat_folder(a, &first), *second_name = stat_folder(b, &second);
+    return first_name && second_name && strcmp(first_name, second_name) == 0 &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
 static bool is_same_file(const char *a, const char *b)
 {
     struct stat first;
@@ -29,7 +49,7 @@ static bool is_same_file(const char *a, const char *b)
     if (!a || !b || strcmp(a, "-") == 0)
         return false;
     if (stat(a, &first) != 0 || stat(b, &second) != 0)
-        return strcmp(a, b) == 0;
+        return is_same_new_file(a, b);
     return S_ISREG(first.st_mode) && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
@@ -47,6 +67,15 @@ static int check_distinct(const struct options *options, struct error *error)
     return 0;
 }
 
+static int check_symfs(const struct options *options, struct error *error)
+{
+    struct stat status;
+    if (options->symfs && (stat(options->symfs, &status) != 0 || !S_ISDIR(status.st_mode)))
+        return error_set(error, ENOENT, "--symfs %s is not a folder; check its name",
+                         options->symfs);
+    return 0;
+}
+
 /* A terminal or /dev/null is not read back, so it may take several outputs. */
 static bool takes_stdout(const struct output_file *file)
 {
@@ -59,6 +88,8 @@ static bool takes_stdout(const struct output_file *file)
 int results_open(struct results *results, const struct options *options, struct error *error)
 {
     int result = check_distinct(options, error);
+    if (!result)
+        result = check_symfs(options, error);
     if (!result && options->timeline_path)
         result = output_file_open(options->timeline_path,
                                   options->writes_perf_data ? PERF_DATA_MODE : OUTPUT_MODE,
@@ -145,7 +176,7 @@ int results_write(struct results *results, int input_fd, const char *input_name,
         .symfs = options->symfs,
         .perf_map = options->perf_map,
         .pids = options->pids.items,
-        .pid_count = options->pids.count,
+        .pid_count = options->command == COMMAND_RECORD ? 0 : options->pids.count,
         .notifier = &console->notifier,
         .progress = &console->progress,
     };

@@ -70,6 +70,31 @@ static int read_model(struct recording *recording, struct capture_reader *reader
     return 0;
 }
 
+static bool is_named(const struct thread *thread, uint32_t id)
+{
+    return thread->is_target && (thread->pid == id || thread->tid == id);
+}
+
+/* Other processes cannot become targets, as their syscalls and stacks were not recorded. */
+static void narrow_targets(struct model *model, const char *name,
+                           const struct recording_options *options)
+{
+    bool *is_wanted = xcalloc(model->processes.count, sizeof(*is_wanted));
+    for (size_t i = 0; i < options->pid_count; i++) {
+        bool found = false;
+        vec_foreach(thread, &model->threads)
+            if (is_named(thread, options->pids[i]))
+                found = is_wanted[thread->process] = true;
+        if (!found)
+            notify(options->notifier,
+                   "process %u was no target of %s; leave out -p to see which were",
+                   options->pids[i], name);
+    }
+    vec_foreach(thread, &model->threads)
+        thread->is_target &= is_wanted[thread->process];
+    free(is_wanted);
+}
+
 int capture_input_read(struct recording *recording, const char *name,
                        const struct recording_options *options, struct error *error)
 {
@@ -84,6 +109,9 @@ int capture_input_read(struct recording *recording, const char *name,
     vec_foreach(info, &contents->info)
         if (strcmp(info->key, CAPTURE_INFO_SAMPLE_PERIOD) == 0)
             recording->model->sample_period_ns = min_u64(strtoull(info->value, NULL, 10), NS_PER_S);
+    recording->model->is_cut_off = contents->is_cut_off;
+    if (options->pid_count)
+        narrow_targets(recording->model, name, options);
     recording->pt = contents->pt;
     contents->pt = (struct pt_data){0};
     capture_reader_free(reader);

@@ -22,6 +22,7 @@ struct importer {
     struct perf_tasks tasks;
     struct perf_samples samples;
     struct perf_tracepoints tracepoints;
+    bool is_cut_off;
     struct time_range pt_range;
     enum lost_kind lost_kind;
     bool begins_at_sample;
@@ -194,6 +195,7 @@ static int read_events(struct importer *importer, const struct recording_options
                                            importer->tracepoints.feed.learn_rest ? preview : NULL};
     const uint64_t bad_records = perf_read_in_order(&reader, &sink, options->progress);
     const int status = perf_reader_check_end(&reader, options->notifier, error);
+    importer->is_cut_off = reader.end != PERF_READ_WHOLE;
     perf_reader_fini(&reader);
     if (status)
         return status;
@@ -247,6 +249,7 @@ static int import(struct recording *recording, const struct perf_file *file,
     const uint64_t end_ns = importer.end_ns + importer.begins_at_sample;
     recording->model =
         model_builder_finish(importer.table.builder, max_u64(end_ns, importer.pt_range.end_ns));
+    recording->model->is_cut_off = importer.is_cut_off;
     recording->model->counts.samples = importer.counted_samples;
     perf_tasks_end_exited(&importer.tasks, recording->model);
     if (!status)

@@ -156,6 +156,7 @@ int text_input_read(struct recording *recording, const char *name,
     }
     const bool has_events = reader.event_lines;
     text_reader_finish(&reader, name);
+    recording->model->is_cut_off = ending == TEXT_GZIP_CUT || ending == TEXT_GZIP_DAMAGED;
     if (refusal)
         return refusal;
     if (ending == TEXT_READ_FAILED)

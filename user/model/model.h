@@ -214,6 +214,7 @@ struct model {
     uint64_t end_ns;
     bool has_samples;
     uint64_t sample_period_ns; /* between a running thread's ticks; 0 if not known */
+    bool is_cut_off;           /* the file ends early, or is damaged from some point on */
     bool has_wakeups;          /* else a sleep includes the wait for a CPU that follows it */
     VEC(struct thread) threads;
     VEC(struct process) processes;

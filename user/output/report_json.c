@@ -112,6 +112,7 @@ int report_json_write(FILE *out, const char *name, const struct report *report, 
     json_uint(&json, "schema", SCHEMA);
     json_string(&json, "call_source", call_sources[report->call_source]);
     json_stretch(&json, model->start_ns, model->end_ns - model->start_ns);
+    json_bool(&json, "is_cut_off", model->is_cut_off);
     json_bool(&json, "has_wakeups", model->has_wakeups);
     put_counts(&json, report);
     put_gaps(&json, model);

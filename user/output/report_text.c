@@ -56,6 +56,9 @@ static void put_summary(const struct page *page)
                 text_count(calls->calls).text,
                 text_size(calls->pt_bytes - calls->pt_skipped_bytes).text,
                 text_size(calls->pt_bytes).text);
+    else if (report->call_source == CALL_SOURCE_INTEL_PT && !calls->pt_bytes)
+        fprintf(page->out, "Calls: %s, from branches that were already decoded.\n",
+                text_count(calls->calls).text);
     else if (report->call_source == CALL_SOURCE_INTEL_PT)
         fprintf(page->out, "Calls: %s, from %s of Intel PT.\n", text_count(calls->calls).text,
                 text_size(calls->pt_bytes).text);
@@ -91,6 +94,9 @@ static void put_losses(const struct page *page)
     put_loss(page, calls->pt_gaps, "Intel PT section", "The calls in each are missing.");
     put_loss(page, sub_or_zero(calls->decode_errors, calls->pt_gaps),
              "undecodable Intel PT section", "The calls in each are missing.");
+    if (report->model->is_cut_off)
+        fprintf(page->out, "%sLost: the end of the file.%s What came before it is shown.\n",
+                page->alarm, page->plain);
     if (report->model->gaps.count && !counts->lost_kernel_events && !counts->lost_samples &&
         !report->lost_perf_records && !counts->lost_probe_hits)
         fprintf(page->out, "%sLost: an unknown number of events.%s The timeline marks the gaps.\n",
