@@ -33,6 +33,8 @@ extern identity_t identities[IDENTITY_CACHE_SIZE];
 extern __u64 target_pids[PID_LIMIT / 64];
 /* The outermost cgroups with a quota that targets are in, by id. */
 extern __u32 target_quota_groups[TARGET_QUOTA_SLOTS];
+/* Set once a target has found no room in `watches`. */
+extern __u32 watches_ran_out;
 
 static __always_inline __u32 identity_id(identity_t identity)
 {
@@ -134,10 +136,10 @@ static __always_inline void describe_state(const struct task_struct *task,
 
 /* Sends a described task, and caches its identity only if the record fitted. */
 SUBPROGRAM void announce_task(struct cpu_state *cpu, const struct record_task *described,
-                              identity_t identity, enum record_kind kind)
+                              identity_t identity, enum record_kind kind, bool will_retry)
 {
     struct slot slot;
-    struct record_task *record = record_reserve_counting(cpu, &slot, kind != RECORD_TASK);
+    struct record_task *record = record_reserve_counting(cpu, &slot, !will_retry);
     identities[identity % IDENTITY_CACHE_SIZE] = record ? identity : 0;
     if (record) {
         *record = *described;
@@ -170,7 +172,7 @@ VERIFIED_ONCE identity_t learn_identity(__u64 task_address)
     /* For a thread that has been waiting since before the oldest event that is kept. */
     if (!BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
         describe_state(task, &record);
-    announce_task(cpu, &record, identity, RECORD_TASK);
+    announce_task(cpu, &record, identity, RECORD_TASK, true);
     return identity;
 }
 

@@ -23,7 +23,10 @@ int list_waits(const struct bpf_iter__task *iterator)
     struct cpu_state *cpu = own_cpu_state();
     if (!task || !cpu)
         return 0;
-    const identity_t identity = cached_identity(task->pid);
+    /* Not from the cache, which keeps no thread that has slept for minutes. */
+    const identity_t identity = (__u64)visible_id(task) << 32 | (__u32)task->pid |
+                                IDENTITY_WATCHED |
+                                (is_target_pid(visible_pid(task)) ? IDENTITY_TARGET : 0);
     const struct watch *watch = watch_of(identity);
     const __u64 since_ns = watch ? watch->off_since_ns : 0;
     const __u64 now_ns = bpf_ktime_get_ns();

@@ -5,6 +5,7 @@
 identity_t identities[IDENTITY_CACHE_SIZE];
 __u64 target_pids[PID_LIMIT / 64];
 __u32 target_quota_groups[TARGET_QUOTA_SLOTS];
+__u32 watches_ran_out;
 volatile __u32 launch_seen;
 
 /* Run at the start, and at a snapshot: a thread may sleep, or hog a CPU, through the whole
@@ -25,7 +26,7 @@ int list_tasks(const struct bpf_iter__task *iterator)
         record.syscall_plus_one =
             watch_found(task, identity, record.state, record.flags & RECORD_TASK_ON_CPU);
     if (identity & IDENTITY_TARGET || !record.state)
-        announce_task(cpu, &record, identity, RECORD_TASK);
+        announce_task(cpu, &record, identity, RECORD_TASK, false);
     return 0;
 }
 
@@ -43,7 +44,7 @@ int on_fork(const __u64 *args)
         set_target_pid(visible_id(child), settings.launched_pid && parent & IDENTITY_TARGET);
 
     struct record_task record = {.other_tid = identity_id(parent)};
-    announce_task(cpu, &record, describe_task(child, &record), RECORD_FORK);
+    announce_task(cpu, &record, describe_task(child, &record), RECORD_FORK, false);
     return 0;
 }
 
@@ -64,7 +65,7 @@ int on_exec(const __u64 *args)
     const identity_t identity = describe_task(task, &record);
     const identity_t former = cached_identity(args[1]);
     record.other_tid = identity_id(former ? former : identity);
-    announce_task(cpu, &record, identity, RECORD_EXEC);
+    announce_task(cpu, &record, identity, RECORD_EXEC, false);
     return 0;
 }
 

@@ -23,7 +23,10 @@ static __always_inline struct watch *watch_of(identity_t identity)
         return watch;
     const struct watch fresh = {0};
     bpf_map_update_elem(&watches, &id, &fresh, BPF_NOEXIST);
-    return bpf_map_lookup_elem(&watches, &id);
+    watch = bpf_map_lookup_elem(&watches, &id);
+    if (!watch)
+        watches_ran_out = 1;
+    return watch;
 }
 
 static __always_inline bool is_uninterruptible(__u32 state)

@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from selftests.lib import fxt
+from selftests.lib.emulation import SLOWDOWN
 from selftests.lib.paths import HYBRIDTRACE
 from selftests.lib.tracing import (EVENTS_ONLY, NOBODY, READY_LINE, TIMEOUT_S, LiveTest, Word,
-                                   hybridtrace, scenario, words)
+                                   hybridtrace, noisy, scenario, words)
 
 
 class Refusals(LiveTest):
@@ -78,6 +79,10 @@ class Refusals(LiveTest):
 
     def test_two_outputs_with_one_name(self) -> None:
         self.assert_refused(1, "named twice", "-o", "a", "--capture", "a", "--", "true")
+        self.assert_refused(1, "named twice", "-o", "a", "--capture", "./a", "--", "true")
+
+    def test_a_missing_symfs(self) -> None:
+        self.assert_refused(1, "--symfs none is not a folder", "--symfs", "none", "--", "true")
 
     def test_missing_privileges(self) -> None:
         self.assert_refused(1, "needs root, or CAP_BPF and CAP_PERFMON", "--kernel", "--", "true",
@@ -133,8 +138,21 @@ class Recording(LiveTest):
         tracer = self.tracer("-p", f"{first.pid},{second.pid}", *EVENTS_ONLY)
         first.finish()
         second.finish()
-        self.assertEqual([call.pid for call in tracer.wait().slices("syscall", "getppid")],
+        traced = tracer.wait()
+        self.assertEqual([call.pid for call in traced.slices("syscall", "getppid")],
                          [first.pid] * 3 + [second.pid] * 5)
+        done = hybridtrace("report", "capture", "-p", f"{second.pid},1", "--json", "-",
+                           cwd=traced.folder)
+        self.assertEqual([thread["pid"] for thread in json.loads(done.stdout)["threads"]],
+                         [second.pid])
+        self.assertIn("process 1 was no target", done.stderr)
+
+    @noisy
+    def test_winding_down_does_not_lengthen_the_last_wait(self) -> None:
+        target = self.start(scenario("faults", "survivor"))
+        report = self.tracer("-p", target.pid, "--kernel", "--probe", "beat", "--probe", "never_*",
+                             "--min-stall", "10us", "-d", "200ms").wait().report
+        self.assertLess(report["duration_ns"], (200 + 20 * SLOWDOWN) * 1_000_000)
 
     def test_progress_shows_on_a_terminal_alone(self) -> None:
         target = self.start(scenario("syscalls", "loop", 1))

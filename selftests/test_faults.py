@@ -14,7 +14,7 @@ from pathlib import Path
 from selftests.lib import fxt
 from selftests.lib.capture import read_events
 from selftests.lib.emulation import SLOWDOWN
-from selftests.lib.paths import HYBRIDTRACE
+from selftests.lib.paths import HYBRIDTRACE, workload
 from selftests.lib.tracing import (EVENTS_ONLY, READY_LINE, TIMEOUT_S, Facts, Json, LiveTest,
                                    Traced, Word, Workload, hybridtrace, noisy, scenario,
                                    wait_for_state, words)
@@ -113,6 +113,24 @@ class TracerDies(FaultTest):
                 self.assertEqual(descriptor_count(target.facts()["pid"]), 3)
                 self.stop_and_kill(target.pid, target, marks)
 
+    def test_probes_that_are_removed_in_the_background_go_without_close_range(self) -> None:
+        targets = [self.start(SURVIVOR) for _ in range(9)]
+        pids = ",".join(str(target.pid) for target in targets)
+        for mode in ((), FLIGHT):
+            traced = self.tracer("-p", pids, *PROBED, *mode,
+                                 prefix=words(workload("without_close_range"))).interrupt()
+            self.assertIn("in the background", traced.stderr)
+            for target in targets:
+                self.assert_clean(target)
+
+    def test_a_probe_does_not_leave_the_trap_flag_in_the_target(self) -> None:
+        command = scenario("faults", "flags")
+        traced, _ = self.launch(command, *EVENTS_ONLY, "--probe", "*s_flags")
+        self.assertIn("saves_flags", traced.stderr)
+        self.assertEqual([call.name for call in traced.slices("probe")], ["uses_flags"])
+        traced, _ = self.launch(command, "--kernel", "--trigger", "saves_flags")
+        self.assertEqual(len(traced.report["triggers"]), 1)
+
     def test_killed_while_attaching(self) -> None:
         target = self.start(SURVIVOR)
         for options in (PROBED, WATCHED):
@@ -154,6 +172,8 @@ class TracerDies(FaultTest):
             self.assertEqual(os.listdir(tracer.folder), ["capture"])
             done = hybridtrace("convert", "capture", "-o", "trace.fxt", cwd=tracer.folder)
             self.assertEqual(done.returncode, 0, done.stderr)
+            self.assertIn("Lost: the end of the file", done.stdout)
+            self.assertTrue(self.report_of(tracer.folder / "capture")["is_cut_off"])
             switches = fxt.read(tracer.folder / "trace.fxt").switches
             last_ns = max(switch.time_ns for switch in switches if switch.next_tid == target.pid)
             self.assertLess(killed_ns - last_ns, 1000 * MS)
@@ -509,6 +529,19 @@ class Crowds(FaultTest):
         for traced in results[:2]:
             self.assertEqual(sorted(call.tid for call in traced.slices("syscall", "getppid")),
                              [tid for tid in tids if tid != target.pid])
+
+    def test_threads_that_a_tiny_ring_cannot_list_are_counted_as_lost(self) -> None:
+        target = self.start(scenario("faults", "crowd", 1000))
+        report = self.tracer("-p", target.pid, *EVENTS_ONLY, "--buffer-size", "4K",
+                             "-d", "1ms").wait().report
+        self.assertLess(len(report["threads"]), 1001)
+        self.assertGreaterEqual(len(report["threads"]) + report["lost"]["kernel_events"], 1001)
+
+    def test_more_threads_than_can_be_watched(self) -> None:
+        target = self.start(scenario("faults", "crowd", 16_400))
+        traced = self.tracer("-p", target.pid, *EVENTS_ONLY, "-d", "1ms").wait()
+        self.assertIn("over 16384 threads", traced.stderr)
+        self.assertEqual(len(traced.report["threads"]), 16_401)
 
     def test_too_few_descriptors_cost_the_stacks_at_waits_and_not_the_names(self) -> None:
         target = self.start(scenario("faults", "crowd", 100))

@@ -69,6 +69,13 @@ class Names(LiveTest):
                         if "run_plugin" in s.user][-1]
                 self.assertIn("in_second_plugin", last.user)
 
+    def test_process_whose_main_thread_has_exited(self) -> None:
+        for mode in MODES:
+            with self.subTest(mode=mode):
+                traced, _ = self.attach(scenario("faults", "headless"), *mode)
+                self.assertTrue(any({"misnamed", "misname_alone"} <= set(s.user)
+                                    for s in samples.read(traced.capture)))
+
     def test_exec_between_programs_at_one_address(self) -> None:
         script = '"$0" 100; exec "$1" 100'
         for mode in MODES:

@@ -8,10 +8,10 @@ import unicodedata
 from pathlib import Path
 
 from selftests.lib import fxt
-from selftests.lib.paths import workload
+from selftests.lib.paths import HYBRIDTRACE, workload
 from selftests.lib.perf_tool import RECORD_OPTIONS, perf
 from selftests.lib.samples import MODES
-from selftests.lib.tracing import LiveTest, Word, hybridtrace, scenario, words
+from selftests.lib.tracing import EVENTS_ONLY, LiveTest, Word, hybridtrace, scenario, words
 
 STRANGER = 4321
 CALLER = 1234
@@ -144,6 +144,23 @@ class PlantedInputs(SafetyTest):
         os.mkfifo(debug)
         self.assertNotIn("misnamed", sampled_names(self.launch(command)[0].timeline))
 
+    def test_a_sparse_giant_for_a_debug_link(self) -> None:
+        program, debug = self.split_workload()
+        os.truncate(debug, 1 << 40)
+        traced, _ = self.launch(words(program, "named", 2))
+        self.assertNotIn("misnamed", sampled_names(traced.timeline))
+
+    def test_a_fifo_for_shared_dwarf_by_either_name(self) -> None:
+        for section in (".gnu_debugaltlink", ".zgnu_debugaltlink"):
+            program, twin, shared = (self.copy_of_workload() for _ in range(3))
+            shared.unlink()
+            subprocess.run(["dwz", "-m", shared, program, twin], check=True)
+            objcopy("--rename-section", f".gnu_debugaltlink={section}", program)
+            shared.unlink()
+            os.mkfifo(shared)
+            traced, _ = self.launch(words(program, "named", 2))
+            self.assertIn("misnamed", sampled_names(traced.timeline))
+
     def test_a_fifo_for_a_program_that_a_perf_data_names(self) -> None:
         program = self.copy_of_workload()
         data = self.perf_record(program, "named", 2)
@@ -195,7 +212,7 @@ class PlantedInputs(SafetyTest):
                 debug.unlink(missing_ok=True)
                 debug.symlink_to(destination)
                 # As in a container, the root is a mount and paths in /proc start from it.
-                enter = 'mount --bind "$0" "$0" && cd "$0" && pivot_root . . && exec "$@"'
+                enter = 'mount -B "$0" "$0" && cd "$0" && mount -M . / && exec chroot . "$@"'
                 traced, _ = self.attach(words("unshare", "-m", "sh", "-c", enter, root, "/program",
                                               "named", 2))
                 self.assertEqual("misnamed" in sampled_names(traced.timeline),
@@ -246,6 +263,28 @@ class Users(SafetyTest):
         self.assertEqual(done.returncode, 0, done.stderr)
         self.assertEqual(set((folder / "uids").read_text().split()),
                          {str(pwd.getpwnam("nobody").pw_uid)})
+
+    def test_nor_does_it_keep_the_capabilities_of_a_tracer_that_is_not_root(self) -> None:
+        caps = "+bpf,+perfmon,+setuid,+setgid"
+        folder = self.new_folder()
+        folder.chmod(0o777)
+        done = subprocess.run(
+            words("setpriv", "--reuid", CALLER, "--regid", CALLER, "--clear-groups",
+                  "--inh-caps", caps, "--ambient-caps", caps, shutil.copy(HYBRIDTRACE, folder),
+                  *EVENTS_ONLY, "--user", "nobody", "--", "grep", "^Cap[IPEA]",
+                  "/proc/self/status"),
+            cwd=folder, capture_output=True, text=True)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertEqual([int(line.split()[1], 16) for line in done.stdout.splitlines()[:4]],
+                         [0] * 4)
+
+    def test_a_command_that_gains_rights_is_remarked_on(self) -> None:
+        program = self.copy_of_workload()
+        os.chown(program, 0, STRANGER)
+        program.chmod(0o2755)
+        for mode in MODES:
+            traced, _ = self.launch(words(program, "flags"), *mode)
+            self.assertEqual("gains rights" in traced.stderr, "--kernel" not in mode)
 
     def test_an_unknown_user_runs_nothing(self) -> None:
         folder = self.new_folder()

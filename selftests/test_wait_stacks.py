@@ -1,11 +1,31 @@
 """Stacks of threads that wait, and of those that they wait for."""
+import struct
 import subprocess
+import time
+from pathlib import Path
 
 from selftests.lib import samples
 from selftests.lib.samples import MODES, Sample
 from selftests.lib.tracing import LiveTest, Traced, noisy, scenario
 
 WAIT_NS = 30_000_000
+
+
+def forget_identity(tracer_pid: int, tid: int) -> int:
+    """Clears a target's words in bpf/identity.h's cache, as the recorder does every two minutes."""
+    count, target_and_watched = 0, 3 << 22
+    with open(f"/proc/{tracer_pid}/mem", "r+b", buffering=0) as memory:
+        for line in Path(f"/proc/{tracer_pid}/maps").read_text().splitlines():
+            start, end = (int(edge, 16) for edge in line.split()[0].split("-"))
+            if "bpf-map" not in line or end - start >> 20 != 1:
+                continue
+            memory.seek(start)
+            entries = struct.iter_unpack("<II", memory.read(end - start))
+            for index, (low, high) in enumerate(entries):
+                if high == tid and low & target_and_watched == target_and_watched:
+                    memory.seek(start + 8 * index)
+                    count += memory.write(bytes(8)) // 8
+    return count
 
 
 class WaitStacks(LiveTest):
@@ -67,6 +87,14 @@ class WaitStacks(LiveTest):
         traced = self.tracer("-p", target.pid, "-d", "50ms", "--kernel").wait()
         self.assertIn("read", self.waits_in(traced, "hang")[0].user[0])
 
+    def test_thread_asleep_for_longer_than_its_identity_is_cached(self) -> None:
+        target = self.start(scenario("stacks", "hang"))
+        target.wait_until_asleep()
+        tracer = self.tracer("-p", target.pid, "--kernel")
+        self.assertEqual(forget_identity(tracer.process.pid, target.pid), 1)
+        time.sleep(0.01)
+        self.assertIn("read", self.waits_in(tracer.interrupt(), "hang")[0].user[0])
+
     def test_no_stacks_on_request(self) -> None:
         for mode in MODES:
             with self.subTest(mode=mode):
@@ -74,9 +102,10 @@ class WaitStacks(LiveTest):
                 self.assertEqual({s.kind for s in samples.read(traced.capture)}, {"tick"})
 
     def test_flood_of_waits_is_rationed_without_bpf(self) -> None:
-        traced, _ = self.attach(scenario("threads", "ping-pong", 20000))
-        self.assertLess(len(samples.read(traced.capture, "wait")), 10000)
-        self.assertIn("some waits have no stack", traced.stderr)
+        for mode in ((), ("--window", "10s")):
+            traced, _ = self.attach(scenario("threads", "ping-pong", 20000), *mode)
+            self.assertLess(len(samples.read(traced.capture, "wait")), 10000)
+            self.assertIn("some waits have no stack", traced.stderr)
 
     def stacks_of_other(self, name: str, stacks: str) -> list[Sample]:
         traced, facts = self.attach(scenario("stacks", name), "--kernel", "--stacks", stacks)

@@ -29,6 +29,7 @@ ln -s fd/0 /dev/stdin && ln -s fd/1 /dev/stdout && ln -s fd/2 /dev/stderr
 /usr/sbin/mke2fs -q -t ext4 -E nodiscard /dev/nvme0n1 128M && mount -t ext4 /dev/nvme0n1 /var/tmp
 trap 'umount /var/tmp' EXIT
 [ ! -d /usr/lib/debug ] || mount -t tmpfs none /usr/lib/debug  # slow to read, and optional
+ulimit -Hn 524288  # as systemd has it
 echo 2 >/proc/sys/kernel/perf_event_paranoid
 """
 

@@ -191,11 +191,42 @@ static void jit(uint64_t millions)
     ((void (*)(uint64_t))(uintptr_t)page)(millions * 1000 * 1000);
 }
 
+/* Keeps the flags on its stack for a moment. */
+__asm__(".text\n.globl saves_flags\n.type saves_flags, @function\n"
+        "saves_flags: pushfq; nop; popfq; nop; ret\n.size saves_flags, . - saves_flags");
+void saves_flags(void);
+
+static VISIBLE void uses_flags(uint64_t unused)
+{
+    (void)unused;
+    saves_flags();
+    beat();
+}
+
+static void *misname_alone(void *main_thread)
+{
+    pthread_join(*(pthread_t *)main_thread, NULL);
+    await_tracer();
+    misnamed();
+    exit(0);
+}
+
+/* Its main thread has exited before the tracer comes. */
+static void headless(uint64_t unused)
+{
+    (void)unused;
+    static pthread_t main_thread;
+    main_thread = pthread_self();
+    start_thread(misname_alone, &main_thread);
+    pthread_exit(NULL);
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
         {"survivor", survivor}, {"crowd", crowd}, {"storm", storm}, {"beat-once", beat_once},
-        {"switches", switches}, {"named", named}, {"jit", jit},     {NULL, NULL},
+        {"switches", switches}, {"named", named}, {"jit", jit},     {"flags", uses_flags},
+        {"headless", headless}, {NULL, NULL},
     };
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     return run_scenario(scenarios, argc, argv);

@@ -206,7 +206,7 @@ static void plugins_in_a_flood(uint64_t count)
     plugin_entry *run = use_plugin("plugin_second");
     await_tracer();
     name_thread("calm");
-    run(200 * MS);
+    run(200 * MS * slowdown());
 }
 
 static VISIBLE void keep_secret(uint64_t unused)

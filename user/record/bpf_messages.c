@@ -23,6 +23,7 @@ struct bpf_messages {
     struct stack_writer stacks;
     uint64_t until_ns;     /* of the drain in progress */
     uint64_t drained_ns;   /* and of the one before */
+    uint64_t end_ns;       /* of the recording, or UINT64_MAX */
     uint64_t *lost_counts; /* by CPU, as reported so far */
     struct buffer text;
     uint8_t stack_bytes[USER_STACK_MAX_BYTES];
@@ -57,9 +58,10 @@ static void read_stack(struct bpf_messages *messages, const struct stack_message
         user.bytes = messages->stack_bytes;
         user.size_bytes = copy_waiting_stack(message->head.tid, message->registers.sp, &into);
     }
+    const uint64_t late_ns = sub_or_zero(time_ns, messages->end_ns);
     const struct raw_stack stack = {
-        .time_ns = time_ns,
-        .age_ns = message->age_ns,
+        .time_ns = time_ns - late_ns,
+        .age_ns = sub_or_zero(message->age_ns, late_ns),
         .pid = message->pid,
         .tid = message->head.tid,
         .cpu = message->head.cpu,
@@ -143,7 +145,7 @@ static int read_message(void *context, void *data, size_t size_bytes)
     if (head->kind == MESSAGE_STACK)
         read_stack(messages, data, time_ns);
     else if (head->kind != MESSAGE_DOORBELL)
-        read_evidence(messages, head, time_ns);
+        read_evidence(messages, head, min_u64(time_ns, messages->end_ns));
     return head->kind == MESSAGE_DOORBELL || time_ns < messages->until_ns ? 0 : -EAGAIN;
 }
 
@@ -160,6 +162,12 @@ void bpf_messages_drain(struct bpf_messages *messages, uint64_t until_ns)
     messages->drained_ns = until_ns;
 }
 
+void bpf_messages_finish(struct bpf_messages *messages, uint64_t end_ns)
+{
+    messages->end_ns = end_ns;
+    bpf_messages_drain(messages, clock_now_ns());
+}
+
 int bpf_messages_new(const struct source_context *context, const struct loaded_bpf *loaded,
                      struct bpf_messages **out, struct error *error)
 {
@@ -168,6 +176,7 @@ int bpf_messages_new(const struct source_context *context, const struct loaded_b
     messages->lanes = &loaded->lanes;
     messages->stacks.context = context;
     messages->drained_ns = clock_now_ns();
+    messages->end_ns = UINT64_MAX;
     messages->lost_counts = xcalloc(loaded->lanes.cpu_count, sizeof(*messages->lost_counts));
     messages->ring = ring_buffer__new(fd, read_message, messages, NULL);
 

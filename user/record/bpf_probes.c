@@ -166,16 +166,16 @@ static void finish(struct source *source)
     struct bpf_probes *probes = self(source);
     read_up_to(probes, UINT64_MAX);
     report_losses(probes, probes->skeleton->bss->lost_probe_hits, probes->stop_ns);
-    if (!uprobes_detach(&probes->uprobes))
-        notify(probes->context->notifier,
-               "the kernel is removing the breakpoints in the background, which can take a while; "
-               "until then they still slow the target");
 }
 
 static void free_source(struct source *source)
 {
     struct bpf_probes *probes = self(source);
-    uprobes_detach(&probes->uprobes);
+    /* No sooner: it is slow, and other sources finish by looking at the threads as they are. */
+    if (!uprobes_detach(&probes->uprobes))
+        notify(probes->context->notifier,
+               "the kernel is removing the breakpoints in the background, which can take a while; "
+               "until then they still slow the target");
     ring_buffer__free(probes->ring);
     tracer_bpf__destroy(probes->skeleton);
     probe_history_fini(&probes->history);

@@ -132,9 +132,20 @@ static void finish(struct source *source)
     struct bpf_source *bpf = self(source);
     bpf_run_iterator(bpf->bpf.skeleton->links.list_waits);
     lanes_drain(&bpf->bpf.lanes, bpf->stop_ns, &bpf->sink);
-    bpf_messages_drain(bpf->messages, clock_now_ns());
+    bpf_messages_finish(bpf->messages, bpf->stop_ns);
     lanes_drain_last_losses(&bpf->bpf.lanes, bpf->stop_ns, &bpf->sink);
     report_skipped(bpf, bpf->stop_ns);
+}
+
+static void remark(struct source *source, uint64_t since_ns)
+{
+    (void)since_ns;
+    const struct bpf_source *bpf = self(source);
+    if (bpf->bpf.skeleton->bss->watches_ran_out)
+        notify(bpf->context->notifier,
+               "the targets and their wakers have over %d threads, so some have no stacks at waits "
+               "and fire no stall trigger; trace fewer processes",
+               MAX_WATCHES);
 }
 
 static void set_armed(struct source *source, bool armed)
@@ -237,6 +248,7 @@ int bpf_source_new(const struct source_context *context, const struct bpf_option
                                           .stop = stop,
                                           .finish = finish,
                                           .free = free_source,
+                                          .remark = remark,
                                           .set_armed = set_armed,
                                           .take_stock = take_stock,
                                           .admit_losses = admit_losses};

@@ -166,6 +166,7 @@ int flight_save(struct recorder *recorder, int fd, const char *name, struct erro
         notify(recorder->options->notifier,
                "the window holds only %s, as more would not fit in %s of memory",
                text_duration(fired_ns - start_ns).text, text_size(HISTORY_LIMIT_BYTES).text);
+    recorder_remark(recorder, start_ns);
     return capture_save_history(capture, fd, name, start_ns, end_ns, error);
 }
 

@@ -5,11 +5,9 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/ptrace.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
 #include <sys/wait.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
 #define SYSCALL_STOP (SIGTRAP | 0x80)
@@ -53,18 +51,11 @@ static bool may_have_mapped(const struct user_regs_struct *registers)
             registers->orig_rax == SYS_mprotect);
 }
 
-/* Under any ptrace but root's, it would run without them. */
-static bool gains_rights(const char *program)
-{
-    struct stat status;
-    return (stat(program, &status) == 0 && status.st_mode & (S_ISUID | S_ISGID)) ||
-           getxattr(program, "security.capability", NULL, 0) > 0;
-}
-
 int loader_steps_follow(const struct target *target, bool (*is_done)(void *context), void *context)
 {
     const pid_t pid = (pid_t)target->pids.items[0];
-    if (geteuid() != 0 && gains_rights(target->program))
+    /* Under any ptrace but root's, it would run without those rights. */
+    if (geteuid() != 0 && target_gains_rights(target))
         return -EPERM;
     if (request(PTRACE_SEIZE, pid, PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD) != 0)
         return -errno;

@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <grp.h>
+#include <linux/capability.h>
 #include <pwd.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 int login_find(struct login *login, const char *name, struct error *error)
@@ -24,10 +26,15 @@ int login_find(struct login *login, const char *name, struct error *error)
 
 bool login_take_ids(const struct login *login)
 {
-    if (!login->name || login->uid == geteuid())
+    if (!login->name)
         return true;
-    return setgroups(login->groups.count, login->groups.items) == 0 && setgid(login->gid) == 0 &&
-           setuid(login->uid) == 0;
+    if (login->uid != geteuid() && (setgroups(login->groups.count, login->groups.items) != 0 ||
+                                    setgid(login->gid) != 0 || setuid(login->uid) != 0))
+        return false;
+    /* Only root loses its capabilities with its id. */
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    const struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {{0}};
+    return !login->uid || syscall(SYS_capset, &header, none) == 0;
 }
 
 bool login_take_environment(const struct login *login)

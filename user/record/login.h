@@ -16,7 +16,7 @@ struct login {
 };
 
 int login_find(struct login *login, const char *name, struct error *error);
-/* Gives this process the user's ids for good, or sets errno. Any forked child may call it. */
+/* Gives this process the user's ids and no other rights, or sets errno. Safe after any fork. */
 bool login_take_ids(const struct login *login);
 /* Sets HOME, USER and LOGNAME, or errno. */
 bool login_take_environment(const struct login *login);

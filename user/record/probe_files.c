@@ -9,12 +9,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 /* Ours and not the program's, which could be anything. */
 #define SYSTEM_LOADER "/lib64/ld-linux-x86-64.so.2"
+#define LISTING_LIMIT_S 5
 #define SCRIPT_LINE_BYTES 256
 
 static bool has_status(const struct probe_file *file, const struct stat *status)
@@ -124,6 +126,12 @@ static void add_mapping(void *context, struct code_mapping *mapping)
  */
 static _Noreturn void run_loader(const struct target *target, const char *program, int output_fd)
 {
+    /* A library may be a FIFO. */
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGALRM, SIG_DFL);
+    alarm(LISTING_LIMIT_S);
     const int nowhere_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
     if (dup2(output_fd, STDOUT_FILENO) >= 0 && dup2(nowhere_fd, STDERR_FILENO) >= 0 &&
         login_take_ids(&target->user)) {
@@ -343,7 +351,7 @@ static int refuse(struct search *search, const struct probe_files *files,
     char *names = near_names_finish(&near);
     error_format(error,
                  "no function matches '%s' in %s%s%s. An inlined or stripped function has no "
-                 "symbol; for a library that is loaded later, give PATH:GLOB",
+                 "symbol; for a library that is loaded later, give /PATH:GLOB or ./PATH:GLOB",
                  search->text, only ? only->path : "the target's program or libraries",
                  *names ? "; near matches: " : "", names);
     free(names);

@@ -60,7 +60,7 @@ static size_t distance(const char *wanted, const char *name)
         }
         fewest = min_u64(fewest, edits[count]);
     }
-    return fewest > count / 3 ? FAR : fewest << 16 | min_u64(strlen(name), UINT16_MAX);
+    return fewest > (count + 1) / 3 ? FAR : fewest << 16 | min_u64(strlen(name), UINT16_MAX);
 }
 
 void near_names_offer(struct near_names *near, const char *linker_name)

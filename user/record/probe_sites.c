@@ -65,12 +65,14 @@ static bool kernel_can_step(const ZydisDecodedInstruction *is)
     return is->encoding == ZYDIS_INSTRUCTION_ENCODING_LEGACY;
 }
 
+/* Stepping a pushf saves the trap flag, so the popf that follows would kill the target. */
 static bool traps(const ZydisDecodedInstruction *is)
 {
     const ZydisInstructionCategory category = is->meta.category;
     return category == ZYDIS_CATEGORY_INTERRUPT || category == ZYDIS_CATEGORY_SYSTEM ||
            category == ZYDIS_CATEGORY_SYSCALL || category == ZYDIS_CATEGORY_IO ||
-           is->mnemonic == ZYDIS_MNEMONIC_UD2 || is->mnemonic == ZYDIS_MNEMONIC_UD1;
+           is->mnemonic == ZYDIS_MNEMONIC_UD2 || is->mnemonic == ZYDIS_MNEMONIC_UD1 ||
+           is->mnemonic == ZYDIS_MNEMONIC_PUSHF || is->mnemonic == ZYDIS_MNEMONIC_PUSHFQ;
 }
 
 static struct probe_site *site_at(const struct scan *scan, const struct instruction *at)

@@ -21,6 +21,27 @@ static const char *proc_path(char path[PROC_PATH_BYTES], uint32_t pid, const cha
     return path;
 }
 
+static bool has_gone(uint32_t tid)
+{
+    char path[PROC_PATH_BYTES];
+    char letter;
+    return readlink(proc_path(path, tid, "exe"), &letter, 1) < 0 && errno == ENOENT;
+}
+
+/* A leader that has exited shows no memory, root or files, though its other threads run on. */
+static uint32_t living_thread(uint32_t pid)
+{
+    char path[PROC_PATH_BYTES];
+    DIR *threads = has_gone(pid) ? opendir(proc_path(path, pid, "task")) : NULL;
+    if (!threads)
+        return pid;
+    uint32_t tid = 0;
+    for (const struct dirent *entry; (!tid || has_gone(tid)) && (entry = readdir(threads));)
+        tid = (uint32_t)strtoul(entry->d_name, NULL, 10);
+    closedir(threads);
+    return tid ? tid : pid;
+}
+
 static void read_proc(uint32_t pid, const char *name, size_t limit_bytes, struct buffer *text)
 {
     char path[PROC_PATH_BYTES];
@@ -43,7 +64,7 @@ void process_root_update(struct process_root **root, uint32_t pid)
 {
     char path[PROC_PATH_BYTES];
     struct process_root found = {.fd = OWN_ROOT, .users = 1};
-    if (!identify_folder(proc_path(path, pid, "root"), found.identity) ||
+    if (!identify_folder(proc_path(path, living_thread(pid), "root"), found.identity) ||
         (*root && memcmp((*root)->identity, found.identity, sizeof(found.identity)) == 0))
         return;
     uint64_t own[3];
@@ -89,25 +110,11 @@ static bool parse_maps_line(char *line, struct code_mapping *mapping)
     return true;
 }
 
-/* A leader that has exited shows no memory, though its other threads run on. */
-static void read_maps_of_any_thread(uint32_t pid, struct buffer *text)
-{
-    char path[PROC_PATH_BYTES];
-    DIR *threads = opendir(proc_path(path, pid, "task"));
-    if (!threads)
-        return;
-    for (const struct dirent *entry; !text->count && (entry = readdir(threads));)
-        read_proc((uint32_t)strtoul(entry->d_name, NULL, 10), "maps", MAPS_LIMIT_BYTES, text);
-    closedir(threads);
-}
-
 void process_each_mapping(uint32_t pid, void (*take)(void *context, struct code_mapping *mapping),
                           void *context)
 {
     struct buffer text = {0};
-    read_proc(pid, "maps", MAPS_LIMIT_BYTES, &text);
-    if (!text.count)
-        read_maps_of_any_thread(pid, &text);
+    read_proc(living_thread(pid), "maps", MAPS_LIMIT_BYTES, &text);
     for (char *rest = (char *)text.items; rest;) {
         struct code_mapping mapping = {.pid = pid};
         if (parse_maps_line(strsep(&rest, "\n"), &mapping))
@@ -170,14 +177,14 @@ static struct elf_file *open_through_proc(const struct code_mapping *mapping)
 {
     char link[PROC_PATH_BYTES];
     char target[PATH_MAX];
-    snprintf(link, sizeof(link), "/proc/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64, mapping->pid,
+    const uint32_t tid = living_thread(mapping->pid);
+    snprintf(link, sizeof(link), "/proc/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64, tid,
              mapping->address, mapping->address + mapping->size_bytes);
     read_link(link, target);
     struct elf_file *file =
         open_if_mapped(mapping, OWN_ROOT, link, strcmp(target, mapping->path) == 0);
     /* Unlike map_files, this one needs no privilege. */
-    return file ? file
-                : open_if_mapped(mapping, OWN_ROOT, proc_path(link, mapping->pid, "exe"), false);
+    return file ? file : open_if_mapped(mapping, OWN_ROOT, proc_path(link, tid, "exe"), false);
 }
 
 static struct elf_file *open_by_path(const struct code_mapping *mapping, int root_fd)
@@ -188,7 +195,8 @@ static struct elf_file *open_by_path(const struct code_mapping *mapping, int roo
     if (!file) { /* after a chroot, /proc gives paths from our root, not from the process's */
         char link[PROC_PATH_BYTES];
         char prefix[PATH_MAX];
-        const size_t length = read_link(proc_path(link, mapping->pid, "root"), prefix);
+        const size_t length =
+            read_link(proc_path(link, living_thread(mapping->pid), "root"), prefix);
         if (length > 1 && strncmp(path, prefix, length) == 0 && path[length] == '/')
             file = open_if_mapped(mapping, root_fd, path + length, any_inode);
     }
@@ -206,7 +214,7 @@ struct elf_file *mapping_open_file(const struct code_mapping *mapping,
 static struct elf_file *read_vdso(const struct code_mapping *mapping)
 {
     char path[PROC_PATH_BYTES];
-    const int fd = open(proc_path(path, mapping->pid, "mem"), O_RDONLY | O_CLOEXEC);
+    const int fd = open(proc_path(path, living_thread(mapping->pid), "mem"), O_RDONLY | O_CLOEXEC);
     const size_t size_bytes = min_u64(mapping->size_bytes, VDSO_LIMIT_BYTES);
     uint8_t *image = xmalloc(size_bytes);
     const bool was_read = fd >= 0 && read_exactly(fd, image, size_bytes, mapping->address);

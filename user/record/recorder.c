@@ -138,6 +138,13 @@ void recorder_drain(struct recorder *recorder)
         (*source)->ops->drain(*source);
 }
 
+void recorder_remark(struct recorder *recorder, uint64_t since_ns)
+{
+    vec_foreach(source, &recorder->sources)
+        if ((*source)->ops->remark)
+            (*source)->ops->remark(*source, since_ns);
+}
+
 bool recorder_step(struct recorder *recorder, uint64_t until_ns)
 {
     const struct record_options *options = recorder->options;
@@ -185,6 +192,7 @@ int recorder_run(struct recorder *recorder, struct error *error)
     capture_add_clock_pair(capture, clock_pair_now());
     vec_foreach(source, &recorder->sources)
         (*source)->ops->finish(*source);
+    recorder_remark(recorder, recorder->start_ns);
     code_tracker_save(recorder->context.code, recorder->pt != NULL);
     capture_add_end(capture, end_ns);
     return capture_flush(capture, error);

@@ -32,4 +32,5 @@ int recorder_open_sources(struct recorder *recorder, struct error *error);
 /* Waits for data, a tick or `until_ns`, and drains. False, undrained, if it is time to end. */
 bool recorder_step(struct recorder *recorder, uint64_t until_ns);
 void recorder_drain(struct recorder *recorder);
+void recorder_remark(struct recorder *recorder, uint64_t since_ns);
 void recorder_set_priority(const struct recorder *recorder, bool is_recording);

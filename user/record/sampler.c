@@ -63,8 +63,8 @@ struct sampler {
     const char *what;
     struct wait_cpu *wait_cpus; /* SAMPLE_WAIT only; by the index in set.cpus */
     uint64_t stop_ns;           /* 0 until then */
-    bool skipped_waits;
-    bool was_throttled;
+    uint64_t skipped_waits_ns;  /* when that last came to light; or 0 */
+    uint64_t throttled_ns;
 };
 
 static struct sampler *sampler_of(struct source *source)
@@ -170,7 +170,8 @@ static void read_samples(struct sampler *sampler, struct perf_cpu *cpu)
             stack_writer_add_loss(&sampler->stacks, cpu->number, cpu->last_time_ns,
                                   record.origin.time_ns, record.lost.count);
         }
-        sampler->was_throttled |= record.type == PERF_RECORD_THROTTLE;
+        if (record.type == PERF_RECORD_THROTTLE)
+            sampler->throttled_ns = clock_now_ns();
     }
 }
 
@@ -197,7 +198,8 @@ static void read_waits(struct sampler *sampler, struct perf_cpu *cpu, struct wai
             write_stack(sampler, &waits->stack);
         }
         waits->stack.tid = 0;
-        sampler->skipped_waits |= record.type == PERF_RECORD_LOST;
+        if (record.type == PERF_RECORD_LOST)
+            sampler->skipped_waits_ns = clock_now_ns();
     }
 }
 
@@ -214,7 +216,8 @@ static void ration_waits(struct sampler *sampler, const struct perf_cpu *cpu,
         waits->window_end_ns = now_ns + WAIT_WINDOW_NS;
     } else if (waits->window_count >= WAITS_PER_WINDOW && !waits->paused) {
         perf_cpu_disable(cpu);
-        waits->paused = sampler->skipped_waits = true;
+        waits->paused = true;
+        sampler->skipped_waits_ns = now_ns;
     }
 }
 
@@ -251,23 +254,27 @@ static void sampler_admit_losses(struct source *source)
     const uint64_t end_ns = sampler->stop_ns ? sampler->stop_ns : clock_now_ns();
     vec_foreach(cpu, &sampler->set.cpus) {
         const uint64_t count = perf_set_unreported_loss(&sampler->set, cpu);
-        if (sampler->wait_cpus)
-            sampler->skipped_waits |= count > 0;
-        else
+        if (!sampler->wait_cpus)
             stack_writer_add_loss(&sampler->stacks, cpu->number, cpu->last_time_ns, end_ns, count);
+        else if (count)
+            sampler->skipped_waits_ns = end_ns;
     }
 }
 
 static void sampler_finish(struct source *source)
 {
-    struct sampler *sampler = sampler_of(source);
     sampler_drain(source);
     sampler_admit_losses(source);
+}
+
+static void sampler_remark(struct source *source, uint64_t since_ns)
+{
+    const struct sampler *sampler = sampler_of(source);
     const struct notifier *notifier = sampler->set.context->notifier;
-    if (sampler->skipped_waits)
+    if (sampler->skipped_waits_ns > since_ns)
         notify(notifier, "some waits have no stack, as there were too many; with --kernel every "
                          "long one has");
-    if (sampler->was_throttled)
+    if (sampler->throttled_ns > since_ns)
         notify(notifier,
                "the kernel throttled %s, so some are missing; lower --sample-rate, or raise "
                "kernel.perf_event_max_sample_rate",
@@ -347,6 +354,7 @@ static int sampler_new(const struct source_context *context, enum sample_kind ki
                                           .stop = sampler_stop,
                                           .finish = sampler_finish,
                                           .free = sampler_free,
+                                          .remark = sampler_remark,
                                           .admit_losses = sampler_admit_losses};
     options->wake = true;
     /* What fires in the kernel counts for the user function that called it. */

@@ -30,6 +30,8 @@ struct source_ops {
     /* Moves all that remains into the capture. */
     void (*finish)(struct source *source);
     void (*free)(struct source *source);
+    /* Tells the user what the data since then lacks that no loss counts. May be NULL. */
+    void (*remark)(struct source *source, uint64_t since_ns);
 
     /* The rest are for the flight recorder, and may be NULL. */
 

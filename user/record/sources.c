@@ -167,6 +167,11 @@ int recorder_open_sources(struct recorder *recorder, struct error *error)
         result = open_sideband(recorder, error);
     if (!result && recorder->context.sideband)
         mention_hidden_files(recorder);
+    if (!result && !kernel && target_gains_rights(recorder->target))
+        notify(
+            recorder->options->notifier,
+            "%s gains rights as it starts, so the kernel will hide it from then on; add --kernel",
+            recorder->target->command);
     if (!result && recorder->options->probes.patterns.count)
         result = open_probes(recorder, error);
     if (!result && trigger_specs_watch_code(&recorder->options->triggers))

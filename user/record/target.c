@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #define EXIT_NOT_RUN 127
@@ -179,6 +180,18 @@ int target_launch(struct target *target, char *const *argv, const char *user, st
                          strchr(argv[0], '/') ? "" : " in any folder of PATH");
     target->program = path;
     return fork_child(target, path, argv, error);
+}
+
+bool target_gains_rights(const struct target *target)
+{
+    struct stat status;
+    if (!target->launched || stat(target->program, &status) != 0)
+        return false;
+    const uid_t uid = target->user.name ? target->user.uid : getuid();
+    const gid_t gid = target->user.name ? target->user.gid : getgid();
+    return (status.st_mode & S_ISUID && status.st_uid != uid) ||
+           (status.st_mode & S_ISGID && status.st_gid != gid) ||
+           (uid && getxattr(target->program, "security.capability", NULL, 0) > 0);
 }
 
 void target_let_go(const struct target *target)

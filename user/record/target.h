@@ -21,6 +21,8 @@ int target_attach(struct target *target, uint32_t id, struct error *error);
 
 /* Forks a child that waits for target_release. `user` may be NULL. `argv` is borrowed. */
 int target_launch(struct target *target, char *const *argv, const char *user, struct error *error);
+/* Whether a launched command will get other ids or capabilities from its file. */
+bool target_gains_rights(const struct target *target);
 /* The first half of target_release, which must follow: it does not wait for the exec. */
 void target_let_go(const struct target *target);
 /* Lets a launched command run, and fails if it could not be executed. */

@@ -210,6 +210,7 @@ static int hand_over(struct uprobes *uprobes)
     vec_sort(&uprobes->fds, compare_fds);
     const pid_t child = fork();
     if (child == 0) {
+        close(ends[1]); /* a seccomp filter may refuse close_range */
         if (fork() == 0)
             outlive(uprobes, ends[0]);
         _exit(0);
