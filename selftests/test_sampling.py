@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from selftests.lib import samples
+from selftests.lib.emulation import SLOWDOWN
 from selftests.lib.paths import HYBRIDTRACE, workload
 from selftests.lib.redis import Redis
 from selftests.lib.samples import MODES, Sample
@@ -14,12 +15,12 @@ from selftests.lib.tracing import NOBODY, LiveTest, Traced, scenario, words
 
 ET_EXEC, ET_DYN = 2, 3
 # So that a short run on a crowded machine still has hundreds.
-FAST = ("--sample-rate", 4000)
+FAST = ("--sample-rate", 4000 // SLOWDOWN)
 PYTHON = """
 import json, re, sys, time, zlib
 print('{"ready": 1}', flush=True)
 sys.stdin.read()
-while time.process_time() < 0.4:
+while time.process_time() < int(sys.argv[1]) / 1000:
     text = json.dumps([{"key": str(n), "more": [[n]]} for n in range(500)])
     sorted(json.loads(text), key=lambda item: re.sub("1+", "x", item["key"]))
     zlib.compress(text.encode())
@@ -50,7 +51,7 @@ class WholeStacks(LiveTest):
                              elf_type)
             for mode in MODES:
                 with self.subTest(program=program, mode=mode):
-                    traced, facts = self.attach(scenario(program, 300), *FAST, *mode)
+                    traced, facts = self.attach(scenario(program, 300 * SLOWDOWN), *FAST, *mode)
                     pid = facts["target_pid"]
                     ticks = [s for s in samples.read(traced.capture, "tick", pid) if s.user]
                     self.assertEqual(len({s.tid for s in ticks}), 2)
@@ -80,7 +81,8 @@ class WholeStacks(LiveTest):
     def test_python(self) -> None:
         for mode in MODES:
             with self.subTest(mode=mode):
-                traced, facts = self.attach(["/usr/bin/python3", "-c", PYTHON], *FAST, *mode)
+                traced, facts = self.attach(words("/usr/bin/python3", "-c", PYTHON, 400 * SLOWDOWN),
+                                            *FAST, *mode)
                 self.assert_share(samples.read(traced.capture, "tick", facts["target_pid"]),
                                   under_libc_start, 0.95)
 
