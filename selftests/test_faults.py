@@ -519,13 +519,15 @@ class Crowds(FaultTest):
         self.assertIn("raise `ulimit -Hn`, or add --kernel", refused.stderr)
 
         tracers = [self.tracer("-p", target.pid, "--kernel", prefix=low),
-                   self.tracer("-p", target.pid, "--kernel", *FLIGHT, prefix=lowest),
+                   self.tracer("-p", target.pid, "--kernel", "--window", 10 * SLOWDOWN,
+                               prefix=lowest),
                    self.tracer("-p", target.pid, prefix=lowest)]
         target.finish()
         results = [tracer.wait() for tracer in tracers]
         for traced in results:
             self.assertEqual([thread["tid"] for thread in traced.report["threads"]], tids)
-            self.assertTrue(all(thread["running_ns"] for thread in traced.report["threads"]))
+            self.assertTrue(all(thread["running_ns"] for thread in traced.report["threads"]),
+                            traced.stderr + traced.stdout)
         for traced in results[:2]:
             self.assertEqual(sorted(call.tid for call in traced.slices("syscall", "getppid")),
                              [tid for tid in tids if tid != target.pid])

@@ -87,6 +87,15 @@ static inline uint64_t cursor_varint(struct cursor *cursor)
     return 0;
 }
 
+/* Signed LEB128, in two's complement. */
+static inline uint64_t cursor_signed_varint(struct cursor *cursor)
+{
+    const uint8_t *start = cursor->next;
+    const uint64_t value = cursor_varint(cursor);
+    const size_t bits = cursor->failed ? 0 : 7 * (size_t)(cursor->next - start);
+    return bits && bits < 64 && value >> (bits - 1) ? value | UINT64_MAX << bits : value;
+}
+
 /* A NUL-terminated string in place; "" if the NUL is missing. */
 static inline const char *cursor_string(struct cursor *cursor)
 {

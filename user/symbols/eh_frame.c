@@ -4,6 +4,7 @@
 #include <dwarf.h>
 
 #define FORMAT_MASK 0x0f
+#define LETTER_LIMIT 16
 
 struct eh_frame_reader eh_frame_begin(const void *section, size_t size_bytes, uint64_t address,
                                       bool is_64_bit)
@@ -41,48 +42,73 @@ static uint64_t read_value(const struct eh_frame_reader *reader, struct cursor *
     }
 }
 
-static uint8_t read_encoding(const struct eh_frame_reader *reader, const uint8_t *start)
+static void read_letters(const struct eh_frame_reader *reader, const char *letters,
+                         struct cursor *data, struct eh_frame_common *common)
 {
+    for (; *letters && !data->failed; letters++) {
+        if (*letters == 'R')
+            common->encoding = cursor_u8(data);
+        else if (*letters == 'P')
+            read_value(reader, data, cursor_u8(data));
+        else if (*letters == 'L')
+            cursor_u8(data);
+        else if (*letters == 'S')
+            common->is_signal_frame = true;
+    }
+}
+
+/* Its encoding is DW_EH_PE_omit if it cannot be read. */
+static struct eh_frame_common read_common(const struct eh_frame_reader *reader,
+                                          const uint8_t *start)
+{
+    const struct eh_frame_common unreadable = {.encoding = DW_EH_PE_omit};
     struct cursor section = cursor_over(start, (size_t)(reader->rest.end - start));
     struct cursor cie = take_entry(&section);
     if (cursor_u32(&cie) != 0)
-        return DW_EH_PE_omit;
+        return unreadable;
     const uint8_t version = cursor_u8(&cie);
+    if (!cursor_left(&cie) || !memchr(cie.next, 0, min_u64(cursor_left(&cie), LETTER_LIMIT)))
+        return unreadable;
     const char *letters = cursor_string(&cie);
-    if (letters[0] != 'z')
-        return letters[0] ? DW_EH_PE_omit : DW_EH_PE_absptr;
-    cursor_varint(&cie);                                          /* code alignment */
-    cursor_varint(&cie);                                          /* data alignment */
-    (void)(version == 1 ? cursor_u8(&cie) : cursor_varint(&cie)); /* return address column */
-    cursor_varint(&cie);                                          /* length of what follows */
-    for (letters++; *letters && *letters != 'R' && !cie.failed; letters++) {
-        if (*letters == 'P')
-            read_value(reader, &cie, cursor_u8(&cie));
-        else if (*letters == 'L')
-            cursor_u8(&cie);
+    struct eh_frame_common common = {.encoding = DW_EH_PE_absptr, .entries_have_data = *letters};
+    common.code_alignment = cursor_varint(&cie);
+    common.data_alignment = cursor_signed_varint(&cie);
+    common.return_register = version == 1 ? cursor_u8(&cie) : cursor_varint(&cie);
+    if (*letters) {
+        struct cursor data = cursor_take(&cie, cursor_varint(&cie));
+        read_letters(reader, letters + 1, &data, &common);
+        if (*letters != 'z' || data.failed)
+            return unreadable;
     }
-    const uint8_t encoding = *letters ? cursor_u8(&cie) : DW_EH_PE_absptr;
-    return cie.failed ? DW_EH_PE_omit : encoding;
+    common.program = cie;
+    return cie.failed ? unreadable : common;
 }
 
-bool eh_frame_next(struct eh_frame_reader *reader, struct eh_frame_range *range)
+bool eh_frame_next(struct eh_frame_reader *reader, struct eh_frame_entry *entry)
 {
+    const struct eh_frame_common *common = &reader->common;
     while (cursor_left(&reader->rest)) {
-        struct cursor entry = take_entry(&reader->rest);
-        const uint8_t *start = entry.next;
-        const uint32_t back_to_cie = cursor_u32(&entry);
+        entry->start = reader->rest.next;
+        struct cursor fde = take_entry(&reader->rest);
+        if (!cursor_left(&fde)) /* the terminator */
+            return false;
+        const uint8_t *start = fde.next;
+        const uint32_t back_to_cie = cursor_u32(&fde);
         if (!back_to_cie || back_to_cie > (size_t)(start - reader->section))
             continue;
         if (reader->cie != start - back_to_cie) {
             reader->cie = start - back_to_cie;
-            reader->encoding = read_encoding(reader, reader->cie);
+            reader->common = read_common(reader, reader->cie);
         }
-        const uint64_t here = reader->section_address + (uint64_t)(entry.next - reader->section);
-        const int base = reader->encoding & ~FORMAT_MASK;
-        range->address =
-            read_value(reader, &entry, reader->encoding) + (base == DW_EH_PE_pcrel ? here : 0);
-        range->size_bytes = read_value(reader, &entry, reader->encoding);
-        if (!entry.failed && (base == DW_EH_PE_pcrel || base == DW_EH_PE_absptr))
+        const uint64_t here = reader->section_address + (uint64_t)(fde.next - reader->section);
+        const int base = common->encoding & ~FORMAT_MASK;
+        entry->address =
+            read_value(reader, &fde, common->encoding) + (base == DW_EH_PE_pcrel ? here : 0);
+        entry->size_bytes = read_value(reader, &fde, common->encoding);
+        if (common->entries_have_data)
+            cursor_bytes(&fde, cursor_varint(&fde));
+        entry->program = fde;
+        if (!fde.failed && (base == DW_EH_PE_pcrel || base == DW_EH_PE_absptr))
             return true;
     }
     return false;

@@ -12,6 +12,8 @@
 
 #define NOTES_LIMIT_BYTES 4096
 #define PROGRAM_HEADER_LIMIT 1024
+#define SPARSE_LIMIT_BYTES (16 * MIB)
+#define SPARSE_RATIO_LIMIT 16
 
 /* Stored in captures. */
 static uint64_t stamp_of(const struct stat *status)
@@ -21,6 +23,11 @@ static uint64_t stamp_of(const struct stat *status)
     for (size_t i = 0; i < ARRAY_SIZE(facts); i++)
         stamp = hash_u64(stamp ^ (uint64_t)facts[i]);
     return hash_u64(stamp) | 1;
+}
+
+bool elf_program_header(const struct elf_file *file, int index, GElf_Phdr *header)
+{
+    return index < PROGRAM_HEADER_LIMIT && gelf_getphdr(file->elf, index, header);
 }
 
 static void find_build_id(const struct elf_file *file, const GElf_Phdr *header, struct build_id *id)
@@ -51,7 +58,7 @@ static struct build_id read_build_id(const struct elf_file *file)
 {
     struct build_id id = {0};
     GElf_Phdr header;
-    for (int i = 0; i < PROGRAM_HEADER_LIMIT && gelf_getphdr(file->elf, i, &header); i++)
+    for (int i = 0; elf_program_header(file, i, &header); i++)
         if (header.p_type == PT_NOTE && !id.size_bytes)
             find_build_id(file, &header, &id);
     /* Go's linker leaves the note out of its segments, and files of shared DWARF have none. */
@@ -71,7 +78,7 @@ static struct elf_file *read_headers(struct elf_file *file)
     file->is_64_bit = gelf_getclass(file->elf) == ELFCLASS64;
     file->build_id = read_build_id(file);
     GElf_Phdr header;
-    for (int i = 0; i < PROGRAM_HEADER_LIMIT && gelf_getphdr(file->elf, i, &header); i++)
+    for (int i = 0; elf_program_header(file, i, &header); i++)
         if (header.p_type == PT_LOAD && header.p_flags & PF_X && header.p_offset < file->size_bytes)
             *vec_add(&file->segments) = (struct code_segment){
                 .address = header.p_vaddr,
@@ -80,10 +87,18 @@ static struct elf_file *read_headers(struct elf_file *file)
     return file;
 }
 
+/* Its sections would take our memory, and cost its owner no disk. */
+static bool is_sparse_giant(int fd, const struct stat *status)
+{
+    return (uint64_t)status->st_size > SPARSE_LIMIT_BYTES &&
+           status->st_blocks * S_BLKSIZE < status->st_size / SPARSE_RATIO_LIMIT &&
+           lseek(fd, 0, SEEK_HOLE) < status->st_size; /* some file systems count no blocks */
+}
+
 struct elf_file *elf_file_open(int fd)
 {
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0) {
+    if (fd < 0 || fstat(fd, &status) < 0 || is_sparse_giant(fd, &status)) {
         close_if_open(fd);
         return NULL;
     }

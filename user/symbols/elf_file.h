@@ -33,7 +33,10 @@ struct elf_section {
     Elf_Data *data; /* NULL, or with a d_buf that lasts as long as the file */
 };
 
-/* Both give NULL for what is not ELF. They take `fd`, which may be -1, or `image`, from malloc. */
+/*
+ * Both give NULL for what is not ELF, or is large and nearly all holes. They take `fd`, which may
+ * be -1, or `image`, from malloc.
+ */
 struct elf_file *elf_file_open(int fd);
 struct elf_file *elf_file_from_memory(void *image, size_t size_bytes);
 /* NULL if this process has none. */
@@ -52,6 +55,8 @@ const struct code_segment *elf_segment_at_offset(const struct elf_file *file, ui
 /* The address, as linked, of the code at `offset`. */
 bool elf_address_of(const struct elf_file *file, uint64_t offset, uint64_t *address);
 
+/* False past the last. */
+bool elf_program_header(const struct elf_file *file, int index, GElf_Phdr *header);
 /* NULL if there is none with contents. */
 Elf_Scn *elf_find_section(const struct elf_file *file, const char *name);
 /* Accepts NULL. */

@@ -188,7 +188,7 @@ static void add_unnamed(const struct elf_file *file, struct symbol_table *table)
     struct eh_frame_reader reader = eh_frame_begin(section.data->d_buf, section.data->d_size,
                                                    section.header.sh_addr, file->is_64_bit);
     struct symbol_table ranges = {0};
-    for (struct eh_frame_range range; eh_frame_next(&reader, &range);)
+    for (struct eh_frame_entry range; eh_frame_next(&reader, &range);)
         add_range(file, &ranges, range.address, range.size_bytes, "", 0);
     symbol_table_settle(&ranges);
     symbol_table_fill(table, &ranges);

@@ -11,8 +11,6 @@
 #include <zlib.h>
 
 #define DEBUG_FOLDER "/usr/lib/debug"
-/* A sparse file costs its owner nothing. */
-#define CRC_LIMIT_BYTES (UINT64_C(4) << 30)
 
 /* Ends at the first candidate that is the wanted file. */
 struct search {
@@ -44,7 +42,7 @@ static bool is_wanted(const struct search *search, const struct elf_file *file)
     if (search->build_id.size_bytes)
         return build_id_equal(&file->build_id, &search->build_id);
     if (search->crc)
-        return file->size_bytes <= CRC_LIMIT_BYTES && has_crc(file, *search->crc);
+        return has_crc(file, *search->crc);
     return !search->stamp || file->stamp == search->stamp;
 }
 

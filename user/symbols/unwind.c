@@ -27,7 +27,11 @@ static bool value_of(struct unwind_state *state, const struct value_rule *rule, 
         *value += (uint64_t)rule->offset;
         return true;
     }
-    return unwind_evaluate(state, rule->ops, rule->op_count, value) &&
+    if (rule->kind == VALUE_CFA) {
+        *value = state->cfa + (uint64_t)rule->offset;
+        return true;
+    }
+    return unwind_evaluate(state, cursor_over(rule->expression, rule->expression_bytes), value) &&
            (rule->kind == VALUE_EXPRESSION || read_saved(state, rule->target, *value, value));
 }
 

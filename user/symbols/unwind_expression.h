@@ -1,6 +1,7 @@
 /* The DWARF expressions of unwind rules, as used for PLTs, signal frames and realigned stacks. */
 #pragma once
 
+#include "base/cursor.h"
 #include "symbols/unwind.h"
 
 /* What rules are evaluated against. */
@@ -33,5 +34,4 @@ static inline bool unwind_read_stack(struct unwind_state *state, uint64_t addres
 }
 
 /* False if it needs what is not known, or an operation that no compiler uses here. */
-bool unwind_evaluate(struct unwind_state *state, const Dwarf_Op *ops, size_t count,
-                     uint64_t *value);
+bool unwind_evaluate(struct unwind_state *state, struct cursor expression, uint64_t *value);

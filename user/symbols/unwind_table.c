@@ -1,17 +1,25 @@
 #include "symbols/unwind_table.h"
 
 #include "base/map.h"
+#include "symbols/frame_program.h"
 
 #include <dwarf.h>
 
 #define CACHED_RULE_LIMIT 65536
-#define OP_LIMIT 64
+#define FRAMES_LIMIT_BYTES (256 * MIB)
+
+struct indexed_entry {
+    uint64_t address;
+    const uint8_t *start;
+};
 
 struct unwind_table {
     const struct elf_file *file;
-    bool tried_cfi;
-    Dwarf_CFI *cfi;
-    struct map rules; /* by offset */
+    bool is_indexed;
+    struct eh_frame_reader frames;     /* at its beginning */
+    uint8_t *own_frames;               /* what `frames` reads, unless that is libelf's */
+    VEC(struct indexed_entry) entries; /* by address */
+    struct map rules;                  /* by offset */
     struct arena memory;
 };
 
@@ -29,104 +37,111 @@ void unwind_table_free(struct unwind_table *table)
 {
     if (!table)
         return;
-    if (table->cfi)
-        dwarf_cfi_end(table->cfi);
+    free(table->own_frames);
+    vec_fini(&table->entries);
     map_fini(&table->rules);
     arena_fini(&table->memory);
     free(table);
 }
 
-static bool fits_offset(Dwarf_Word value)
+/* As .eh_frame_hdr gives it, in the one encoding that linkers use; or 0. */
+static uint64_t frames_address(const struct elf_file *file)
 {
-    return (int64_t)value == (int32_t)value;
+    struct {
+        uint8_t version;
+        uint8_t encodings[3];
+        int32_t distance;
+    } head;
+    GElf_Phdr segment;
+    for (int i = 0; elf_program_header(file, i, &segment); i++)
+        if (segment.p_type == PT_GNU_EH_FRAME &&
+            elf_file_read(file, segment.p_offset, &head, sizeof(head)) &&
+            head.encodings[0] == (DW_EH_PE_pcrel | DW_EH_PE_sdata4))
+            return segment.p_vaddr + sizeof(head) - sizeof(head.distance) + (uint64_t)head.distance;
+    return 0;
 }
 
-static bool keep_expression(struct unwind_table *table, enum value_kind kind, const Dwarf_Op *ops,
-                            size_t count, struct value_rule *rule)
+/* For a file without section headers: from there to the end of the segment. */
+static void read_frames_of_segment(struct unwind_table *table)
 {
-    if (!count || count > OP_LIMIT)
-        return false;
-    rule->kind = (uint8_t)kind;
-    rule->op_count = (uint8_t)count;
-    rule->ops =
-        memcpy(arena_alloc(&table->memory, count * sizeof(*ops)), ops, count * sizeof(*ops));
-    return true;
-}
-
-static bool compile_cfa(struct unwind_table *table, Dwarf_Frame *frame, struct value_rule *rule)
-{
-    Dwarf_Op *ops;
-    size_t count;
-    if (dwarf_frame_cfa(frame, &ops, &count))
-        return false;
-    if (count != 1 || ops->atom != DW_OP_bregx || ops->number >= UNWIND_REGISTERS ||
-        !fits_offset(ops->number2))
-        return keep_expression(table, VALUE_EXPRESSION, ops, count, rule);
-    *rule = (struct value_rule){
-        .kind = VALUE_REGISTER, .base = (uint8_t)ops->number, .offset = (int32_t)ops->number2};
-    return true;
-}
-
-/* False if the register is unchanged or undefined, which compilers do not tell apart. */
-static bool compile_register(struct unwind_table *table, Dwarf_Frame *frame, uint8_t target,
-                             struct value_rule *rule)
-{
-    Dwarf_Op room[3];
-    Dwarf_Op *ops;
-    size_t count;
-    if (dwarf_frame_register(frame, target, room, &ops, &count) || !count)
-        return false;
-    *rule = (struct value_rule){.target = target};
-    if (count == 1 && ops->atom == DW_OP_regx && ops->number < UNWIND_REGISTERS) {
-        rule->kind = VALUE_REGISTER;
-        rule->base = (uint8_t)ops->number;
-        return true;
+    const struct elf_file *file = table->file;
+    const uint64_t address = frames_address(file);
+    GElf_Phdr segment;
+    for (int i = 0; address && elf_program_header(file, i, &segment); i++) {
+        const uint64_t into = address - segment.p_vaddr;
+        if (segment.p_type != PT_LOAD || into >= segment.p_filesz)
+            continue;
+        const size_t size_bytes =
+            min_u64(segment.p_filesz - into, min_u64(file->size_bytes, FRAMES_LIMIT_BYTES));
+        table->own_frames = xmalloc(size_bytes);
+        if (elf_file_read(file, segment.p_offset + into, table->own_frames, size_bytes))
+            table->frames = eh_frame_begin(table->own_frames, size_bytes, address, true);
+        return;
     }
-    if (count == 2 && ops[0].atom == DW_OP_call_frame_cfa) {
-        if (ops[1].atom == DW_OP_stack_value && target == UNWIND_SP) /* the default */
-            return false;
-        if (ops[1].atom == DW_OP_plus_uconst && fits_offset(ops[1].number)) {
-            rule->kind = VALUE_SAVED_AT_CFA;
-            rule->offset = (int32_t)ops[1].number;
-            return true;
-        }
-    }
-    if (ops[count - 1].atom == DW_OP_stack_value)
-        return keep_expression(table, VALUE_EXPRESSION, ops, count - 1, rule);
-    return keep_expression(table, VALUE_SAVED_AT_ADDRESS, ops, count, rule);
 }
 
-static const struct frame_rule *compile_frame(struct unwind_table *table, Dwarf_Frame *frame)
+static int compare_entries(const void *left, const void *right)
 {
-    struct frame_rule head = {0};
-    if (dwarf_frame_info(frame, NULL, NULL, &head.is_signal_frame) != UNWIND_IP ||
-        !compile_cfa(table, frame, &head.cfa))
-        return &no_rule;
-    struct value_rule registers[UNWIND_REGISTERS];
-    for (uint32_t target = 0; target < UNWIND_REGISTERS; target++)
-        if (compile_register(table, frame, (uint8_t)target, &registers[head.count]))
-            head.count++;
-    head.is_outermost = !head.count || registers[head.count - 1].target != UNWIND_IP;
-    const size_t size_bytes = head.count * sizeof(*registers);
+    const struct indexed_entry *a = left, *b = right;
+    return compare_u64(a->address, b->address);
+}
+
+static void index_entries(struct unwind_table *table)
+{
+    table->is_indexed = true;
+    if (!table->file->is_64_bit || elf_file_changed(table->file))
+        return;
+    const struct elf_section section = elf_read_section(elf_find_section(table->file, ".eh_frame"));
+    if (section.data)
+        table->frames =
+            eh_frame_begin(section.data->d_buf, section.data->d_size, section.header.sh_addr, true);
+    else
+        read_frames_of_segment(table);
+    struct eh_frame_reader reader = table->frames;
+    for (struct eh_frame_entry entry; eh_frame_next(&reader, &entry);)
+        if (entry.size_bytes)
+            *vec_add(&table->entries) = (struct indexed_entry){entry.address, entry.start};
+    vec_sort(&table->entries, compare_entries);
+}
+
+static const struct frame_rule *keep_row(struct unwind_table *table, struct frame_row *row,
+                                         bool is_signal_frame)
+{
+    const struct frame_rule head = {.is_outermost = row->registers[UNWIND_IP].kind == VALUE_NONE,
+                                    .is_signal_frame = is_signal_frame,
+                                    .cfa = row->cfa};
+    uint8_t count = 0;
+    for (uint32_t target = 0; target < UNWIND_REGISTERS; target++) {
+        row->registers[target].target = (uint8_t)target;
+        if (row->registers[target].kind != VALUE_NONE)
+            row->registers[count++] = row->registers[target];
+    }
+    const size_t size_bytes = count * sizeof(*row->registers);
     struct frame_rule *rule = arena_alloc(&table->memory, sizeof(*rule) + size_bytes);
     *rule = head;
-    memcpy(rule->registers, registers, size_bytes);
+    rule->count = count;
+    memcpy(rule->registers, row->registers, size_bytes);
     return rule;
 }
 
 static const struct frame_rule *compile(struct unwind_table *table, uint64_t offset)
 {
-    if (!table->tried_cfi && table->file->is_64_bit && !elf_file_changed(table->file))
-        table->cfi = dwarf_getcfi_elf(table->file->elf);
-    table->tried_cfi = true;
+    if (!table->is_indexed)
+        index_entries(table);
     uint64_t address;
-    Dwarf_Frame *frame;
-    if (!table->cfi || !elf_address_of(table->file, offset, &address) ||
-        dwarf_cfi_addrframe(table->cfi, address, &frame))
+    const size_t count = elf_address_of(table->file, offset, &address)
+                             ? vec_count_up_to(&table->entries, address, address)
+                             : 0;
+    if (!count)
         return &no_rule;
-    const struct frame_rule *rule = compile_frame(table, frame);
-    free(frame);
-    return rule;
+    struct eh_frame_reader reader = table->frames;
+    reader.rest.next = table->entries.items[count - 1].start;
+    struct eh_frame_entry entry;
+    struct frame_row row;
+    if (!eh_frame_next(&reader, &entry) || address - entry.address >= entry.size_bytes ||
+        !frame_program_run(&reader.common, &entry, address, &row))
+        return &no_rule;
+    return keep_row(table, &row, reader.common.is_signal_frame);
 }
 
 const struct frame_rule *unwind_table_rule(struct unwind_table *table, uint64_t offset)
