@@ -16,6 +16,8 @@
 #define NS_PER_US UINT64_C(1000)
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_S UINT64_C(1000000000)
+/* A later time in an input becomes this, so that adding to one cannot wrap around. */
+#define TIME_LIMIT_NS ((uint64_t)INT64_MAX)
 #define KIB (UINT64_C(1) << 10)
 #define MIB (UINT64_C(1) << 20)
 

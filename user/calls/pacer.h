@@ -39,7 +39,7 @@ static inline void pacer_stamp(struct pacer *pacer, uint64_t time_ns)
     const uint64_t until_ns = max_u64(time_ns, at_ns + instants);
     if (UNLIKELY(until_ns >= pacer->quiet_until_ns || count >= PACER_BATCH_STEPS ||
                  until_ns - at_ns > UINT32_MAX)) {
-        pacer_flush(pacer, time_ns);
+        pacer_flush(pacer, min_u64(time_ns, TIME_LIMIT_NS));
         return;
     }
     pacer->stamp_ns = time_ns;

@@ -38,7 +38,7 @@ struct model_builder *model_builder_new(uint64_t start_ns)
 {
     struct model_builder *builder = xcalloc(1, sizeof(*builder));
     builder->model = xcalloc(1, sizeof(*builder->model));
-    builder->model->start_ns = builder->now_ns = start_ns;
+    builder->model->start_ns = builder->now_ns = min_u64(start_ns, TIME_LIMIT_NS);
     builder->in_scene = true;
     struct track *idle = identity_find(builder, 0);
     idle->thread.name = "swapper";
@@ -65,6 +65,7 @@ static void start_at(struct model_builder *builder, uint64_t start_ns)
 
 static void advance(struct model_builder *builder, uint64_t time_ns)
 {
+    time_ns = min_u64(time_ns, TIME_LIMIT_NS);
     if (UNLIKELY(builder->in_scene) && time_ns) {
         if (!builder->model->start_ns)
             start_at(builder, time_ns);
