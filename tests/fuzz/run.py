@@ -43,8 +43,8 @@ def fixed_addresses() -> list[str]:
     return [] if subprocess.run([*prefix, "true"], capture_output=True).returncode else prefix
 
 
-def fuzz(name: str, corpora: list[Path], options: list[str]) -> int:
-    """Returns the edges reached, or 0 after a failure. New inputs go into the first corpus."""
+def fuzz(name: str, corpora: list[Path], options: list[str]) -> int | None:
+    """Counts the new edges; None after a failure. New inputs go into the first corpus."""
     target = TARGETS[name]
     log = FOLDER / f"{name}.log"
     # By name, as a folder's order differs between file systems.
@@ -59,20 +59,22 @@ def fuzz(name: str, corpora: list[Path], options: list[str]) -> int:
         _, status, usage = os.wait4(process.pid, 0)
     text = log.read_text(errors="replace")
     done = re.search(r"^#(\d+)\s+DONE\s+cov: (\d+)", text, re.M)
-    if status or not done:
+    begun = re.search(r"^#(\d+)\s+INITED\s+cov: (\d+)", text, re.M)
+    if status or not begun or not done:
         print("\n".join(line for line in text.splitlines() if not re.match(r"#\d", line)))
         print(f"FAIL {name}", flush=True)
-        return 0
+        return None
+    new_edges = int(done[2]) - int(begun[2])
     print(f"ok   {name}: {done[1]} executions, {usage.ru_utime + usage.ru_stime:.1f} s of CPU, "
-          f"{done[2]} edges", flush=True)
-    return int(done[2])
+          f"{done[2]} edges, {new_edges} of them new", flush=True)
+    return new_edges
 
 
 def fuzz_briefly(name: str) -> bool:
     # Operands of comparisons include addresses, which would steer each run differently.
     with tempfile.TemporaryDirectory() as empty:
-        return bool(fuzz(name, [Path(empty)], ["-seed=1", f"-runs={TARGETS[name].short_runs}",
-                                               "-use_cmp=0"]))
+        options = ["-seed=1", f"-runs={TARGETS[name].short_runs}", "-use_cmp=0"]
+        return fuzz(name, [Path(empty)], options) is not None
 
 
 def fuzz_until_quiet(name: str) -> bool:
@@ -81,13 +83,11 @@ def fuzz_until_quiet(name: str) -> bool:
     corpora = [FOLDER / "corpus" / source for source in (name, *target.fed_by)]
     for corpus in corpora:
         corpus.mkdir(parents=True, exist_ok=True)
-    best = 0
     while True:
         kept = sum(len(os.listdir(corpus)) for corpus in corpora)  # each is run once, at the start
-        edges = fuzz(name, corpora, [f"-runs={kept + target.quiet_runs}"])
-        if edges <= best:
-            return bool(edges)
-        best = edges
+        new_edges = fuzz(name, corpora, [f"-runs={kept + target.quiet_runs}"])
+        if not new_edges:
+            return new_edges is not None
 
 
 def main() -> int:
