@@ -212,7 +212,7 @@ class PlantedInputs(SafetyTest):
                 debug.unlink(missing_ok=True)
                 debug.symlink_to(destination)
                 # As in a container, the root is a mount and paths in /proc start from it.
-                enter = 'mount -B "$0" "$0" && cd "$0" && mount -M . / && exec chroot . "$@"'
+                enter = 'mount -B "$0" "$0" && cd "$0" && mount -nM . / && exec chroot . "$@"'
                 traced, _ = self.attach(words("unshare", "-m", "sh", "-c", enter, root, "/program",
                                               "named", 2))
                 self.assertEqual("misnamed" in sampled_names(traced.timeline),
