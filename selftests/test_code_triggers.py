@@ -293,18 +293,23 @@ class Care(CodeTriggerTest):
             report = json.loads((tracer.folder / "report.1.json").read_text())
             self.assertEqual((report["probes"], report["lost"]["probe_hits"]), ([], 0))
 
-    def test_nothing_stays_when_we_are_killed(self) -> None:
-        for options in BOTH_WAYS:
-            target = self.start(SERVER)
-            tracer = self.tracer("-p", target.pid, *options, *triggering("rare_path"))
-            with tracer.paused():
-                target.go()
-                target.read_until("first_byte")
-                tracer.process.kill()
-            tracer.wait(status=-9)
+    def patched_around_a_kill(self, *options: Word) -> list[bool]:
+        """Whether the target saw an int3 before the tracer was killed, and after."""
+        target = self.start(SERVER)
+        tracer = self.tracer("-p", target.pid, *options, *triggering("rare_path"))
+        with tracer.paused():
             target.go()
-            during, after = target.finish().all("first_byte")
-            self.assertEqual((during == INT3, after == INT3), (bool(options), False))
+            target.read_until("first_byte")
+            tracer.process.kill()
+        tracer.wait(status=-9)
+        target.go()
+        return [byte == INT3 for byte in target.finish().all("first_byte")]
+
+    def test_breakpoints_leave_nothing_when_we_are_killed(self) -> None:
+        self.assertEqual(self.patched_around_a_kill(), [False, False])
+
+    def test_probes_leave_nothing_when_we_are_killed(self) -> None:
+        self.assertEqual(self.patched_around_a_kill("--kernel"), [True, False])
 
     def test_what_could_never_fire_is_refused(self) -> None:
         for spec, message in (
