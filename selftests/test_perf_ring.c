@@ -375,6 +375,29 @@ static void read_and_lost_records_add_up_to_the_count(void **state)
     assert_true(next_touch(f, &record));
 }
 
+static void a_ring_ends_full_until_its_next_record(void **state)
+{
+    struct fixture *f = *state;
+    open_ring(f, 0, -1, 4);
+    record_touches(f, 100);
+    assert_int_equal(read_touches(f, 0), 100);
+    assert_false(perf_ring_ends_full(&f->ring));
+
+    /* It fills while the reader is held up within a batch. */
+    record_touches(f, 200);
+    perf_ring_begin(&f->ring);
+    record_touches(f, 600);
+    struct perf_record record;
+    while (next_touch(f, &record))
+        continue;
+    assert_true(read_touches(f, 300) < 600);
+    assert_true(perf_ring_ends_full(&f->ring));
+
+    record_touches(f, 1);
+    assert_int_equal(read_touches(f, 900), 1);
+    assert_false(perf_ring_ends_full(&f->ring));
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -392,6 +415,7 @@ int main(void)
         TEST(a_call_chain_leads_to_the_caller),
         TEST(redirected_records_keep_their_event_id),
         TEST(read_and_lost_records_add_up_to_the_count),
+        TEST(a_ring_ends_full_until_its_next_record),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

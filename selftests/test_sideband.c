@@ -5,6 +5,7 @@
 #include "tests/support/unit.h"
 
 #include "base/string_pool.h"
+#include "perf/ring.h"
 #include "record/sideband.h"
 
 #include <errno.h>
@@ -396,6 +397,14 @@ static void flood(struct fixture *f)
         prctl(PR_SET_NAME, "flood");
 }
 
+static bool kernel_counts_losses(void)
+{
+    const struct perf_event_attr attr = {
+        .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .read_format = PERF_FORMAT_LOST};
+    const int fd = perf_open(&attr, 0, -1);
+    return fd >= 0 && close(fd) == 0;
+}
+
 static void a_loss_with_no_record_after_it_is_still_counted(void **state)
 {
     struct fixture *f = *state;
@@ -408,8 +417,10 @@ static void a_loss_with_no_record_after_it_is_still_counted(void **state)
             lost += event->lost.count;
     const size_t kept = count(f, EVENT_RENAME, 0, "flood");
     assert_true(kept < FLOOD_RENAMES);
-    /* Switches and the exit are lost with them. */
-    assert_in_range(kept + lost, FLOOD_RENAMES, FLOOD_RENAMES + FLOOD_RENAMES / 10);
+    if (kernel_counts_losses()) /* switches and the exit are lost with them */
+        assert_in_range(kept + lost, FLOOD_RENAMES, FLOOD_RENAMES + FLOOD_RENAMES / 10);
+    else
+        assert_in_range(lost, 1, sysconf(_SC_NPROCESSORS_ONLN));
 }
 
 static void nap_as_nobody(struct fixture *f)

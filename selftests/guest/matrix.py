@@ -22,7 +22,8 @@ NOT_IN_GUESTS = {
     "flood_of_waits_is_rationed": "an emulated CPU cannot switch much faster than the ration",
 }
 NOT_ON = {
-    "5.10": {r"test_probes[._]|code_triggers\.Slow|more_places_than|only_call_into|hot_function":
+    "5.10": {r"test_probes[._]|code_triggers\.Slow|more_places_than|only_call_into|hot_function"
+             "|winding_down":
              "uprobes need Linux 5.15"},
     "6.1": {"Capabilities.test_probes": "before Linux 6.6, uprobes need CAP_SYS_ADMIN"},
 }

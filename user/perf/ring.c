@@ -49,8 +49,13 @@ void perf_ring_begin(struct perf_ring *ring)
     ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
 }
 
+/* The ring is at its fullest just before this, however long the reader was held up. */
 static void release_space(struct perf_ring *ring)
 {
+    const uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_RELAXED);
+    const uint64_t free_bytes = ring->size_bytes - (head - ring->control->data_tail);
+    if (free_bytes <= max_u64(ring->largest_record_bytes, PERF_PAGE_BYTES))
+        ring->full_head = head;
     __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
 }
 
@@ -78,6 +83,7 @@ bool perf_ring_next(struct perf_ring *ring, struct cursor *record)
         release_space(ring);
         return false;
     }
+    ring->largest_record_bytes = (uint16_t)max_u64(ring->largest_record_bytes, header.size);
     /* Early enough to make room in a long batch, seldom enough to leave the cache line alone. */
     if (offset % PERF_PAGE_BYTES < header.size)
         release_space(ring);

@@ -14,9 +14,11 @@ struct perf_ring {
     struct perf_event_mmap_page *control;
     const uint8_t *data;
     uint64_t size_bytes;
-    uint64_t head;   /* where the current batch ends */
-    uint64_t tail;   /* where the next record starts */
-    uint8_t *joined; /* a record that straddles the end of the ring */
+    uint64_t head;      /* where the current batch ends */
+    uint64_t tail;      /* where the next record starts */
+    uint8_t *joined;    /* a record that straddles the end of the ring */
+    uint64_t full_head; /* the kernel's head when the ring was last found full; or 0 */
+    uint16_t largest_record_bytes;
 };
 
 /* perf_event_open, close-on-exec and outside any group: a descriptor or a negative errno. */
@@ -39,6 +41,12 @@ void perf_ring_begin(struct perf_ring *ring);
  * the last of the space back to the kernel.
  */
 bool perf_ring_next(struct perf_ring *ring, struct cursor *record);
+
+/* After a batch: the ring was full at its last record, so it may have lost those after that. */
+static inline bool perf_ring_ends_full(const struct perf_ring *ring)
+{
+    return ring->full_head && ring->full_head == ring->tail;
+}
 
 /* After perf_ring_begin. If not, records may be lost, which the kernel says only with its next. */
 static inline bool perf_ring_has_room(const struct perf_ring *ring)

@@ -378,10 +378,8 @@ bool perf_set_next(const struct perf_set *set, struct perf_cpu *cpu, struct perf
     return false;
 }
 
-uint64_t perf_set_unreported_loss(const struct perf_set *set, struct perf_cpu *cpu)
+static uint64_t read_unreported_loss(const struct perf_cpu *cpu)
 {
-    if (!(set->attr.read_format & PERF_FORMAT_LOST))
-        return 0;
     uint64_t total = 0;
     for (size_t i = 0; i < cpu->fds.count; i++) {
         struct {
@@ -391,7 +389,26 @@ uint64_t perf_set_unreported_loss(const struct perf_set *set, struct perf_cpu *c
         if (read(cpu->fds.items[i], &counts, sizeof(counts)) == sizeof(counts))
             total += counts.lost;
     }
-    const uint64_t count = sub_or_zero(total, cpu->lost_count);
+    return sub_or_zero(total, cpu->lost_count);
+}
+
+static uint64_t presume_unreported_loss(const struct perf_set *set, const struct perf_cpu *cpu)
+{
+    if (cpu->admitted_count || !perf_ring_ends_full(&cpu->ring))
+        return 0;
+    vec_foreach(other, &set->cpus)
+        if (other->admitted_count) /* so it has been said */
+            return 1;
+    notify(set->context->notifier, "a perf ring was full at the end; its gap counts as one lost "
+                                   "record, as the true number needs Linux 6.0");
+    return 1;
+}
+
+uint64_t perf_set_unreported_loss(const struct perf_set *set, struct perf_cpu *cpu)
+{
+    const uint64_t count = set->attr.read_format & PERF_FORMAT_LOST
+                               ? read_unreported_loss(cpu)
+                               : presume_unreported_loss(set, cpu);
     cpu->lost_count += count;
     cpu->admitted_count += count;
     return count;

@@ -66,6 +66,7 @@ bool perf_set_next(const struct perf_set *set, struct perf_cpu *cpu, struct perf
 
 /*
  * The kernel reports a loss only with the next record that fits. After a batch, this counts the
- * records lost since `cpu->last_time_ns`, where the kernel can tell. None is counted twice.
+ * records lost since `cpu->last_time_ns`. None is counted twice. Where the kernel cannot tell, a
+ * ring that ended full counts one.
  */
 uint64_t perf_set_unreported_loss(const struct perf_set *set, struct perf_cpu *cpu);
