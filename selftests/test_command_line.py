@@ -81,6 +81,13 @@ class Refusals(LiveTest):
         self.assert_refused(1, "named twice", "-o", "a", "--capture", "a", "--", "true")
         self.assert_refused(1, "named twice", "-o", "a", "--capture", "./a", "--", "true")
 
+    def test_an_output_that_is_the_input(self) -> None:
+        folder = self.new_folder()
+        (folder / "trace.fxt.gz").write_text("kept")
+        done = hybridtrace("convert", "trace.fxt.gz", cwd=folder)
+        self.assertEqual((done.returncode, (folder / "trace.fxt.gz").read_text()), (1, "kept"))
+        self.assertRegex(done.stderr, "trace.fxt.gz is the input.* with -o")
+
     def test_a_missing_symfs(self) -> None:
         self.assert_refused(1, "--symfs none is not a folder", "--symfs", "none", "--", "true")
 

@@ -55,15 +55,21 @@ static bool is_same_file(const char *a, const char *b)
 
 static int check_distinct(const struct options *options, struct error *error)
 {
-    const char *const paths[] = {options->input_path, options->capture_path, options->timeline_path,
-                                 options->json_path};
-    for (size_t i = 0; i < ARRAY_SIZE(paths); i++)
+    const char *const paths[] = {options->capture_path, options->timeline_path, options->json_path};
+    static const char *const flags[] = {"--capture", "-o", "--json"};
+    for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+        if (is_same_file(options->input_path, paths[i]))
+            return error_set(error, EINVAL,
+                             "%s is the input, and an output would overwrite it; give another "
+                             "name with %s",
+                             paths[i], flags[i]);
         for (size_t j = 0; j < i; j++)
             if (is_same_file(paths[i], paths[j]))
                 return error_set(error, EINVAL,
                                  "%s is named twice, and one use would overwrite the other; choose "
                                  "another name",
                                  paths[i]);
+    }
     return 0;
 }
 
