@@ -14,6 +14,7 @@ from pathlib import Path
 from selftests.lib import fxt
 from selftests.lib.capture import read_events
 from selftests.lib.emulation import SLOWDOWN
+from selftests.lib.kernel import CAN_PROBE, COUNTS_THE_LAST_LOSS
 from selftests.lib.paths import HYBRIDTRACE, workload
 from selftests.lib.tracing import (EVENTS_ONLY, READY_LINE, TIMEOUT_S, Facts, Json, LiveTest,
                                    Traced, Word, Workload, hybridtrace, noisy, scenario,
@@ -22,6 +23,7 @@ from selftests.lib.tracing import (EVENTS_ONLY, READY_LINE, TIMEOUT_S, Facts, Js
 MS = 1_000_000
 SURVIVOR = scenario("faults", "survivor")
 PROBED = (*EVENTS_ONLY, "--probe", "beat")
+PROBED_MARKS = (int(CAN_PROBE), 0, 0)
 # By hardware breakpoint. One in a library makes a launch step through the loader, with ptrace.
 WATCHED = ("--trigger", "never_called", "--trigger", "getpgid")
 FLIGHT = ("--window", "10s")
@@ -99,14 +101,14 @@ class TracerDies(FaultTest):
 
     def test_an_attached_target_runs_on_untouched(self) -> None:
         target = self.start(SURVIVOR)
-        for options, marks in ((PROBED, (1, 0, 0)), (WATCHED, (0, 2, 0))):
+        for options, marks in ((PROBED, PROBED_MARKS), (WATCHED, (0, 2, 0))):
             with self.subTest(options=options):
                 tracer = self.tracer("-p", target.pid, *options)
                 self.stop_and_kill(tracer.process.pid, target, marks)
         target.finish()
 
     def test_a_launched_target_runs_on_untouched(self) -> None:
-        for options, marks in ((PROBED, (1, 0, 0)), (WATCHED, (0, 2, 0))):
+        for options, marks in ((PROBED, PROBED_MARKS), (WATCHED, (0, 2, 0))):
             with self.subTest(options=options):
                 target = self.start(words("sh", "-c", 'exec "$@" 2>/dev/null', "sh", HYBRIDTRACE,
                                           "-o", "/dev/null", *options, "--", *SURVIVOR))
@@ -425,6 +427,9 @@ class Starved(FaultTest):
                     records = 2 * (self.switch_count(target.pid) - before)
                 traced = tracer.interrupt()
                 lost = self.assert_drawn(traced, "perf_records")
+                if not COUNTS_THE_LAST_LOSS:
+                    self.assertEqual(traced.stderr.count("needs Linux 6.0"), 1)
+                    continue
                 # A switch out and a switch in each; the ring may fill between the two.
                 self.assertAlmostEqual(2 * traced.report["counts"]["switches"] + lost, records,
                                        delta=1)
@@ -599,10 +604,12 @@ class Crowds(FaultTest):
         tracers = [self.tracer("-p", target.pid, *PROBED) for _ in range(2)]
         traces_on(target, "f")
         first = tracers[0].interrupt()
-        self.assertEqual(traces_on(target, "f"), (1, 0, 0))
+        self.assertEqual(traces_on(target, "f"), PROBED_MARKS)
         second = tracers[1].interrupt()
         self.assertEqual(traces_on(target), (0, 0, 0))
         # The survivor asks for its pid only at its start, and in floods.
         self.assertEqual([len(traced.slices("syscall", "getpid")) for traced in (first, second)],
                          [5000, 10_000])
-        self.assertTrue(first.slices("probe", "beat") and second.slices("probe", "beat"))
+        for traced in (first, second):
+            self.assertEqual(bool(traced.slices("probe", "beat")), CAN_PROBE)
+            self.assertEqual(traced.stderr.count("no probes"), int(not CAN_PROBE))

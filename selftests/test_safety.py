@@ -8,6 +8,7 @@ import unicodedata
 from pathlib import Path
 
 from selftests.lib import fxt
+from selftests.lib.kernel import CAN_PROBE
 from selftests.lib.paths import HYBRIDTRACE, workload
 from selftests.lib.perf_tool import RECORD_OPTIONS, perf
 from selftests.lib.samples import MODES
@@ -57,7 +58,8 @@ class OddNames(SafetyTest):
         program = self.copy_of_workload(odd + "x" * 200)
         objcopy("--redefine-sym", f"misnamed=odd{odd}{'é' * 50_000}", program)
         command = words("env", f"THREAD_NAME={odd}", program, "named", 4)
-        for mode in (*MODES, ("--kernel", "--probe", "odd*", "--trigger", "slow:odd*:1ms")):
+        probed = ("--kernel", "--probe", "odd*", "--trigger", "slow:odd*:1ms")
+        for mode in (*MODES, probed) if CAN_PROBE else MODES:
             with self.subTest(mode=mode):
                 traced, facts = self.attach(command, *mode, "--min-stall", "10us")
                 self.assert_plain(traced.stdout + traced.stderr)
@@ -73,8 +75,9 @@ class OddNames(SafetyTest):
         odd = os.fsdecode(ODD_BYTES)
         program = self.copy_of_workload(odd)
         objcopy("--redefine-sym", f"misnamed=misnamed{odd}", program)
+        option = "--probe" if CAN_PROBE else "--trigger"
         for arguments in (("--", odd * 1000), ("convert", odd), ("-o", f"{odd}/a", "--", "true"),
-                          (f"--{odd}",), ("--probe", "misnamed", "--", str(program))):
+                          (f"--{odd}",), (option, "misnamed", "--", str(program))):
             with self.subTest(arguments=arguments[0]):
                 done = hybridtrace(*arguments, cwd=self.new_folder())
                 self.assertIn("\\x1b[2J\\x0a", done.stderr)

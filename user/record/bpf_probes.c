@@ -192,7 +192,7 @@ static int load(struct bpf_probes *probes, uint64_t ring_bytes, struct error *er
         return result;
     uprobes_prepare(&probes->uprobes, skeleton->progs.on_probe);
     if ((result = tracer_bpf__load(skeleton)))
-        return error_set(error, -result,
+        return error_set(error, result == -EINVAL ? ENODEV : -result,
                          "the kernel refused the BPF program for --probe (%s); it needs Linux 5.15 "
                          "with CONFIG_UPROBE_EVENTS=y; set HYBRIDTRACE_DEBUG=1 to see libbpf's log",
                          strerror(-result));

@@ -4,7 +4,10 @@
 #include "record/probe_plan.h"
 #include "record/source.h"
 
-/* Needs the sideband. `ring_bytes` is a power of two, or 0 for the default. */
+/*
+ * Needs the sideband. `ring_bytes` is a power of two, or 0 for the default. -ENODEV if the kernel
+ * cannot probe.
+ */
 int bpf_probes_new(const struct source_context *context, const struct probe_patterns *patterns,
                    uint64_t ring_bytes, struct source **out, struct error *error);
 

@@ -108,7 +108,10 @@ static int open_probes(struct recorder *recorder, struct error *error)
         bpf_probes_new(context, &options->probes, options->ring_bytes, &context->probes, error);
     if (!result)
         *vec_add(&recorder->sources) = context->probes;
-    return result;
+    if (result != -ENODEV)
+        return result;
+    notify(options->notifier, "no probes: %s", error->message);
+    return 0;
 }
 
 static int open_code_triggers(struct recorder *recorder, struct error *error)
