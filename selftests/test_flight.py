@@ -6,7 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from selftests.lib.emulation import SLOWDOWN
+from selftests.lib.emulation import IS_EMULATED, SLOWDOWN
 from selftests.lib.paths import HYBRIDTRACE
 from selftests.lib.tracing import (TIMEOUT_S, Json, LiveTest, Traced, Word, Workload, hybridtrace,
                                    noisy, scenario, words)
@@ -129,12 +129,12 @@ class Window(FlightTest):
         again = hybridtrace("report", traced.capture, "--json", "-", cwd=traced.folder)
         self.assertEqual(json.loads(again.stdout), traced.report)
 
-    def catch_twenty(self) -> None:
+    def catch_stalls(self, count: int) -> None:
         tracer = self.tracer("-p", self.server.pid, "--kernel", "--trigger", STALL,
                              "--window", f"{100 * SLOWDOWN}ms", "--snapshots", 0,
                              "--json", "report.json")
         ends_ns = [0]
-        for number in range(1, 21):
+        for number in range(1, count + 1):
             self.server.go("s")
             self.server.read_until("end_ns")
             assert tracer.process.stdout
@@ -146,11 +146,11 @@ class Window(FlightTest):
             self.assertGreater(report["start_ns"], ends_ns[-1])
             ends_ns.append(report["start_ns"] + report["duration_ns"])
         tracer.interrupt()
-        self.assertEqual(len(list(tracer.folder.glob("trace.*"))), 20)
+        self.assertEqual(len(list(tracer.folder.glob("trace.*"))), count)
 
     @noisy
     def test_twenty_stalls_are_caught_out_of_twenty(self) -> None:
-        self.catch_twenty()
+        self.catch_stalls(20)
 
     @noisy
     def test_also_when_every_cpu_is_saturated(self) -> None:
@@ -158,7 +158,7 @@ class Window(FlightTest):
             spinner = subprocess.Popen(["sh", "-c", "while :; do :; done"])
             self.addCleanup(spinner.wait)
             self.addCleanup(spinner.kill)
-        self.catch_twenty()
+        self.catch_stalls(4 if IS_EMULATED else 20)  # there, each takes half a minute
 
 
 class MagicTrace(LiveTest):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from selftests.lib import samples
 from selftests.lib.emulation import SLOWDOWN
+from selftests.lib.kernel import COUNTS_THE_LAST_LOSS
 from selftests.lib.paths import HYBRIDTRACE, workload
 from selftests.lib.redis import Redis
 from selftests.lib.samples import MODES, Sample
@@ -182,10 +183,11 @@ class Choices(LiveTest):
         traced = tracer.wait()
         lost = traced.report["lost"]["samples"]
         expected = traced.thread(target.pid)["running_ns"] * 10000 / 1e9
-        self.assertGreater(lost, expected / 2)
-        self.assertAlmostEqual(lost + traced.report["counts"]["samples"], expected,
-                               delta=0.25 * expected)
-        self.assertTrue(traced.slices("gap"))
+        self.assertTrue(lost and traced.slices("gap"))
+        if COUNTS_THE_LAST_LOSS:
+            self.assertGreater(lost, expected / 2)
+            self.assertAlmostEqual(lost + traced.report["counts"]["samples"], expected,
+                                   delta=0.25 * expected)
 
 
 class Unprivileged(LiveTest):
