@@ -43,8 +43,8 @@ struct text_lines {
     enum text_ending ending;
     int failure;
     struct text_span unread;
-    uint8_t raw[STEP_BYTES];
-    char text[TEXT_LINE_LIMIT_BYTES + STEP_BYTES];
+    uint8_t *raw; /* a step */
+    char *text;   /* the longest line and a step */
 };
 
 static bool starts_with(const struct text_source *source, const char magic[2])
@@ -55,6 +55,8 @@ static bool starts_with(const struct text_source *source, const char magic[2])
 struct text_lines *text_lines_new(const struct text_source *source)
 {
     struct text_lines *lines = xcalloc(1, sizeof(*lines));
+    lines->raw = xmalloc(STEP_BYTES);
+    lines->text = xmalloc(TEXT_LINE_LIMIT_BYTES + STEP_BYTES);
     lines->source = *source;
     lines->newline = '\n';
     lines->unread = (struct text_span){lines->text, lines->text};
@@ -70,6 +72,8 @@ void text_lines_free(struct text_lines *lines)
 {
     if (lines->is_gzip)
         inflateEnd(&lines->input);
+    free(lines->raw);
+    free(lines->text);
     free(lines);
 }
 
