@@ -149,6 +149,8 @@ static VISIBLE void slow_fault(uint64_t unused)
     (void)unused;
     char *page = map_pages(1);
     int fd = (int)syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY);
+    if (fd < 0) /* that flag needs Linux 5.11 */
+        fd = (int)syscall(SYS_userfaultfd, 0);
     struct uffdio_register range = {.range = {(uintptr_t)page, PAGE_BYTES},
                                     .mode = UFFDIO_REGISTER_MODE_MISSING};
     MUST(ioctl(fd, UFFDIO_API, &(struct uffdio_api){.api = UFFD_API}) == 0);
