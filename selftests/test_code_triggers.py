@@ -7,6 +7,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from selftests.lib.emulation import IS_EMULATED
 from selftests.lib.paths import ROOT, workload
 from selftests.lib.tracing import (NOBODY, Facts, Json, LiveTest, Traced, Tracer, Word, hybridtrace,
                                    noisy, scenario)
@@ -204,15 +205,17 @@ class Unprivileged(CodeTriggerTest):
 
 class Slow(CodeTriggerTest):
     def catch(self, how: str, function: str, *options: Word) -> tuple[Json, Facts]:
-        spec = f"slow:{function}:40ms"
-        traced, facts = self.attach(scenario("slow_calls", how, 45), "--kernel", *options,
+        # Emulated, the traps alone make a deep call slow.
+        limit_ms = 400 if IS_EMULATED and how == "deep" else 40
+        spec = f"slow:{function}:{limit_ms}ms"
+        traced, facts = self.attach(scenario("slow_calls", how, limit_ms + 5), "--kernel", *options,
                                     *triggering(f"slow:{function}:1s", spec))
         trigger = self.assert_fired(traced.report, facts, spec)
         start_ns = trigger["time_ns"] - trigger["duration_ns"]
         self.assertGreater(start_ns, facts["before_ns"])
-        self.assertGreaterEqual(trigger["duration_ns"], 45 * MS)
+        self.assertGreaterEqual(trigger["duration_ns"], (limit_ms + 5) * MS)
         [nap] = [call for call in traced.slices("syscall", "clock_nanosleep")
-                 if start_ns < call.start_ns < trigger["time_ns"] - 40 * MS][:1]
+                 if start_ns < call.start_ns < trigger["time_ns"] - limit_ms * MS][:1]
         spans = [span for span in nap.ancestors() if span.category == "probe"]
         if options:
             self.assertEqual(len(traced.slices("probe")), 7)
