@@ -10,6 +10,7 @@ With CI set, a skipped test is a failure.
 import argparse
 import os
 import re
+import signal
 import subprocess
 import sys
 import time
@@ -115,6 +116,9 @@ def main() -> int:
     parser.add_argument("--skip", nargs=2, metavar=("PATTERN", "REASON"), action="append",
                         default=[], help="Python tests that cannot run here")
     options = parser.parse_args()
+    # A script's `&` and nohup leave these ignored, which the programs under test would inherit.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     if {"live", "shared"} & set(options.suites):
         confine()
     sys.stdout = open(sys.stdout.fileno(), "w", buffering=1, errors="replace", closefd=False)
