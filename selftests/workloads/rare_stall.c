@@ -70,9 +70,11 @@ static VISIBLE void *serve(void *unused)
     run_at(1);
     fact("worker_tid", (uint64_t)gettid());
     fact("ready", 1);
-    for (;;) {
+    /* An even beat can fall into step with the sampling timer, which then never finds it running.
+     */
+    for (uint64_t random = 1;; random = random * 48271 % INT32_MAX) {
         handle_request();
-        sleep_ns(2 * REQUEST_NS);
+        sleep_ns(REQUEST_NS + random % (2 * REQUEST_NS));
     }
     return unused;
 }
