@@ -91,14 +91,20 @@ static int tear_down(void **state)
 }
 
 /* The config, or a negative errno. */
-static int64_t configure(struct fixture *f, const char *resolution)
+static int64_t configure_ring(struct fixture *f, const char *resolution, uint64_t ring_bytes)
 {
     struct pt_pmu pmu;
     uint64_t config = 0;
     f->remark[0] = '\0';
     assert_int_equal(pt_pmu_read(f->directory, &pmu, &f->error), 0);
-    const int result = pt_pmu_config(&pmu, resolution, &f->notifier, &config, &f->error);
+    const int result =
+        pt_pmu_config(&pmu, resolution, ring_bytes, &f->notifier, &config, &f->error);
     return result ? result : (int64_t)config;
+}
+
+static int64_t configure(struct fixture *f, const char *resolution)
+{
+    return configure_ring(f, resolution, 4 * MIB);
 }
 
 static void reads_the_type_and_clock_ratios(void **state)
@@ -156,6 +162,17 @@ static void keys_change_the_low_resolution(void **state)
     assert_int_equal(configure(f, "mtc=0"), PT_BRANCH_TSC | PSB_PERIOD(3));
 }
 
+static void a_small_ring_holds_eight_psbs(void **state)
+{
+    struct fixture *f = *state;
+    assert_int_equal(configure_ring(f, "mtc=0", 128 * KIB), PT_BRANCH_TSC | PSB_PERIOD(3));
+    assert_int_equal(configure_ring(f, "mtc=0", 64 * KIB), PT_BRANCH_TSC | PSB_PERIOD(2));
+    assert_int_equal(configure_ring(f, "mtc=0", 16 * KIB), PT_BRANCH_TSC);
+    assert_int_equal(configure_ring(f, "mtc=0", 4 * KIB), PT_BRANCH_TSC);
+    assert_int_equal(configure_ring(f, "mtc=0,psb_period=5", 4 * KIB),
+                     PT_BRANCH_TSC | PSB_PERIOD(5));
+}
+
 static void a_value_that_the_cpu_lacks_is_refused_with_those_it_has(void **state)
 {
     struct fixture *f = *state;
@@ -203,6 +220,7 @@ int main(void)
         TEST(a_missing_pmu_is_one_line),
         TEST(the_named_resolutions_set_their_bits),
         TEST(keys_change_the_low_resolution),
+        TEST(a_small_ring_holds_eight_psbs),
         TEST(a_value_that_the_cpu_lacks_is_refused_with_those_it_has),
         TEST(broadwell_falls_back_to_low_with_a_remark),
         TEST(mtc_period_zero_needs_its_bit_in_the_mask),

@@ -13,6 +13,8 @@
 #define FLAG_MAX 1
 #define PERIOD_MAX 15
 #define DEFAULT_PERIOD 3
+#define SHORTEST_PSB_PERIOD_BYTES (2 * KIB) /* each further value doubles it */
+#define PSBS_PER_RING 8
 #define NORMAL_TERMS "cyc=1,cyc_thresh=1,mtc_period=0"
 #define CPUID_1_ECX_HYPERVISOR (UINT32_C(1) << 31)
 
@@ -176,15 +178,24 @@ static bool allows(const struct pt_pmu *pmu, enum pt_term term, uint32_t value)
 }
 
 /* The nearest at or below the usual one, else the lowest above it. */
-static uint32_t default_period(const struct pt_pmu *pmu, enum pt_term term)
+static uint32_t default_period(const struct pt_pmu *pmu, enum pt_term term, uint32_t usual)
 {
-    for (uint32_t value = DEFAULT_PERIOD + 1; value-- > 0;)
+    for (uint32_t value = usual + 1; value-- > 0;)
         if (allows(pmu, term, value))
             return value;
     return pmu->terms[term].allowed ? (uint32_t)__builtin_ctz(pmu->terms[term].allowed) : 0;
 }
 
-static struct settings default_settings(const struct pt_pmu *pmu)
+/* What comes before a wrapped ring's first PSB cannot be decoded. */
+static uint32_t usual_psb_period(uint64_t ring_bytes)
+{
+    uint32_t period = DEFAULT_PERIOD;
+    while (period && SHORTEST_PSB_PERIOD_BYTES << period > ring_bytes / PSBS_PER_RING)
+        period--;
+    return period;
+}
+
+static struct settings default_settings(const struct pt_pmu *pmu, uint64_t ring_bytes)
 {
     struct settings settings = {0};
     /* A kernel without these two traces branches anyway. */
@@ -193,8 +204,9 @@ static struct settings default_settings(const struct pt_pmu *pmu)
     settings.values[PT_TERM_TSC] = allows(pmu, PT_TERM_TSC, 1);
     settings.values[PT_TERM_MTC] =
         allows(pmu, PT_TERM_MTC, 1) && pmu->terms[PT_TERM_MTC_PERIOD].allowed;
-    settings.values[PT_TERM_MTC_PERIOD] = default_period(pmu, PT_TERM_MTC_PERIOD);
-    settings.values[PT_TERM_PSB_PERIOD] = default_period(pmu, PT_TERM_PSB_PERIOD);
+    settings.values[PT_TERM_MTC_PERIOD] = default_period(pmu, PT_TERM_MTC_PERIOD, DEFAULT_PERIOD);
+    settings.values[PT_TERM_PSB_PERIOD] =
+        default_period(pmu, PT_TERM_PSB_PERIOD, usual_psb_period(ring_bytes));
     return settings;
 }
 
@@ -221,10 +233,10 @@ static int refuse(const struct pt_pmu *pmu, enum pt_term term, uint32_t value, s
                      term_table[term].name, value, length ? list : "no value");
 }
 
-int pt_pmu_config(const struct pt_pmu *pmu, const char *timer_resolution,
+int pt_pmu_config(const struct pt_pmu *pmu, const char *timer_resolution, uint64_t ring_bytes,
                   const struct notifier *notifier, uint64_t *config, struct error *error)
 {
-    struct settings settings = default_settings(pmu);
+    struct settings settings = default_settings(pmu, ring_bytes);
     const int result = parse_resolution(timer_resolution, &settings, error);
     if (result)
         return result;
@@ -234,7 +246,7 @@ int pt_pmu_config(const struct pt_pmu *pmu, const char *timer_resolution,
             return refuse(pmu, refused, settings.values[refused], error);
         notify(notifier, "this CPU's Intel PT does not accept %s=%u: using --timer-resolution low",
                term_table[refused].name, settings.values[refused]);
-        settings = default_settings(pmu);
+        settings = default_settings(pmu, ring_bytes);
     }
     if (!settings.values[PT_TERM_MTC])
         settings.values[PT_TERM_MTC_PERIOD] = 0;

@@ -35,7 +35,8 @@ int pt_pmu_read(const char *directory, struct pt_pmu *pmu, struct error *error);
 
 /*
  * attr.config for a timer resolution as struct pt_options has it. Where the CPU cannot do "normal"
- * or "high" it gets "low", with a remark; a KEY=N that it cannot do is an error.
+ * or "high" it gets "low", with a remark; a KEY=N that it cannot do is an error. A small ring gets
+ * more frequent PSBs.
  */
-int pt_pmu_config(const struct pt_pmu *pmu, const char *timer_resolution,
+int pt_pmu_config(const struct pt_pmu *pmu, const char *timer_resolution, uint64_t ring_bytes,
                   const struct notifier *notifier, uint64_t *config, struct error *error);

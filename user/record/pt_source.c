@@ -222,26 +222,24 @@ int pt_source_new(const struct source_context *context, const struct pt_options 
                   struct source **out, struct error *error)
 {
     struct pt_pmu pmu;
-    uint64_t config = 0;
     int result = pt_pmu_read(PT_PMU_DIRECTORY, &pmu, error);
-    if (!result)
-        result = pt_pmu_config(&pmu, options->timer_resolution, context->notifier, &config, error);
     if (result)
         return result;
     struct perf_set_options set_options = {
         .what = "Intel PT",
-        .attr = {.type = pmu.type,
-                 .config = config,
-                 .sample_period = 1,
-                 .exclude_hv = 1,
-                 .exclude_guest = 1},
+        .attr = {.type = pmu.type, .sample_period = 1, .exclude_hv = 1, .exclude_guest = 1},
         .wake = options->full,
         .data_bytes = options->full ? STREAM_RECORD_BYTES : SNAPSHOT_RECORD_BYTES,
         .aux_overwrite = !options->full,
     };
     result = choose_ring_size(options->snapshot_bytes, context->notifier, &set_options, error);
+    uint64_t config = 0;
+    if (!result)
+        result = pt_pmu_config(&pmu, options->timer_resolution, set_options.aux_bytes,
+                               context->notifier, &config, error);
     if (result)
         return result;
+    set_options.attr.config = config;
     struct source *kernel_code = options->scope == SCOPE_USER ? NULL : reach_kernel(context);
     set_options.attr.exclude_kernel = !kernel_code;
     set_options.attr.exclude_user = kernel_code && options->scope == SCOPE_KERNEL;
