@@ -361,6 +361,9 @@ bool perf_set_next(const struct perf_set *set, struct perf_cpu *cpu, struct perf
             continue;
         record->origin.cpu = cpu->number;
         record->origin.time_ns += (uint64_t)set->context->clock_offset_ns;
+        /* A presumed loss is either told by the very next record, or did not happen. */
+        if (!(set->attr.read_format & PERF_FORMAT_LOST) && cpu->admitted_count)
+            cpu->admitted_count = record->type == PERF_RECORD_LOST ? record->lost.count : 0;
         if (record->type == PERF_RECORD_LOST) {
             const uint64_t known = min_u64(record->lost.count, cpu->admitted_count);
             cpu->admitted_count -= known;
