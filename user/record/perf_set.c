@@ -13,6 +13,7 @@
 
 /* A process that keeps making threads never gives the same list twice. */
 #define MAX_SCANS 4
+#define CLONE_PAUSE_US 1000
 #define SMALLEST_RING_BYTES (16 * KIB)
 
 struct opening {
@@ -23,16 +24,29 @@ struct opening {
     uint32_t pid; /* being opened; 0 for the machine */
 };
 
-/* Newest first, so that a kernel keeps all that it knows. */
+static bool kernel_lacks(struct perf_event_attr feature)
+{
+    feature.type = PERF_TYPE_SOFTWARE;
+    feature.config = PERF_COUNT_SW_DUMMY;
+    feature.disabled = feature.exclude_kernel = 1;
+    const int fd = perf_open(&feature, 0, -1);
+    if (fd >= 0)
+        close(fd);
+    return fd == -EINVAL;
+}
+
+/* Each is tried alone, since a stable kernel may have a newer one and lack an older. */
 static bool drop_optional_feature(struct perf_event_attr *attr)
 {
-    if (attr->read_format & PERF_FORMAT_LOST)
+    if (attr->read_format & PERF_FORMAT_LOST &&
+        kernel_lacks((struct perf_event_attr){.read_format = PERF_FORMAT_LOST}))
         attr->read_format &= ~(uint64_t)PERF_FORMAT_LOST;
-    else if (attr->remove_on_exec)
+    else if (attr->remove_on_exec && kernel_lacks((struct perf_event_attr){.remove_on_exec = 1}))
         attr->remove_on_exec = 0;
-    else if (attr->inherit_thread)
+    else if (attr->inherit_thread &&
+             kernel_lacks((struct perf_event_attr){.inherit = 1, .inherit_thread = 1}))
         attr->inherit_thread = 0;
-    else if (attr->build_id)
+    else if (attr->build_id && kernel_lacks((struct perf_event_attr){.build_id = 1}))
         attr->build_id = 0;
     else
         return false;
@@ -308,8 +322,13 @@ int perf_set_start(struct perf_set *set, struct error *error)
         cpu->last_time_ns = now_ns;
     if (set->attr.enable_on_exec)
         return 0;
-    /* A thread being created during the first pass can copy the state "disabled" and miss it. */
+    /*
+     * A thread being created during the first pass can copy the state "disabled" and miss it. The
+     * pause lets its creator finish, which we may have preempted.
+     */
     for (int pass = 0; pass < 2; pass++) {
+        if (pass && set->attr.inherit)
+            usleep(CLONE_PAUSE_US);
         vec_foreach(cpu, &set->cpus) {
             const int result = perf_cpu_enable(cpu);
             if (result)
