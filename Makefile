@@ -157,19 +157,23 @@ $(BUILD)/workloads/%-no-pie: selftests/workloads/%.rs
 
 # ---- Commands that set the machine up first ----
 
+# Begins a line that writes to the build. Under sudo, root's files there then go to the checkout's
+# owner, who could not build or clean otherwise.
+HAND_BACK = trap '[ -z "$$SUDO_UID" ] || chown -fhR --from=0 --reference=. $(BUILD) || :' EXIT;
+
 demo:
 	@selftests/install-packages build demo
-	@$(MAKE) --no-print-directory -j$(JOBS) $(PROGRAM) $(BUILD)/workloads/demo_server
+	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) $(PROGRAM) $(BUILD)/workloads/demo_server
 	@selftests/demo $(BUILD)
 
 test:
 	@selftests/install-packages build test
-	@$(MAKE) --no-print-directory -j$(JOBS) programs
-	@$(RUN) unit live
+	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) programs
+	@$(HAND_BACK) $(RUN) unit live
 
 bench:
 	@selftests/install-packages build test bench
-	@$(MAKE) --no-print-directory -j$(JOBS) programs
+	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) programs
 	@$(SUITE) -m tests.bench.run $(ONLY)
 
 soak:
@@ -177,13 +181,14 @@ soak:
 
 guest-test:
 	@selftests/install-packages build test guest
-	@$(MAKE) --no-print-directory -j$(JOBS) programs
-	@$(RUN) guest
+	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) programs
+	@$(HAND_BACK) $(RUN) guest
 
 test-matrix:
 	@selftests/install-packages build test guest
-	@$(MAKE) --no-print-directory -j$(JOBS) programs
-	@$(RUN) live; here=$$?; $(SUITE) -m selftests.guest.matrix --only '$(ONLY)' $(KERNELS) && exit $$here
+	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) programs
+	@$(HAND_BACK) $(RUN) live; here=$$?; \
+		$(SUITE) -m selftests.guest.matrix --only '$(ONLY)' $(KERNELS) && exit $$here
 
 # ---- Single checks ----
 

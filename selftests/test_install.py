@@ -1,4 +1,5 @@
 """`make install`, `make deb`, the manual page, completion and `doctor`."""
+import os
 import re
 import shutil
 import subprocess
@@ -50,6 +51,17 @@ class Install(LiveTest):
         root = self.new_folder()
         output_of("dpkg-deb", "--extract", package, root)
         self.assertRegex(output_of(root / "usr/bin/hybridtrace", "doctor"), "BPF self-test +ok")
+
+    def test_what_sudo_builds_goes_to_the_checkouts_owner_even_if_it_fails(self) -> None:
+        checkout = self.new_folder()
+        os.chown(checkout, 1234, 5678)
+        for name in ("Makefile", "selftests", "user"):
+            (checkout / name).symlink_to(ROOT / name)
+        made = subprocess.run(["make", "-C", checkout, "demo", "CC=false"], capture_output=True,
+                              env={"PATH": os.environ["PATH"], "SUDO_UID": "1234"})
+        self.assertEqual(made.returncode, 2)
+        self.assertEqual({(file.stat().st_uid, file.stat().st_gid)
+                          for file in (checkout / "build").rglob("*")}, {(1234, 5678)})
 
     def test_the_manual_and_completion_have_the_options_of_the_help(self) -> None:
         options = re.findall(OPTION_IN_HELP, output_of(HYBRIDTRACE, "--help"))
