@@ -126,16 +126,25 @@ class Limits(unittest.TestCase):
         report = json.loads(self.convert(whole(event_chunks([TARGET, *stacks])), 0))
         self.assertEqual(report["counts"]["samples"], 10_000)
 
-    def test_pt_that_keeps_entering_an_endless_loop_is_given_up(self) -> None:
-        code = identity(1) + chunk(MODULE_CHUNK, b"\3\1\0" + b"\xe8\xfb\xff\xff\xff")  # call .
-        scene = event_chunks([TARGET, Event(MAPPING, (7, 0, 0x400000, 4096, 0, 1))])
+    def calls_of_pt_that_keeps_entering(self, instructions: bytes) -> int:
+        code = identity(1) + chunk(MODULE_CHUNK, b"\3\1\0" + instructions)
+        scene = event_chunks([TARGET, Event(MAPPING, (7, 0, 0x400000, 32768, 0, 1))])
         clock = b"".join(chunk(CLOCK_CHUNK, struct.pack("<QQ", n, n)) for n in (1, 1 << 30))
         psb = b"\2\x82" * 8 + b"\x19\x64\0\0\0\0\0\0" + b"\x99\1" + b"\2\x23"
         packets = psb + b"\x71\0\0\x40\0\0\0" + b"\x2d\0\0" * 20_000  # TIP.PGE, then TIPs
         piece = chunk(PT_CHUNK, struct.pack("<QIHH", 900, 7, 65535, 1) + packets)
         counts = json.loads(self.convert(whole(code + scene + clock + piece), 0))["counts"]
         self.assertGreater(counts["decode_errors"], 0)
-        self.assertAlmostEqual(counts["calls"], 8 * 4096, delta=16)
+        return int(counts["calls"])
+
+    def test_pt_that_keeps_entering_an_endless_loop_is_given_up(self) -> None:
+        calls_itself = b"\xe8\xfb\xff\xff\xff"
+        self.assertEqual(self.calls_of_pt_that_keeps_entering(calls_itself), 8)
+
+    def test_pt_that_keeps_entering_a_long_chain_of_calls_is_given_up(self) -> None:
+        calls_past_a_nop = b"\xe8\1\0\0\0\x90"
+        self.assertAlmostEqual(self.calls_of_pt_that_keeps_entering(calls_past_a_nop * 5000),
+                               8 * 4096, delta=16)
 
     def test_perf_data_that_unpacks_without_end_is_refused(self) -> None:
         packed = zstd(struct.pack("<IHH65520x", 68, 0, 65528) * 4096)

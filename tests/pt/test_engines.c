@@ -18,11 +18,14 @@ __asm__(".pushsection .text\n"
         FUNCTION("body", "nop; call 1f; 1: pop %rax; body_2: ret")
         FUNCTION("handler", "nop; iretq")
         FUNCTION("hop", "jmp 2f; 1: nop; hop_2: nop; jmp 3f; 2: jmp 1b; 3: call leaf; ret")
+        FUNCTION("ping", "jmp pong")
+        FUNCTION("pong", "jmp ping")
+        FUNCTION("retry", "xbegin retry; retry_2: xend; retry_3: nop; jmp retry")
         ".popsection");
 /* clang-format on */
 extern const char pick[], pick_2[], leaf[], leaf_2[], outer[], outer_2[], outer_3[], inner[],
     inner_2[], test[], test_2[], lock[], lock_2[], lock_3[], lock_4[], say[], say_1[], say_2[],
-    head[], body_2[], handler[], hop[], hop_2[];
+    head[], body_2[], handler[], hop[], hop_2[], ping[], retry[], retry_2[], retry_3[];
 
 #define UNMAPPED ((const void *)0x1000)
 #define KERNEL UINT64_C(0xffffffff81000000)
@@ -191,6 +194,27 @@ static void a_transaction_marks_its_branches_and_may_abort(void **state)
     script_tip(pt, lock_4);
     script_interrupt(pt, 200, lock_4);
     assert_graph_gives(*state, "sync:lock call:leaf* abort:lock stop");
+}
+
+static void a_circle_that_takes_no_packet_is_left_at_once(void **state)
+{
+    struct buffer *pt = begin_at(*state, ping);
+    script_tip(pt, outer);
+    script_interrupt(pt, 200, inner_2);
+    assert_libipt_takes_over(*state,
+                             "sync:ping jump:pong jump:ping jump:pong "
+                             "<the trace does not match the code> sync:outer call:inner stop");
+}
+
+static void a_circle_may_have_events_and_no_other_packets(void **state)
+{
+    struct buffer *pt = begin_at(*state, retry);
+    for (int lap = 0; lap < 20; lap++) {
+        script_transaction(pt, true, false, retry_2);
+        script_transaction(pt, false, false, retry_3);
+    }
+    script_interrupt(pt, 200, retry);
+    assert_graph_gives(*state, "sync:retry stop");
 }
 
 static void ptwrite_and_frequency_keep_their_places(void **state)
@@ -370,6 +394,8 @@ int main(void)
         SCENE_TEST(code_may_fall_into_a_function_and_call_its_next_instruction),
         SCENE_TEST(an_interrupt_is_found_among_jumps_and_returns_to_its_place),
         SCENE_TEST(a_transaction_marks_its_branches_and_may_abort),
+        SCENE_TEST(a_circle_that_takes_no_packet_is_left_at_once),
+        SCENE_TEST(a_circle_may_have_events_and_no_other_packets),
         SCENE_TEST(ptwrite_and_frequency_keep_their_places),
         SCENE_TEST(ptwrite_needs_no_packet),
         SCENE_TEST(an_overflow_may_end_with_tracing_on_or_off),

@@ -22,7 +22,8 @@ struct walk {
     uint64_t outcomes;
     uint32_t shared_returns; /* how many of the latest calls libipt's stack has as ours does */
     uint32_t blocks_without_packet;
-    uint32_t runaways; /* times that those passed their limit */
+    uint64_t lap_ip;   /* the end of one of those, unless an event has come since */
+    uint32_t runaways; /* times that those passed their limit, or went in a circle */
     bool aborted;      /* the next asynchronous branch is that of a transaction's abort */
 
     /* The instruction that waits for its successor, unless `last_ip` is 0. */
@@ -58,11 +59,17 @@ static struct packet peek(struct walk *walk)
     }
 }
 
+static void note_progress(struct walk *walk)
+{
+    walk->blocks_without_packet = 0;
+    walk->lap_ip = 0;
+}
+
 static uint64_t take_packet(struct walk *walk)
 {
     const struct packet packet = packets_next(&walk->packets);
     branch_log_time(walk->log, walk->packets.timing.tsc);
-    walk->blocks_without_packet = 0;
+    note_progress(walk);
     return packet.value;
 }
 
@@ -90,7 +97,7 @@ static bool take_outcome(struct walk *walk)
 {
     const bool taken = walk->outcomes >> 63;
     walk->outcomes <<= 1;
-    walk->blocks_without_packet = 0;
+    note_progress(walk);
     return taken;
 }
 
@@ -203,6 +210,7 @@ static int next_event(struct walk *walk)
 {
     struct pt_event event;
     const int status = pt_blk_event(walk->decoder, &event, sizeof(event));
+    walk->lap_ip = 0;
     if (status >= 0)
         handle_event(walk, &event);
     return status;
@@ -221,8 +229,22 @@ static int follow_compressed_return(struct walk *walk, int status)
     return status;
 }
 
+/*
+ * Counts the block that ends at `ip`. A walk that is back there with no packet or event in between
+ * will never leave. The mark moves on at each power of two, which finds a circle of any length.
+ */
+static bool runs_away(struct walk *walk, uint64_t ip)
+{
+    const uint32_t count = ++walk->blocks_without_packet;
+    if (ip == walk->lap_ip)
+        walk->blocks_without_packet = STEPS_WITHOUT_PACKET_LIMIT + 1;
+    else if (walk->last.flow < FLOW_CONDITION && !(count & (count - 1)))
+        walk->lap_ip = ip;
+    return walk->blocks_without_packet > STEPS_WITHOUT_PACKET_LIMIT;
+}
+
 /* Takes the packet that libipt took for the last instruction. Without one, tracing stops there. */
-static int follow_last(struct walk *walk, int status)
+static int follow_last(struct walk *walk, uint64_t ip, int status)
 {
     const struct instruction *last = &walk->last;
     struct return_stack *returns = &walk->attempt->returns;
@@ -247,7 +269,7 @@ static int follow_last(struct walk *walk, int status)
             walk->shared_returns = 0;
         }
     }
-    return ++walk->blocks_without_packet > STEPS_WITHOUT_PACKET_LIMIT ? -pte_bad_query : status;
+    return runs_away(walk, ip) ? -pte_bad_query : status;
 }
 
 static enum code_mode mode_of(const struct pt_block *block)
@@ -277,7 +299,8 @@ static int next_block(struct walk *walk)
     if (stops)
         return -pte_eos;
     walk->last = instruction_at(walk, block.end_ip, mode_of(&block));
-    status = follow_last(walk, after_last_packet && status == -pte_eos ? -pte_bad_query : status);
+    status = follow_last(walk, block.end_ip,
+                         after_last_packet && status == -pte_eos ? -pte_bad_query : status);
     walk->last_ip = status >= 0 || status == STATUS_RESTART ? block.end_ip : 0;
     return status;
 }
@@ -328,7 +351,8 @@ static uint64_t find_restart(struct walk *walk, int status)
 {
     arrive(walk, walk->expected_ip);
     walk->runaways += walk->blocks_without_packet > STEPS_WITHOUT_PACKET_LIMIT;
-    walk->shared_returns = walk->blocks_without_packet = 0;
+    note_progress(walk);
+    walk->shared_returns = 0;
     walk->aborted = false;
     if (status == -pte_eos)
         return 0;
