@@ -17,7 +17,8 @@
 #define NOBODY 65534
 #define TRIALS 150
 #define MOST_ESCAPES 4 /* one pass over the events lets about a tenth escape */
-#define THREADS_BEFORE_DISABLING 50
+#define THREADS_BEFORE_CHANGE 50
+#define THREADS_AFTER_ENABLING 10
 #define MOST_THREADS 300
 
 static const struct perf_set_options RENAMES = {
@@ -81,8 +82,19 @@ static size_t count_renames(struct perf_set *set)
     return count;
 }
 
-/* Of the renames that a growing crowd makes at the end. */
-static size_t count_recorded(struct crowd *crowd, bool disabling)
+enum change {
+    ENABLING,
+    DISABLING
+};
+
+static void await_threads(const struct crowd *crowd, uint32_t count)
+{
+    while (crowd->count < min_u64(count, MOST_THREADS))
+        usleep(50);
+}
+
+/* Of the renames that a crowd makes at the end, after a change while it grew. */
+static size_t count_recorded(struct crowd *crowd, enum change change)
 {
     *crowd = (struct crowd){0};
     assert_int_equal(pipe(crowd->gate), 0);
@@ -96,13 +108,16 @@ static size_t count_recorded(struct crowd *crowd, bool disabling)
     struct perf_set set;
     struct error error;
     const int result = perf_set_open(&set, &context, &options, &error);
-    if (!result)
+    if (!result && change == DISABLING)
         assert_int_equal(perf_set_start(&set, &error), 0);
     crowd->may_grow = true;
-    while (crowd->count < THREADS_BEFORE_DISABLING)
-        usleep(50);
-    if (disabling)
+    await_threads(crowd, THREADS_BEFORE_CHANGE);
+    if (change == DISABLING) {
         perf_set_disable(&set);
+    } else if (!result) {
+        assert_int_equal(perf_set_start(&set, &error), 0);
+        await_threads(crowd, crowd->count + THREADS_AFTER_ENABLING);
+    }
     crowd->may_grow = false;
     close(crowd->gate[0]);
     close(crowd->gate[1]);
@@ -115,20 +130,37 @@ static size_t count_recorded(struct crowd *crowd, bool disabling)
     return count;
 }
 
+static struct crowd *map_crowd(void)
+{
+    struct crowd *crowd =
+        mmap(NULL, sizeof(*crowd), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    assert_ptr_not_equal(crowd, MAP_FAILED);
+    return crowd;
+}
+
+static void threads_made_while_enabling_are_enabled_too(void **state)
+{
+    (void)state;
+    struct crowd *crowd = map_crowd();
+    size_t escapes = 0;
+    for (int trial = 0; trial < TRIALS; trial++) {
+        const size_t count = count_recorded(crowd, ENABLING);
+        escapes += count != crowd->count;
+    }
+    assert_int_equal(escapes, 0);
+    munmap(crowd, sizeof(*crowd));
+}
+
 /* A clone that is itself preempted at the wrong moment can still escape. */
 static void threads_made_while_disabling_are_disabled_too(void **state)
 {
     (void)state;
     if (getenv("HYBRIDTRACE_TEST_SLOWDOWN"))
         skip_because("emulated CPUs take turns, which is to a clone like being preempted");
-    struct crowd *crowd =
-        mmap(NULL, sizeof(*crowd), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    assert_ptr_not_equal(crowd, MAP_FAILED);
-    const size_t enabled_count = count_recorded(crowd, false);
-    assert_int_equal(enabled_count, crowd->count);
+    struct crowd *crowd = map_crowd();
     size_t escapes = 0;
     for (int trial = 0; trial < TRIALS; trial++)
-        escapes += count_recorded(crowd, true) > 0;
+        escapes += count_recorded(crowd, DISABLING) > 0;
     assert_in_range(escapes, 0, MOST_ESCAPES);
     munmap(crowd, sizeof(*crowd));
 }
@@ -175,6 +207,7 @@ static void cap_perfmon_needs_no_paranoia_below_2(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(threads_made_while_enabling_are_enabled_too),
         cmocka_unit_test(threads_made_while_disabling_are_disabled_too),
         cmocka_unit_test(cap_perfmon_needs_no_paranoia_below_2),
     };

@@ -2,6 +2,7 @@
 
 #include "base/descriptors.h"
 #include "base/map.h"
+#include "record/clone_fence.h"
 #include "record/perf_proc.h"
 
 #include <errno.h>
@@ -13,7 +14,6 @@
 
 /* A process that keeps making threads never gives the same list twice. */
 #define MAX_SCANS 4
-#define CLONE_PAUSE_US 1000
 #define SMALLEST_RING_BYTES (16 * KIB)
 
 struct opening {
@@ -277,7 +277,7 @@ static int explain_failure(const struct opening *opening, int code, struct error
 int perf_set_open(struct perf_set *set, const struct source_context *context,
                   const struct perf_set_options *options, struct error *error)
 {
-    *set = (struct perf_set){.context = context};
+    *set = (struct perf_set){.context = context, .only_pid = options->only_pid};
     struct opening opening = {.set = set, .options = *options};
     int shortage = 0;
     /* The watermarks are fixed at the open, so smaller rings need new events. */
@@ -315,6 +315,17 @@ int perf_cpu_enable(const struct perf_cpu *cpu)
     return 0;
 }
 
+static int enable_all(const struct perf_set *set, struct error *error)
+{
+    vec_foreach(cpu, &set->cpus) {
+        const int result = perf_cpu_enable(cpu);
+        if (result)
+            return error_set(error, -result, "cannot enable a perf event on CPU %u: %s",
+                             cpu->number, strerror(-result));
+    }
+    return 0;
+}
+
 int perf_set_start(struct perf_set *set, struct error *error)
 {
     const uint64_t now_ns = clock_now_ns();
@@ -322,21 +333,20 @@ int perf_set_start(struct perf_set *set, struct error *error)
         cpu->last_time_ns = now_ns;
     if (set->attr.enable_on_exec)
         return 0;
-    /*
-     * A thread being created during the first pass can copy the state "disabled" and miss it. The
-     * pause lets its creator finish, which we may have preempted.
-     */
-    for (int pass = 0; pass < 2; pass++) {
-        if (pass && set->attr.inherit)
-            usleep(CLONE_PAUSE_US);
-        vec_foreach(cpu, &set->cpus) {
-            const int result = perf_cpu_enable(cpu);
-            if (result)
-                return error_set(error, -result, "cannot enable a perf event on CPU %u: %s",
-                                 cpu->number, strerror(-result));
-        }
-    }
-    return 0;
+    struct clone_fence fence = {0};
+    const struct target *target = set->context->target;
+    if (set->only_pid)
+        clone_fence_add(&fence, set->only_pid, &set->attr);
+    else if (set->attr.inherit)
+        vec_foreach(pid, &target->pids)
+            clone_fence_add(&fence, *pid, &set->attr);
+    /* A thread being created during the first pass can copy the state "disabled" and miss it. */
+    int result = enable_all(set, error);
+    clone_fence_wait(&fence);
+    if (!result)
+        result = enable_all(set, error);
+    clone_fence_close(&fence);
+    return result;
 }
 
 void perf_cpu_disable(const struct perf_cpu *cpu)
@@ -347,7 +357,7 @@ void perf_cpu_disable(const struct perf_cpu *cpu)
 
 void perf_set_disable(struct perf_set *set)
 {
-    /* As in perf_set_start: clone reads the state before it takes the lock that the ioctl holds. */
+    /* Twice, as in perf_set_start; but a trigger cannot wait for a clone_fence. */
     for (int pass = 0; pass < 2; pass++)
         vec_foreach(cpu, &set->cpus)
             perf_cpu_disable(cpu);

@@ -40,6 +40,7 @@ struct perf_cpu {
 struct perf_set {
     const struct source_context *context;
     struct perf_event_attr attr; /* as the kernel accepted it */
+    uint32_t only_pid;           /* as in the options */
     VEC(struct perf_cpu) cpus;
     uint64_t first_late_id; /* of the events on threads that appeared while opening; 0 if none */
 };
