@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from selftests.guest.kernels import fetch_kernel
-from selftests.guest.machine import Outcome, run_guest
+from selftests.guest.machine import DISK_ID, Outcome, run_guest
 from selftests.guest.sharing import shared_usr
 from selftests.lib import emulation
 from selftests.lib.paths import BUILD, HYBRIDTRACE, ROOT
@@ -17,6 +17,8 @@ MEMORY_MIB = 2048
 SLOWDOWN = 20
 # A guest that waits for a host's CPU sees stalls that nothing in it caused.
 NICE = -5
+# The disk is the host's memory. Unless it is slowed, emulated CPUs take longer over an fsync.
+SLOW_DISK = ["-set", f"drive.{DISK_ID}.throttling.bps-write={16 << 20}"]
 CGROUPS = {
     1: """umount /sys/fs/cgroup && mount -t tmpfs none /sys/fs/cgroup && mkdir /sys/fs/cgroup/cpu
           mount -t cgroup -o cpu,cpuacct none /sys/fs/cgroup/cpu""",
@@ -58,7 +60,7 @@ def run_script(series: str, cgroup_version: int, script: str, *, timeout_s: floa
                          carry=[*programs, ROOT / "selftests", ROOT / "tests", ROOT / "docs"],
                          files=share.files | _compiled(Path(scratch)), timeout_s=timeout_s,
                          memory_mib=MEMORY_MIB, check=False, console=console,
-                         qemu_options=share.qemu_options,
+                         qemu_options=[*share.qemu_options, *SLOW_DISK],
                          kernel_options="mitigations=off", nice=NICE)
 
 

@@ -16,6 +16,7 @@ CPU = "max,-erms,-fsrm,vendor=GenuineIntel,family=6,model=85,stepping=4,level=0x
 ACCELERATOR = "tcg,thread=single"
 KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 oops=panic tsc=reliable cryptomgr.notests"
 DISK_BYTES = 1 << 30
+DISK_ID = "out"
 
 # The results leave as a tar archive on an NVMe disk, whose driver the cloud kernels have built in.
 INIT = """#!/bin/busybox sh
@@ -92,8 +93,8 @@ def run_guest(kernel: Kernel, script: str, results: Path, *, carry: Iterable[Pat
                    "-m", str(memory_mib), "-nodefaults", "-display", "none", "-no-reboot",
                    "-serial", f"file:{console}", "-kernel", str(kernel.image),
                    "-initrd", str(initramfs), "-append", f"{KERNEL_OPTIONS} {kernel_options}",
-                   "-drive", f"file={disk},format=raw,if=none,id=out,cache=unsafe",
-                   "-device", "nvme,serial=out,drive=out", *qemu_options]
+                   "-drive", f"file={disk},format=raw,if=none,id={DISK_ID},cache=unsafe",
+                   "-device", f"nvme,serial=out,drive={DISK_ID}", *qemu_options]
         try:
             qemu = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True,
                                   text=True, timeout=timeout_s)
