@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 from selftests.lib import fxt, samples
+from selftests.lib.emulation import SLOWDOWN
 from selftests.lib.paths import ROOT, workload
 from selftests.lib.samples import MODES
 from selftests.lib.tracing import LiveTest, Traced, hybridtrace, scenario, words
@@ -121,8 +122,9 @@ class Names(LiveTest):
         for mode in MODES:
             with self.subTest(mode=mode):
                 shell = self.start(words("sh", "-c", """echo '{"ready": 1}'; read _; exec "$@" """,
-                                         "sh", *scenario("stacks", "spin", 60)))
-                tracer = self.tracer("-p", shell.pid, *mode)
+                                         "sh", *scenario("stacks", "spin", 60 * SLOWDOWN)))
+                # One ring must hold all samples, the loader's too.
+                tracer = self.tracer("-p", shell.pid, "--sample-rate", 1000 // SLOWDOWN, *mode)
                 with tracer.paused():
                     shell.finish()
                 self.assert_named(tracer.wait())
