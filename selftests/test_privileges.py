@@ -64,11 +64,17 @@ class Capabilities(StallTest):
         self.assertIn("ksys_write", wake.kernel)
         self.assertNotIn("CAP_", traced.stderr)
 
-    def test_probes_count_a_launched_commands_calls(self) -> None:
+    def assert_probes_count(self, prefix: Sequence[str]) -> None:
         traced = self.tracer("--kernel", "--probe", "counted", "--",
-                             *self.readable("probed", "calls", 100), prefix=holding()).wait()
+                             *self.readable("probed", "calls", 100), prefix=prefix).wait()
         self.assertEqual(len(traced.slices("probe", "counted")), 100)
         self.assertEqual(len(traced.slices("syscall", "getppid")), 100)
+
+    def test_probes_count_a_launched_commands_calls(self) -> None:
+        self.assert_probes_count(holding())
+
+    def test_probes_with_the_capability_that_older_kernels_ask_for(self) -> None:
+        self.assert_probes_count(holding("sys_admin"))
 
     def test_a_trigger_on_a_function(self) -> None:
         traced, facts = self.trace([*NOBODY, *self.readable("probed", "calls", 2)], "--kernel",

@@ -25,7 +25,7 @@ NOT_ON = {
     "5.10": {r"test_probes[._]|code_triggers\.Slow|more_places_than|only_call_into|hot_function"
              "|lost_probe_hits|a_probe_does_not_leave":
              "uprobes need Linux 5.15"},
-    "6.1": {"Capabilities.test_probes": "before Linux 6.6, uprobes need CAP_SYS_ADMIN"},
+    "6.1": {"Capabilities.test_probes_count": "before Linux 6.6, uprobes need CAP_SYS_ADMIN"},
 }
 
 
