@@ -143,9 +143,10 @@ class Choices(LiveTest):
     def test_rate_is_per_second_of_running(self) -> None:
         for mode in MODES:
             with self.subTest(mode=mode):
-                traced, facts = self.attach(scenario("stacks", "spin", 400), "--sample-rate", 2000,
-                                            "--stacks", "target", *mode)
-                expected = traced.thread(facts["target_pid"])["running_ns"] * 2000 / 1e9
+                rate_hz = 2000 // SLOWDOWN
+                traced, facts = self.attach(scenario("stacks", "spin", 400 * SLOWDOWN),
+                                            "--sample-rate", rate_hz, "--stacks", "target", *mode)
+                expected = traced.thread(facts["target_pid"])["running_ns"] * rate_hz / 1e9
                 self.assertAlmostEqual(traced.report["counts"]["samples"], expected,
                                        delta=0.25 * expected)
 
@@ -176,13 +177,14 @@ class Choices(LiveTest):
             self.assertIn("cache-misses, branch-misses or page-faults", done.stderr)
 
     def test_lost_samples_are_counted(self) -> None:
-        target = self.start(scenario("stacks", "spin", 600))
-        tracer = self.tracer("-p", target.pid, "--sample-rate", 10000)
+        rate_hz = 10000 // SLOWDOWN
+        target = self.start(scenario("stacks", "spin", 600 * SLOWDOWN))
+        tracer = self.tracer("-p", target.pid, "--sample-rate", rate_hz)
         with tracer.paused():
             target.finish()
         traced = tracer.wait()
         lost = traced.report["lost"]["samples"]
-        expected = traced.thread(target.pid)["running_ns"] * 10000 / 1e9
+        expected = traced.thread(target.pid)["running_ns"] * rate_hz / 1e9
         self.assertTrue(lost and traced.slices("gap"))
         if COUNTS_THE_LAST_LOSS:
             self.assertGreater(lost, expected / 2)
