@@ -104,11 +104,11 @@ class WholeStacks(LiveTest):
             with self.subTest(mode=mode):
                 data = self.new_folder() / "perf.data"
                 target = self.start(words(
-                    "perf", "record", "-q", "--no-buildid", "-e", "cpu-clock", "-F", 1499,
-                    "--call-graph", "dwarf,32768", "-m", "16M", "-o", data, "--",
-                    *scenario("busy_c", 700)))
+                    "perf", "record", "-q", "--no-buildid", "-e", "cpu-clock",
+                    "-F", 1499 // SLOWDOWN, "--call-graph", "dwarf,32768", "-m", "16M",
+                    "-o", data, "--", *scenario("busy_c", 700 * SLOWDOWN)))
                 pid = target.facts()["pid"]
-                tracer = self.tracer("-p", pid, *mode)
+                tracer = self.tracer("-p", pid, "--sample-rate", 1000 // SLOWDOWN, *mode)
                 target.finish()
                 ours = [s.user for s in samples.read(tracer.wait().capture, "tick", pid)]
                 theirs = samples.perf_stacks(data)
