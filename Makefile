@@ -249,13 +249,10 @@ lint: $(TIDY)
 	$(Q)$(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy -p selftests -p tests
 	$(Q)$(PYTHON) -m flake8 --max-line-length 100 selftests tests
 
-# The steps that clang's analyzer may take in one function; this is its default.
-ANALYZER_NODES ?= 225000
-ANALYZER = -Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES)
 TIDY_FLAGS = $(if $(filter bpf/%,$<),$(BPF_FLAGS),$(if $(filter %.cc,$<),-std=c++17 -I.,$(LANGUAGE)))
 $(BUILD)/tidy/%.ok: % .clang-tidy | $(SKELETON)
 	$(call say,TIDY,$<)
-	$(Q)clang-tidy --quiet $< -- $(TIDY_FLAGS) $(ANALYZER) > $@.log 2>&1 || { cat $@.log; exit 1; }
+	$(Q)clang-tidy --quiet $< -- $(TIDY_FLAGS) > $@.log 2>&1 || { cat $@.log; exit 1; }
 	$(Q)mv $@.log $@
 
 clean:
