@@ -39,7 +39,7 @@ WORKLOADS  += $(addsuffix -no-pie,$(filter $(BUILD)/workloads/busy_%,$(WORKLOADS
 SUITE = BUILD=$(abspath $(BUILD)) SHARED=$(abspath $(SHARED)) PYTHONDONTWRITEBYTECODE=1 $(PYTHON)
 RUN   = $(SUITE) -m selftests.run $(if $(ONLY),--only '$(ONLY)')
 
-.PHONY: all programs demo test unit-test live-test guest-test test-matrix shared-test sanitize \
+.PHONY: all programs demo test unit-test offline-test live-test guest-test test-matrix shared-test sanitize \
         bench soak fuzz fuzz-test format lint clean install uninstall deb
 .SECONDARY:
 .SECONDEXPANSION:
@@ -64,13 +64,13 @@ $(BUILD)/obj/%.o: %.c
 	$(Q)$(COMPILE) -c -o $@ $<
 
 # -MMD leaves out system headers, which the generated skeleton counts as.
-$(call objects,$(wildcard user/record/bpf_*.c)): $(SKELETON)
+$(call objects,$(shell grep -rl skel.h user)): $(SKELETON)
 
 $(BUILD)/bpf/%.o: bpf/%.bpf.c
 	$(call say,BPF,$<)
 	$(Q)$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
 
-$(SKELETON): $(patsubst bpf/%.bpf.c,$(BUILD)/bpf/%.o,$(wildcard bpf/*.bpf.c))
+$(SKELETON): $(patsubst bpf/%.bpf.c,$(BUILD)/bpf/%.o,$(call find,bpf,*.bpf.c))
 	$(call say,SKEL,$@)
 	$(Q)$(BPFTOOL) gen object $(@D)/tracer.o $^
 	$(Q)$(BPFTOOL) gen skeleton $(@D)/tracer.o name tracer_bpf > $@
@@ -169,7 +169,7 @@ demo:
 test:
 	@selftests/install-packages build test
 	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) programs
-	@$(HAND_BACK) $(RUN) unit live
+	@$(HAND_BACK) $(RUN) unit offline live
 
 bench:
 	@selftests/install-packages build test bench
@@ -193,8 +193,8 @@ test-matrix:
 # ---- Single checks ----
 
 unit-test: $(UNIT_TESTS)
-live-test shared-test: programs
-unit-test live-test shared-test: %-test:
+offline-test live-test shared-test: programs
+unit-test offline-test live-test shared-test: %-test:
 	@$(RUN) $*
 
 # One build with clang serves the sanitized unit tests and the fuzz targets.

@@ -1,7 +1,8 @@
 """Runs test suites and prints one total.
 
 unit    cmocka programs under tests/; need no privileges
-live    cmocka programs and test_*.py directly under selftests/; trace on the running kernel
+offline selftests/offline/test_*.py; run the program on files, and ask nothing of the kernel
+live    cmocka programs and test_*.py in selftests/live/; trace on the running kernel
 guest   selftests/guest/test_*.py; boot QEMU
 shared  selftests/shared/test_*.py; need Perfetto and the corpus in $SHARED
 
@@ -22,8 +23,8 @@ from pathlib import Path
 from selftests.lib.namespace import confine
 from selftests.lib.paths import BUILD, ROOT
 
-CMOCKA_SOURCES = {"unit": "tests", "live": "selftests"}
-PYTHON_PACKAGES = {"live": "selftests", "guest": "selftests.guest", "shared": "selftests.shared"}
+CMOCKA_SOURCES = {"unit": "tests", "live": "selftests/live"}
+PYTHON_PACKAGES = {name: f"selftests.{name}" for name in ("offline", "live", "guest", "shared")}
 
 
 @dataclass
@@ -119,7 +120,7 @@ def main() -> int:
     # A script's `&` and nohup leave these ignored, which the programs under test would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
-    if {"live", "shared"} & set(options.suites):
+    if {"offline", "live", "shared"} & set(options.suites):
         confine()
     sys.stdout = open(sys.stdout.fileno(), "w", buffering=1, errors="replace", closefd=False)
 

@@ -14,10 +14,6 @@ WITH_CGROUPS = "[Tt]hrottl|quota"
 TIMEOUT_S = 3 * 3600
 
 NOT_IN_GUESTS = {
-    r"test_(pt_calls|pt_engines|ptgen|perf_pt_import|timeline)\.":
-        "it converts generated input, and asks nothing of the kernel",
-    r"test_install\.Install": "a guest has no sources to build from",
-    r"test_limits\.": "it converts crafted input, and asks nothing of the kernel",
     "more_threads_than_can_be_watched": "a guest has too little memory for so many",
     "flood_of_waits_is_rationed": "an emulated CPU cannot switch much faster than the ration",
 }

@@ -5,7 +5,7 @@ import unittest
 from selftests.guest.live import live_command, run_script
 from selftests.lib.paths import HYBRIDTRACE
 from selftests.lib.tracing import scenario
-from selftests.test_privileges import holding
+from selftests.live.test_privileges import holding
 
 SUBSET = ("Identity.test_launch_follows_children", "Causes.test_rt_preemption",
           "Throttling.test_a_quota_that_others_spent", "Triggers.test_a_syscall_that_never_returns")

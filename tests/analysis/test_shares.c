@@ -1,5 +1,5 @@
 /* What holds for the stalls of any recording, sensible or not. */
-#include "output/timeline.h"
+#include "output/fxt/timeline.h"
 #include "tests/support/plot.h"
 #include "tests/support/properties.h"
 #include "tests/support/random_events.h"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from selftests.lib.paths import tool
 from selftests.lib.ptgen import ptgen
-from selftests.test_pt_calls import PYTHON, SYS_GETPPID
+from selftests.offline.test_pt_calls import PYTHON, SYS_GETPPID
 from tests.bench.figures import Figures
 
 MOST_NS = 15

@@ -1,7 +1,7 @@
 /* perf.data in file and pipe mode. */
 #include "tests/fuzz/harness.h"
 
-#include "perf/file_header.h"
+#include "perf/file/header.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
 {

@@ -2,7 +2,7 @@
 #include "tests/fuzz/harness.h"
 
 #include "capture/reader.h"
-#include "perf/file_header.h"
+#include "perf/file/header.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
 {

@@ -2,7 +2,7 @@
 #include "tests/fuzz/harness.h"
 
 #include "symbols/elf_symbols.h"
-#include "symbols/unwind.h"
+#include "symbols/unwind/unwind.h"
 #include "tests/support/unit.h"
 
 #include <sanitizer/lsan_interface.h>

@@ -1,6 +1,6 @@
 /* make_seeds CAPTURE FOLDER: writes the seeds that are not text, into FOLDER/TARGET/. */
 #include "capture/chunk.h"
-#include "export/export.h"
+#include "perf/export/export.h"
 #include "symbols/files.h"
 #include "tests/fuzz/draft.h"
 #include "tests/fuzz/pt_input.h"

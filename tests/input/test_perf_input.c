@@ -1,7 +1,7 @@
 #include "input/recording.h"
 
 #include "input/input_file.h"
-#include "input/perf_pt.h"
+#include "input/perf_data/pt.h"
 #include "tests/support/memory_capture.h"
 #include "tests/support/model_text.h"
 #include "tests/support/perf_bytes.h"

@@ -1,6 +1,6 @@
-#include "input/text_input.h"
+#include "input/perf_text/input.h"
 
-#include "input/text_lines.h"
+#include "input/perf_text/lines.h"
 #include "tests/support/memory_capture.h"
 #include "tests/support/model_text.h"
 #include "tests/support/span_log.h"

@@ -1,4 +1,4 @@
-#include "input/text_lines.h"
+#include "input/perf_text/lines.h"
 
 #include "base/buffer.h"
 #include "tests/support/unit.h"

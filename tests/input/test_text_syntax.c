@@ -1,4 +1,4 @@
-#include "input/text_syntax.h"
+#include "input/perf_text/syntax.h"
 
 #include "base/alloc.h"
 #include "tests/support/unit.h"

@@ -1,4 +1,4 @@
-#include "output/json.h"
+#include "output/json/json.h"
 #include "tests/support/unit.h"
 
 static void values_nest_and_any_bytes_become_valid_text(void **state)

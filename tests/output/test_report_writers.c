@@ -1,5 +1,5 @@
-#include "output/report_json.h"
-#include "output/report_text.h"
+#include "output/json/report.h"
+#include "output/text/report.h"
 #include "tests/support/events.h"
 #include "tests/support/unit.h"
 

@@ -1,6 +1,6 @@
 /* Whatever nonsense was recorded and wherever it is cut, the replay is one that viewers accept. */
-#include "output/sched_replay.h"
-#include "output/timeline.h"
+#include "output/fxt/sched_replay.h"
+#include "output/fxt/timeline.h"
 #include "tests/support/events.h"
 #include "tests/support/unit.h"
 

@@ -1,6 +1,6 @@
 #include "base/buffer.h"
 #include "base/map.h"
-#include "output/stream.h"
+#include "output/fxt/stream.h"
 #include "tests/support/unit.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* zlib's inflate is the judge. */
 #include "base/alloc.h"
-#include "output/huffman.h"
-#include "output/word_deflate.h"
+#include "output/fxt/huffman.h"
+#include "output/fxt/word_deflate.h"
 #include "tests/support/unit.h"
 
 #include <string.h>

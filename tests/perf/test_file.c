@@ -1,4 +1,4 @@
-#include "perf/file_order.h"
+#include "perf/file/order.h"
 
 #include "tests/support/perf_bytes.h"
 #include "tests/support/unit.h"

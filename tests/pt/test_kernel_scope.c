@@ -1,5 +1,5 @@
 /* Scripted PT through the programs in fixtures/, all the way to spans. A tick is 1 ns. */
-#include "calls/spans.h"
+#include "spans/spans.h"
 #include "symbols/export.h"
 #include "tests/support/binaries.h"
 #include "tests/support/events.h"

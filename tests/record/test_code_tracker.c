@@ -1,4 +1,4 @@
-#include "record/code_tracker.h"
+#include "record/code/tracker.h"
 
 #include "tests/record/tracker_rig.h"
 

@@ -1,8 +1,8 @@
 #include "tests/support/unit.h"
 
 #include "base/vec.h"
-#include "record/kernel_records.h"
-#include "record/lanes.h"
+#include "record/kernel/cpu_rings.h"
+#include "record/kernel/records.h"
 
 #include <string.h>
 

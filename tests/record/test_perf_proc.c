@@ -1,6 +1,6 @@
 #include "tests/support/unit.h"
 
-#include "record/perf_proc.h"
+#include "record/perf/proc.h"
 
 static void a_name_may_look_like_the_fields_after_it(void **state)
 {

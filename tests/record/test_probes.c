@@ -1,6 +1,6 @@
-#include "record/probe_history.h"
-#include "record/probe_names.h"
-#include "record/probe_sites.h"
+#include "record/probes/history.h"
+#include "record/probes/sites.h"
+#include "symbols/search/name_match.h"
 #include "tests/support/unit.h"
 
 static void a_copy_of_a_function_matches_but_a_fragment_does_not(void **state)

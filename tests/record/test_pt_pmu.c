@@ -1,7 +1,7 @@
 #include "tests/support/unit.h"
 
-#include "record/pt_pmu.h"
-#include "record/pt_source.h"
+#include "record/pt/pmu.h"
+#include "record/pt/source.h"
 
 #include <errno.h>
 #include <ftw.h>

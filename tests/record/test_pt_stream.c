@@ -3,7 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/map.h"
-#include "record/pt_stream.h"
+#include "record/pt/stream.h"
 #include "tests/support/pt_script.h"
 
 #define RING_BYTES (16 * KIB)

@@ -1,4 +1,4 @@
-#include "record/trigger_spec.h"
+#include "record/source/trigger_spec.h"
 #include "tests/support/unit.h"
 
 #include <errno.h>

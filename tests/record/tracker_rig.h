@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "record/code_tracker.h"
+#include "record/code/tracker.h"
 #include "tests/support/binaries.h"
 #include "tests/support/unit.h"
 #include "trace/clock.h"

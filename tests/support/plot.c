@@ -1,10 +1,10 @@
 #include "tests/support/plot.h"
 
 #include "analysis/frames.h"
+#include "arch/x86_64/syscall.h"
 #include "base/text.h"
-#include "output/report_json.h"
-#include "output/report_text.h"
-#include "trace/syscall.h"
+#include "output/json/report.h"
+#include "output/text/report.h"
 
 #include <string.h>
 

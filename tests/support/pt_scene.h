@@ -1,7 +1,7 @@
 /* A recording of scripted PT for code in the test program itself. A tick is 1 ns. */
 #pragma once
 
-#include "calls/spans.h"
+#include "spans/spans.h"
 #include "tests/support/events.h"
 #include "tests/support/pt_script.h"
 #include "tests/support/span_log.h"

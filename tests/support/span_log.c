@@ -1,7 +1,7 @@
 #include "tests/support/span_log.h"
 
+#include "arch/x86_64/syscall.h"
 #include "tests/support/unit.h"
-#include "trace/syscall.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "calls/spans.h"
+#include "spans/spans.h"
 
 struct logged_span {
     struct span_edge begin;

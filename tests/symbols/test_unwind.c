@@ -1,5 +1,5 @@
 /* Unwinds this process's own stacks, and compares them with glibc's backtrace(). */
-#include "symbols/unwind.h"
+#include "symbols/unwind/unwind.h"
 
 #include "base/map.h"
 #include "tests/record/tracker_rig.h"

@@ -1,7 +1,7 @@
 /* The rules of real files, against libdw's reading of them. */
-#include "symbols/unwind_table.h"
+#include "symbols/unwind/table.h"
 
-#include "symbols/frame_program.h"
+#include "symbols/unwind/frame_program.h"
 #include "tests/support/unit.h"
 
 #include <dwarf.h>

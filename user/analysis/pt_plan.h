@@ -1,7 +1,7 @@
 /* Which times of a long PT trace are worth decoding. */
 #pragma once
 
-#include "calls/spans.h"
+#include "spans/spans.h"
 
 /* Zero-initialised is empty. */
 struct pt_plan {

@@ -6,7 +6,7 @@
 #include "analysis/outliers.h"
 #include "analysis/probed.h"
 #include "analysis/summary.h"
-#include "calls/spans.h"
+#include "spans/spans.h"
 
 struct report_options {
     uint64_t min_stall_ns; /* shorter stalls, waits and syscalls are not listed */

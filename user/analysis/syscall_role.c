@@ -1,6 +1,6 @@
 #include "analysis/syscall_role.h"
 
-#include "trace/syscall.h"
+#include "arch/x86_64/syscall.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* One thread's branches to nested calls. Copes with any sequence, however inconsistent. */
 #pragma once
 
-#include "calls/spans.h"
+#include "spans/spans.h"
 #include "trace/branch.h"
 
 /* 32 MB. See call_builder_new. */

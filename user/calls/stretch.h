@@ -6,7 +6,7 @@
 
 #include "calls/away.h"
 #include "calls/step.h"
-#include "calls/weaver.h"
+#include "spans/merger.h"
 
 struct stretch {
     struct weaver *weaver;

@@ -2,7 +2,7 @@
 
 #include "base/output_file.h"
 #include "doctor/checks.h"
-#include "output/page.h"
+#include "output/text/page.h"
 
 #define SUBJECT_COLUMNS 14
 #define VERDICT_COLUMNS 6

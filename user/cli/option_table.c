@@ -1,7 +1,7 @@
 #include "cli/option_table.h"
 
 #include "base/units.h"
-#include "record/sampler.h"
+#include "record/perf/sampler.h"
 
 #include <string.h>
 

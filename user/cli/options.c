@@ -3,7 +3,7 @@
 #include "base/units.h"
 #include "cli/option_table.h"
 #include "cli/spellings.h"
-#include "record/probe_names.h"
+#include "symbols/search/name_match.h"
 
 #include <errno.h>
 #include <string.h>

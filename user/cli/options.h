@@ -1,7 +1,7 @@
 /* The command line, parsed. Strings point into argv. */
 #pragma once
 
-#include "output/timeline.h"
+#include "output/fxt/timeline.h"
 #include "record/recorder.h"
 
 enum command {

@@ -5,7 +5,7 @@
 #include "cli/capture_file.h"
 #include "cli/interruption.h"
 #include "cli/results.h"
-#include "record/flight.h"
+#include "record/flight_recorder.h"
 
 #include <errno.h>
 #include <malloc.h>

@@ -2,10 +2,10 @@
 
 #include "analysis/exact_stacks.h"
 #include "base/text.h"
-#include "export/export.h"
 #include "input/recording.h"
-#include "output/report_json.h"
-#include "output/report_text.h"
+#include "output/json/report.h"
+#include "output/text/report.h"
+#include "perf/export/export.h"
 #include "pt/extent.h"
 
 #include <errno.h>

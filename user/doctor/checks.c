@@ -2,10 +2,10 @@
 
 #include "base/text.h"
 #include "doctor/self_test.h"
-#include "record/bpf_loader.h"
-#include "record/kernel_code.h"
-#include "record/perf_proc.h"
-#include "record/pt_pmu.h"
+#include "record/kernel/loader.h"
+#include "record/perf/proc.h"
+#include "record/pt/kernel_code.h"
+#include "record/pt/pmu.h"
 
 #include <cpuid.h>
 #include <errno.h>

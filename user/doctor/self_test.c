@@ -1,10 +1,10 @@
 #include "doctor/self_test.h"
 
-#include "calls/spans.h"
+#include "arch/x86_64/syscall.h"
 #include "doctor/known_calls.h"
 #include "input/recording.h"
 #include "record/recorder.h"
-#include "trace/syscall.h"
+#include "spans/spans.h"
 
 #include <errno.h>
 #include <inttypes.h>

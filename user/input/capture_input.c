@@ -2,7 +2,7 @@
 
 #include "capture/reader.h"
 #include "capture/writer.h"
-#include "input/stack_namer.h"
+#include "input/import/stack_namer.h"
 #include "model/builder.h"
 
 #include <errno.h>

@@ -4,9 +4,9 @@
 #include "capture/reader.h"
 #include "input/capture_input.h"
 #include "input/input_file.h"
-#include "input/perf_input.h"
-#include "input/text_input.h"
-#include "perf/file_header.h"
+#include "input/perf_data/input.h"
+#include "input/perf_text/input.h"
+#include "perf/file/header.h"
 
 #include <errno.h>
 #include <sys/mman.h>

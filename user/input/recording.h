@@ -1,7 +1,7 @@
 /* An input of any kind, opened: everything that analysis and output work from. */
 #pragma once
 
-#include "input/text_branch_store.h"
+#include "input/perf_text/branch_store.h"
 #include "symbols/module.h"
 #include "trace/pt_data.h"
 

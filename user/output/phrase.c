@@ -2,8 +2,8 @@
 
 #include "analysis/frames.h"
 #include "analysis/window.h"
+#include "arch/x86_64/syscall.h"
 #include "base/text.h"
-#include "trace/syscall.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

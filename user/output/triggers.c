@@ -1,10 +1,10 @@
 #include "output/triggers.h"
 
 #include "analysis/frames.h"
-#include "output/json_parts.h"
-#include "output/json_stalls.h"
+#include "output/json/parts.h"
+#include "output/json/stalls.h"
 #include "output/stall_story.h"
-#include "output/text_stalls.h"
+#include "output/text/stalls.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* Chooses and arms the sources, and moves their data into a capture until it is time to stop. */
 #pragma once
 
-#include "record/probe_plan.h"
-#include "record/pt_source.h"
-#include "record/trigger_spec.h"
+#include "record/probes/plan.h"
+#include "record/pt/source.h"
+#include "record/source/trigger_spec.h"
 
 enum calls_choice {
     CALLS_AUTO,
@@ -33,7 +33,7 @@ struct record_options {
     uint64_t ring_bytes;     /* of kernel events, for each CPU; 0 for the default */
     struct probe_patterns probes;
     struct trigger_specs triggers;
-    uint64_t window_ns; /* not 0 for the flight recorder: see record/flight.h */
+    uint64_t window_ns; /* not 0 for the flight recorder: see record/flight_recorder.h */
     struct pt_options pt;
     const struct stop_request *stop; /* may be NULL */
     const struct notifier *notifier;

@@ -1,12 +1,12 @@
 /* Chooses the recorder's sources. */
-#include "record/bpf_loader.h"
-#include "record/bpf_probes.h"
-#include "record/bpf_source.h"
-#include "record/code_triggers.h"
-#include "record/process_files.h"
+#include "record/code/process_files.h"
+#include "record/flight/code_triggers.h"
+#include "record/kernel/loader.h"
+#include "record/kernel/source.h"
+#include "record/perf/sampler.h"
+#include "record/perf/sideband.h"
+#include "record/probes/source.h"
 #include "record/recorder_state.h"
-#include "record/sampler.h"
-#include "record/sideband.h"
 
 #include <errno.h>
 

@@ -4,7 +4,7 @@
 #include "base/map.h"
 #include "symbols/code_history.h"
 #include "symbols/kcore.h"
-#include "symbols/source_lines.h"
+#include "symbols/lines/source_lines.h"
 #include "symbols/symbol_table.h"
 
 #include <pthread.h>

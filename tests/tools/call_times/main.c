@@ -3,7 +3,7 @@
  * recording is decoded beforehand, and the timeline goes to /dev/null.
  */
 #include "input/recording.h"
-#include "output/timeline.h"
+#include "output/fxt/timeline.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -4,7 +4,7 @@
  *   symbol_times load FILE...        each file's first name, without and with its line
  *   symbol_times unwind COMMAND...   stacks of the command's main thread, taken by ptrace
  */
-#include "record/code_tracker.h"
+#include "record/code/tracker.h"
 #include "symbols/files.h"
 #include "trace/clock.h"
 

@@ -1,11 +1,11 @@
 /*
- * Writes timelines whose content is known, for selftests/test_timeline.py and for Perfetto.
+ * Writes timelines whose content is known, for selftests/offline/test_timeline.py and for Perfetto.
  *
  *     timeline_scenes story|crowd|FLOOD_CALLS [gzip] [native] [from=NS] [to=NS] [min=NS] > FILE
  */
 #include "model/builder.h"
-#include "output/draw_spans.h"
-#include "output/timeline.h"
+#include "output/fxt/draw_spans.h"
+#include "output/fxt/timeline.h"
 
 #include <stdio.h>
 #include <string.h>

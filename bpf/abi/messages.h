@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* What is too large for a lane, and rare enough for a BPF ring buffer. Shared with user/record/. */
+#pragma once
+
+#include "bpf/abi/records.h"
+
+#define KERNEL_STACK_FRAMES 48
+#define USER_STACK_MAX_BYTES (128 * 1024)
+#define PATH_NAMES 8
+#define PATH_NAME_BYTES 96
+#define AFFINITY_WORDS 16
+
+enum message_kind {
+    MESSAGE_DOORBELL, /* the head alone: a lane is filling */
+    MESSAGE_STACK,
+    MESSAGE_THROTTLE,
+    MESSAGE_AFFINITY,
+    MESSAGE_FILE,
+};
+
+struct message_head {
+    __u64 time_ns;
+    __u32 tid;
+    __u16 cpu;
+    __u16 kind; /* enum message_kind */
+};
+
+enum stack_reason {
+    STACK_AT_TICK,
+    STACK_AT_WAIT,
+    STACK_AT_WAKE,
+    STACK_AT_SIGNAL,
+};
+
+enum user_part {
+    USER_PART_NONE,
+    USER_PART_COPIED,
+    USER_PART_REGISTERS, /* the thread is still waiting, and the reader may copy its stack */
+};
+
+/* The kernel's pt_regs, whose layout ptrace has fixed. */
+struct user_registers {
+    __u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
+    __u64 orig_ax, ip, cs, flags, sp, ss;
+};
+
+/* Followed by `user_bytes` of the stack, from sp up. */
+struct stack_message {
+    struct message_head head;
+    __u64 age_ns; /* how long ago the wait began */
+    __u32 pid;
+    __u32 user_bytes;
+    __u32 kernel_bytes;
+    __u16 reason;    /* enum stack_reason */
+    __u16 user_part; /* enum user_part */
+    struct user_registers registers;
+    __u64 kernel[KERNEL_STACK_FRAMES];
+};
+
+struct path_names {
+    __u32 count;
+    __u32 is_whole;                          /* else the outer names are missing */
+    char names[PATH_NAMES][PATH_NAME_BYTES]; /* innermost first */
+};
+
+struct throttle_message {
+    struct message_head head;
+    __u64 throttled_ns;
+    __u64 quota_ns;
+    __u64 period_ns;
+    __u64 group;
+    struct path_names path;
+};
+
+struct affinity_message {
+    struct message_head head;
+    __u64 mask[AFFINITY_WORDS]; /* bits beyond the possible CPUs mean nothing */
+};
+
+struct file_message {
+    struct message_head head;
+    struct path_names path;
+};
+
+/* On a ring of its own. */
+struct trigger_message {
+    __u64 time_ns;
+    __u64 duration_ns;
+    __u32 tid;
+    __u16 index;
+    __u16 signal; /* of a crash */
+};
+
+_Static_assert(sizeof(struct stack_message) == 592, "layout");
+_Static_assert(sizeof(struct throttle_message) == 824, "layout");
+_Static_assert(sizeof(struct affinity_message) == 144, "layout");
+_Static_assert(sizeof(struct file_message) == 792, "layout");

@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Sends what is known about a wait that has turned out long, apart from its stack. */
+#pragma once
+
+#include "bpf/kernel/send.h"
+
+/* Anything less is the clocks' disagreement. */
+#define MIN_THROTTLE_NS 1000
+
+static __always_inline void *reserve_message(struct cpu_state *cpu, __u64 size_bytes,
+                                             enum message_kind kind, identity_t identity,
+                                             __u64 now_ns)
+{
+    struct message_head *head = bpf_ringbuf_reserve(&messages, size_bytes, 0);
+    if (head)
+        stamp_message(head, kind, identity, now_ns);
+    else
+        __sync_fetch_and_add(&cpu->lost_messages, 1);
+    return head;
+}
+
+SUBPROGRAM void read_cgroup_path(const struct task_group *group, struct path_names *path)
+{
+    path->count = path->is_whole = 0;
+#pragma clang loop unroll(disable)
+    for (__u32 i = 0; i < PATH_NAMES; i++) {
+        const struct task_group *parent = BPF_CORE_READ(group, parent);
+        if (!parent) {
+            path->is_whole = true;
+            return;
+        }
+        bpf_probe_read_kernel_str(path->names[i], PATH_NAME_BYTES,
+                                  BPF_CORE_READ(group, css.cgroup, kn, name));
+        path->count = i + 1;
+        group = parent;
+    }
+}
+
+VERIFIED_ONCE int send_throttled_time(identity_t identity, __u64 group_address, __u64 held_ns,
+                                      __u64 now_ns)
+{
+    struct cpu_state *cpu = own_cpu_state();
+    if (!kernel_has_quotas() || !cpu)
+        return 0;
+    struct throttle_message *message =
+        reserve_message(cpu, sizeof(*message), MESSAGE_THROTTLE, identity, now_ns);
+    if (!message)
+        return 0;
+    const struct task_group *group = (const struct task_group *)group_address;
+    message->throttled_ns = held_ns;
+    message->group = group_id(group);
+    message->quota_ns = BPF_CORE_READ(group, cfs_bandwidth.quota);
+    message->period_ns = BPF_CORE_READ(group, cfs_bandwidth.period);
+    read_cgroup_path(group, &message->path);
+    bpf_ringbuf_submit(message, message_flags());
+    return 0;
+}
+
+SUBPROGRAM void send_throttle(identity_t identity, const struct quota_reading *reading,
+                              __u64 now_ns)
+{
+    if (!kernel_has_quotas() || !reading->queue)
+        return;
+    const __s64 held_ns = (__s64)(queue_held_ns(reading->queue) - reading->held_ns);
+    if (held_ns < MIN_THROTTLE_NS)
+        return;
+    const __u64 holder = (__u64)reading->holder;
+    send_throttled_time(identity, holder ? holder : tightest_group((__u64)reading->queue), held_ns,
+                        now_ns);
+}
+
+static __always_inline void send_affinity(struct cpu_state *cpu, const struct task_struct *task,
+                                          identity_t identity, __u64 now_ns)
+{
+    struct affinity_message *message =
+        reserve_message(cpu, sizeof(*message), MESSAGE_AFFINITY, identity, now_ns);
+    if (!message)
+        return;
+    bpf_probe_read_kernel(message->mask, sizeof(message->mask), BPF_CORE_READ(task, cpus_ptr));
+    bpf_ringbuf_submit(message, message_flags());
+}
+
+/* Climbs through mount points, up to the root of the task's mount namespace. */
+SUBPROGRAM void read_file_path(const struct file *file, struct path_names *path)
+{
+    const struct dentry *dentry = BPF_CORE_READ(file, f_path.dentry);
+    const struct mount *mount = (const void *)((const char *)BPF_CORE_READ(file, f_path.mnt) -
+                                               bpf_core_field_offset(struct mount, mnt));
+    path->count = path->is_whole = 0;
+#pragma clang loop unroll(disable)
+    for (__u32 step = 0; step < 2 * PATH_NAMES; step++) {
+        if (dentry == BPF_CORE_READ(mount, mnt.mnt_root)) {
+            const struct mount *outer = BPF_CORE_READ(mount, mnt_parent);
+            path->is_whole = outer == mount;
+            if (outer == mount)
+                return;
+            dentry = BPF_CORE_READ(mount, mnt_mountpoint);
+            mount = outer;
+            continue;
+        }
+        __u64 index = *(volatile __u32 *)&path->count;
+        barrier_var(index);
+        if (index >= PATH_NAMES)
+            return;
+        bpf_probe_read_kernel_str(path->names[index], PATH_NAME_BYTES,
+                                  BPF_CORE_READ(dentry, d_name.name));
+        path->count++;
+        const struct dentry *parent = BPF_CORE_READ(dentry, d_parent);
+        if (parent == dentry)
+            return;
+        dentry = parent;
+    }
+}
+
+/* The running task's file `fd`, dated at `at_ns`. */
+VERIFIED_ONCE int send_file(identity_t identity, __u32 fd, __u64 at_ns)
+{
+    struct cpu_state *cpu = own_cpu_state();
+    const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
+    const struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+    const struct file *file = NULL;
+    if (fd < BPF_CORE_READ(table, max_fds))
+        bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + fd);
+    struct file_message *message =
+        cpu && file ? reserve_message(cpu, sizeof(*message), MESSAGE_FILE, identity, at_ns) : NULL;
+    if (!message)
+        return 0;
+    read_file_path(file, &message->path);
+    bpf_ringbuf_submit(message, message_flags());
+    return 0;
+}

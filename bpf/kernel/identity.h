@@ -1,0 +1,203 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * Who a task is: its id in the tracer's PID namespace, and whether it is a target.
+ *
+ * Working that out takes a dozen reads, so it is done once, sent with the task's name, and kept
+ * in a direct-mapped cache. An entry is one word, which no CPU can see half written, and a
+ * collision only sends the name again. So does each new epoch, which the recorder starts about
+ * once a second, since no event tells when a cgroup or its quota changes.
+ */
+#pragma once
+
+#include "bpf/kernel/cpu_rings.h"
+#include "bpf/kernel/quota.h"
+
+#define IDENTITY_CACHE_SIZE (1U << 16)
+
+#define IDENTITY_TARGET (1ULL << 22)
+#define IDENTITY_WATCHED (1ULL << 23)
+#define IDENTITY_SHARES_QUOTA (1ULL << 24) /* with a target */
+#define IDENTITY_EPOCH_SHIFT 25
+#define TARGET_QUOTA_SLOTS 64
+
+/* By id. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, MAX_WATCHES);
+    __type(key, __u32);
+    __type(value, struct watch);
+} watches __weak SEC(".maps");
+
+extern identity_t identities[IDENTITY_CACHE_SIZE];
+/* One bit for each pid of the tracer's namespace. */
+extern __u64 target_pids[PID_LIMIT / 64];
+/* The outermost cgroups with a quota that targets are in, by id. */
+extern __u32 target_quota_groups[TARGET_QUOTA_SLOTS];
+/* Set once a target has found no room in `watches`. */
+extern __u32 watches_ran_out;
+
+static __always_inline __u32 identity_id(identity_t identity)
+{
+    return identity >> 32;
+}
+
+/* Without the barrier clang drops the mask, and older verifiers lose the caller's bound. */
+static __always_inline __u64 *target_word(__u32 pid)
+{
+    __u64 index = pid / 64;
+    barrier_var(index);
+    return &target_pids[index % (PID_LIMIT / 64)];
+}
+
+static __always_inline bool is_target_pid(__u32 pid)
+{
+    return pid < PID_LIMIT && (*target_word(pid) >> (pid % 64) & 1);
+}
+
+/* Adds, since atomic "or" needs Linux 5.12. Only one task at a time can hold a pid. */
+static __always_inline void set_target_pid(__u32 pid, bool is_target)
+{
+    const __u64 bit = 1ULL << (pid % 64);
+    if (pid < PID_LIMIT && is_target_pid(pid) != is_target)
+        __sync_fetch_and_add(target_word(pid), is_target ? bit : -bit);
+}
+
+/* Negative unless that level is the tracer's namespace. */
+VERIFIED_ONCE int number_at_level(__u64 pid_address, __u64 level)
+{
+    const struct upid *upid =
+        (const struct upid *)(pid_address + bpf_core_field_offset(struct pid, numbers) +
+                              level * bpf_core_type_size(struct upid));
+    return BPF_CORE_READ(upid, ns, ns.inum) == settings.pid_namespace ? BPF_CORE_READ(upid, nr)
+                                                                      : -1;
+}
+
+/* Negative if it has none in the tracer's namespace. */
+VERIFIED_ONCE int number_of_pid(__u64 pid_address)
+{
+    const __u64 deepest = BPF_CORE_READ((const struct pid *)pid_address, level);
+#pragma clang loop unroll(disable)
+    for (__u64 level = 0; level <= MAX_PID_NS_LEVEL && level <= deepest; level++) {
+        const int number = number_at_level(pid_address, level);
+        if (number >= 0)
+            return number;
+    }
+    return -1;
+}
+
+SUBPROGRAM __u32 visible_id(const struct task_struct *task)
+{
+    const int number = number_of_pid((__u64)BPF_CORE_READ(task, thread_pid));
+    return number >= 0 ? number : RECORD_FOREIGN_ID_BASE + BPF_CORE_READ(task, pid);
+}
+
+static __always_inline __u32 visible_pid(const struct task_struct *task)
+{
+    return visible_id(BPF_CORE_READ(task, group_leader));
+}
+
+/* Fills in all but the stamp, `other_tid` and the state. */
+SUBPROGRAM identity_t describe_task(const struct task_struct *task, struct record_task *record)
+{
+    record->tid = visible_id(task);
+    record->pid = visible_pid(task);
+    const bool is_target = is_target_pid(record->pid);
+    record->flags |= is_target ? RECORD_TASK_TARGET : 0;
+    record->flags |= BPF_CORE_READ(task, flags) & PF_KTHREAD ? RECORD_TASK_KERNEL_THREAD : 0;
+    BPF_CORE_READ_INTO(&record->comm, task, comm);
+    find_quota_groups(task, record->quota_groups);
+
+    identity_t identity = (__u64)record->tid << 32 | (__u64)recording << IDENTITY_EPOCH_SHIFT |
+                          (__u32)BPF_CORE_READ(task, pid);
+    const __u32 group = record->quota_groups[1];
+    if (is_target) {
+        identity |= IDENTITY_TARGET;
+        if (group)
+            target_quota_groups[group % TARGET_QUOTA_SLOTS] = group;
+    }
+    if (is_target || bpf_map_lookup_elem(&watches, &record->tid))
+        identity |= IDENTITY_WATCHED;
+    if (group && target_quota_groups[group % TARGET_QUOTA_SLOTS] == group)
+        identity |= IDENTITY_SHARES_QUOTA;
+    return identity;
+}
+
+static __always_inline void describe_state(const struct task_struct *task,
+                                           struct record_task *record)
+{
+    const struct task_struct___old *old = (const void *)task;
+    record->flags |= RECORD_TASK_HAS_STATE;
+    record->state = bpf_core_field_exists(task->__state) ? BPF_CORE_READ(task, __state)
+                                                         : BPF_CORE_READ(old, state);
+    record->cpu = bpf_core_field_exists(task->thread_info.cpu)
+                      ? BPF_CORE_READ(task, thread_info.cpu)
+                      : BPF_CORE_READ(old, cpu);
+}
+
+/* Sends a described task, and caches its identity only if the record fitted. */
+SUBPROGRAM void announce_task(struct cpu_state *cpu, const struct record_task *described,
+                              identity_t identity, enum record_kind kind, bool will_retry)
+{
+    struct slot slot;
+    struct record_task *record = record_reserve_counting(cpu, &slot, !will_retry);
+    identities[identity % IDENTITY_CACHE_SIZE] = record ? identity : 0;
+    if (record) {
+        *record = *described;
+        record_submit(&slot, record, kind, RECORD_WORDS(*record));
+    }
+}
+
+/* 0 if it is not cached. It may be of an earlier epoch. */
+static __always_inline identity_t cached_identity(__u32 root_tid)
+{
+    const identity_t identity = *(volatile identity_t *)&identities[root_tid % IDENTITY_CACHE_SIZE];
+    return identity % PID_LIMIT == root_tid ? identity : 0;
+}
+
+static __always_inline bool is_up_to_date(identity_t identity)
+{
+    return (__u32)identity >> IDENTITY_EPOCH_SHIFT == recording;
+}
+
+VERIFIED_ONCE identity_t learn_identity(__u64 task_address)
+{
+    const struct task_struct *task = (const struct task_struct *)task_address;
+    struct cpu_state *cpu = own_cpu_state();
+    /* A task that is exiting gives up its ids before its last switch. */
+    const identity_t known = cached_identity(BPF_CORE_READ(task, pid));
+    if (!cpu || (known && BPF_CORE_READ(task, flags) & PF_EXITING))
+        return known;
+    struct record_task record = {0};
+    const identity_t identity = describe_task(task, &record);
+    /* For a thread that has been waiting since before the oldest event that is kept. */
+    if (!BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+        describe_state(task, &record);
+    announce_task(cpu, &record, identity, RECORD_TASK, true);
+    return identity;
+}
+
+/* For a tracepoint's argument. May send a record, so call it before reserving one. */
+static __always_inline identity_t identify(const struct task_struct *task)
+{
+    const __u32 root_tid = task->pid;
+    const identity_t identity = cached_identity(root_tid);
+    return is_up_to_date(identity) ? identity : root_tid ? learn_identity(address_of(task)) : 0;
+}
+
+static __always_inline identity_t identify_current(void)
+{
+    const __u32 root_tid = bpf_get_current_pid_tgid();
+    const identity_t identity = cached_identity(root_tid);
+    if (is_up_to_date(identity))
+        return identity;
+    return root_tid ? learn_identity(bpf_get_current_task()) : 0;
+}
+
+/*
+ * Where a miss costs little, as each program that can learn an identity is slow to load. A watched
+ * thread's was cached when it was switched in.
+ */
+static __always_inline identity_t recall_current(void)
+{
+    return cached_identity(bpf_get_current_pid_tgid());
+}

@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* Context switches, wake-ups and migrations of the whole machine. */
+#include "bpf/kernel/waits.h"
+
+#define MIN_STEAL_NS 100000
+
+/*
+ * The argument is the state that the scheduler acted on, where the task's own may already show a
+ * remote wake-up. But some kernels pass a sleeping state although a pending signal cancelled the
+ * sleep, and then only the task's own is right.
+ */
+static __always_inline __u32 outgoing_state(const __u64 *args, const struct task_struct *prev)
+{
+    const __u32 own = task_state(prev);
+    if (settings.switch_has_state && own)
+        return *(const volatile __u64 *)&args[3];
+    return own;
+}
+
+/* The hypervisor's turns cause no switch; the kernel only learns their sum. */
+static __always_inline void send_steal(struct cpu_state *cpu, const struct task_struct *prev)
+{
+    if (!bpf_core_field_exists(prev->se.cfs_rq) ||
+        !bpf_core_field_exists(((struct rq *)0)->prev_steal_time_rq))
+        return;
+    const __u64 before_ns = cpu->stolen_ns;
+    cpu->stolen_ns = prev->se.cfs_rq->rq->prev_steal_time_rq;
+    const __s64 stolen_ns = (__s64)(cpu->stolen_ns - before_ns);
+    if (!before_ns || stolen_ns < MIN_STEAL_NS)
+        return;
+    struct slot slot;
+    struct record_steal *record = record_reserve(cpu, &slot);
+    if (!record)
+        return;
+    record->no_tid = 0;
+    record->stolen_ns = stolen_ns;
+    record_submit(&slot, record, RECORD_STEAL, RECORD_WORDS(*record));
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch(const __u64 *args)
+{
+    struct cpu_state *cpu = this_cpu();
+    if (!cpu)
+        return 0;
+    const struct task_struct *prev = (const struct task_struct *)args[1];
+    const struct task_struct *next = (const struct task_struct *)args[2];
+    const identity_t outgoing = identify(prev);
+    const identity_t incoming = identify(next);
+    const __u32 state = outgoing_state(args, prev);
+    __u16 flags = (__u8)args[0] ? RECORD_SWITCH_PREEMPT : 0;
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): the macro covers every size */
+    if (BPF_CORE_READ_BITFIELD(prev, in_iowait))
+        flags |= RECORD_SWITCH_IO_WAIT;
+    /* Real-time kernels preempt softirqs. */
+    cpu->soft.serving = (struct interrupt){0};
+    send_steal(cpu, prev);
+
+    struct slot slot;
+    struct record_switch *record = record_reserve(cpu, &slot);
+    if (record) {
+        record->tid = identity_id(outgoing);
+        record->next_tid = identity_id(incoming);
+        record->state = state;
+        record->flags = flags;
+        record->next_policy = next->policy;
+        record->priority = (__s16)prev->prio;
+        record->next_priority = (__s16)next->prio;
+        record_submit(&slot, record, RECORD_SWITCH, RECORD_WORDS(*record));
+    }
+    watch_switch_out(cpu, prev, outgoing, state, !state || flags & RECORD_SWITCH_PREEMPT,
+                     slot.time_ns);
+    watch_switch_in(cpu, next, incoming, slot.time_ns);
+    return 0;
+}
+
+/* Runs in the waker's context, which sched_wakeup often does not. */
+SEC("tp_btf/sched_waking")
+int on_waking(const __u64 *args)
+{
+    struct cpu_state *cpu = this_cpu();
+    if (!cpu)
+        return 0;
+    const identity_t woken = identify((const struct task_struct *)args[0]);
+    const identity_t waker = identify_current();
+
+    struct slot slot;
+    struct record_waking *record = record_reserve(cpu, &slot);
+    if (record) {
+        record->tid = identity_id(woken);
+        record->waker_tid = identity_id(waker);
+        record->interrupt = cpu->hard.serving.context ? cpu->hard.serving : cpu->soft.serving;
+        record_submit(&slot, record, RECORD_WAKING, RECORD_WORDS(*record));
+    }
+    watch_waking((void *)args, cpu, woken, waker, slot.time_ns);
+    return 0;
+}
+
+static __always_inline int send_placement(const struct task_struct *task, __u32 target_cpu,
+                                          enum record_kind kind, bool is_new)
+{
+    struct cpu_state *cpu = this_cpu();
+    if (!cpu)
+        return 0;
+    const identity_t placed = identify(task);
+
+    struct slot slot;
+    struct record_placement *record = record_reserve(cpu, &slot);
+    if (record) {
+        record->tid = identity_id(placed);
+        record->cpu = target_cpu;
+        record_submit(&slot, record, kind, RECORD_WORDS(*record));
+    }
+
+    /* A migration may find the task asleep, and a wake-up may find it still on its CPU. */
+    struct watch *watch = watch_of(placed);
+    if (!watch)
+        return 0;
+    if (kind == RECORD_MIGRATE && watch->is_queued)
+        watch_join_queue(watch, target_cpu);
+    if (kind == RECORD_WAKEUP && !watch->is_queued && (is_new || watch->off_since_ns))
+        watch_become_runnable(watch, task, target_cpu, slot.time_ns);
+    return 0;
+}
+
+SEC("tp_btf/sched_wakeup")
+int on_wakeup(const __u64 *args)
+{
+    const struct task_struct *task = (const struct task_struct *)args[0];
+    return send_placement(task, task_cpu(task), RECORD_WAKEUP, false);
+}
+
+SEC("tp_btf/sched_wakeup_new")
+int on_wakeup_new(const __u64 *args)
+{
+    const struct task_struct *task = (const struct task_struct *)args[0];
+    return send_placement(task, task_cpu(task), RECORD_WAKEUP, true);
+}
+
+SEC("tp_btf/sched_migrate_task")
+int on_migrate(const __u64 *args)
+{
+    return send_placement((const struct task_struct *)args[0], args[1], RECORD_MIGRATE, false);
+}

@@ -1,0 +1,48 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* The stacks that no scheduler event leads to: at clock ticks, and at the end of the recording. */
+#include "bpf/kernel/waits.h"
+
+SEC("perf_event")
+int on_tick(void *context)
+{
+    struct cpu_state *cpu = this_cpu();
+    if (!cpu)
+        return 0;
+    const identity_t task = identify_current();
+    const bool is_in_the_way = cpu->waiting > 0 || task & IDENTITY_SHARES_QUOTA;
+    if (task & IDENTITY_TARGET ? settings.sample_targets : is_in_the_way && may_take_stack(task))
+        send_current_stack(context, cpu, task, STACK_AT_TICK);
+    return 0;
+}
+
+/* A wait that has not ended, such as a deadlock, may be the one that matters. */
+SEC("iter/task")
+int list_waits(const struct bpf_iter__task *iterator)
+{
+    const struct task_struct *task = iterator->task;
+    struct cpu_state *cpu = own_cpu_state();
+    if (!task || !cpu)
+        return 0;
+    /* Not from the cache, which keeps no thread that has slept for minutes. */
+    const identity_t identity = (__u64)visible_id(task) << 32 | (__u32)task->pid |
+                                IDENTITY_WATCHED |
+                                (is_target_pid(visible_pid(task)) ? IDENTITY_TARGET : 0);
+    const struct watch *watch = watch_of(identity);
+    const __u64 since_ns = watch ? watch->off_since_ns : 0;
+    const __u64 now_ns = bpf_ktime_get_ns();
+    if (!watch || !since_ns || now_ns - since_ns < settings.long_wait_ns)
+        return 0;
+    explain_queue_wait(task, identity, watch, now_ns);
+    if (!(identity & IDENTITY_TARGET) || !settings.wait_stacks)
+        return 0;
+
+    struct stack_scratch *scratch = stack_begin(cpu, identity, STACK_AT_WAIT, since_ns);
+    if (!scratch)
+        return 0;
+    struct stack_message *message = &scratch->message;
+    read_kernel_stack(task, message);
+    if (read_user_registers(task, message))
+        message->user_part = USER_PART_REGISTERS;
+    stack_send(cpu, scratch);
+    return 0;
+}

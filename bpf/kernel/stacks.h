@@ -1,0 +1,249 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * Copies stacks for the recorder to unwind.
+ *
+ * Only a long wait needs a stack, and its length is known only at its end. The kernel's part can
+ * be read then, as the thread is switched in. So can the user part of a wait within a syscall, at
+ * the syscall's exit. For any other wait it is copied at the switch-out and parked.
+ */
+#pragma once
+
+#include "bpf/kernel/send.h"
+#include "bpf/kernel/task_fields.h"
+
+#define PAGE_BYTES 4096
+#define PARKED_STACK_BYTES (16 * 1024)
+#define LONGEST_INSTRUCTION_BYTES 15
+#define PARKING_PLACES 128
+/* For a coroutine's stack, whose end we cannot know. */
+#define GUESSED_STACK_BYTES (32 * 1024)
+#define LARGEST_STACK_BYTES (1ULL << 30)
+
+struct stack_scratch {
+    __u64 busy;
+    struct stack_message message;
+    __u8 bytes[USER_STACK_MAX_BYTES + PAGE_BYTES];
+};
+
+/* Two for each CPU, as a tick may interrupt a copy. Sized by the loader. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, struct stack_scratch);
+} stack_scratches __weak SEC(".maps");
+
+struct parked_stack {
+    __u64 claims;
+    struct stack_message message;
+    __u8 bytes[PARKED_STACK_BYTES];
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, PARKING_PLACES);
+    __type(key, __u32);
+    __type(value, struct parked_stack);
+} parked_stacks __weak SEC(".maps");
+
+static __always_inline bool may_take_stack(identity_t identity)
+{
+    if (identity & IDENTITY_TARGET)
+        return settings.wait_stacks;
+    return settings.other_stacks && identity && identity_id(identity) < RECORD_FOREIGN_ID_BASE;
+}
+
+static __always_inline void send_stack_message(struct cpu_state *cpu, struct stack_message *message,
+                                               __u64 capacity_bytes)
+{
+    const __u64 flags = message_flags();
+    /* No call may come between the check and the use: older verifiers lose a spilled bound. */
+    __u64 user_bytes = *(volatile __u32 *)&message->user_bytes;
+    barrier_var(user_bytes);
+    if (user_bytes <= capacity_bytes)
+        send_message(cpu, message, sizeof(*message) + user_bytes, flags);
+}
+
+static __always_inline void describe_stack(struct stack_message *message, identity_t identity,
+                                           enum stack_reason reason, __u64 since_ns)
+{
+    const __u64 now_ns = bpf_ktime_get_ns();
+    stamp_message(&message->head, MESSAGE_STACK, identity, now_ns);
+    message->age_ns = since_ns ? now_ns - since_ns : 0;
+    message->reason = reason;
+}
+
+/* Under a uprobe, a thread steps through a copy of the instruction, which cannot be unwound. */
+static __always_inline __u64 undisplaced(const struct task_struct *task, __u64 ip)
+{
+    if (!bpf_core_field_exists(task->utask))
+        return ip;
+    const struct uprobe_task *stepping = BPF_CORE_READ(task, utask);
+    if (!stepping || !BPF_CORE_READ(stepping, active_uprobe))
+        return ip;
+    const __u64 offset = ip - BPF_CORE_READ(stepping, xol_vaddr);
+    return offset <= LONGEST_INSTRUCTION_BYTES ? BPF_CORE_READ(stepping, vaddr) + offset : ip;
+}
+
+/* False for a task that has no user side. `task` must be typed; see current_task. */
+SUBPROGRAM bool read_user_registers(const struct task_struct *task, struct stack_message *message)
+{
+    if (BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_IO_WORKER) || !BPF_CORE_READ(task, mm))
+        return false;
+    message->pid = visible_pid(task);
+    if (bpf_probe_read_kernel(&message->registers, sizeof(message->registers),
+                              user_registers_of(task)))
+        return false;
+    message->registers.ip = undisplaced(task, message->registers.ip);
+    return true;
+}
+
+/* The main thread's stack ends at its arguments, and C libraries end others' at the TLS base. */
+static __always_inline __u64 user_stack_bytes(const struct task_struct *task, __u64 sp)
+{
+    const __u64 to_arguments = BPF_CORE_READ(task, mm, start_stack) - sp;
+    const __u64 to_tls = BPF_CORE_READ(task, thread.fsbase) - sp;
+    const __u64 size_bytes = to_arguments < to_tls ? to_arguments : to_tls;
+    if (size_bytes > LARGEST_STACK_BYTES)
+        return GUESSED_STACK_BYTES;
+    return size_bytes + 64 < USER_STACK_MAX_BYTES ? size_bytes + 64 : USER_STACK_MAX_BYTES;
+}
+
+/* A page of a large buffer may never have been touched. It reads as zeros, and we go on. */
+SUBPROGRAM void copy_user_stack(const struct task_struct *task, struct stack_scratch *scratch)
+{
+    struct stack_message *message = &scratch->message;
+    if (!read_user_registers(task, message))
+        return;
+    const __u64 sp = message->registers.sp;
+    __u64 size_bytes = user_stack_bytes(task, sp);
+    barrier_var(size_bytes);
+    if (size_bytes > USER_STACK_MAX_BYTES)
+        return;
+    message->user_part = USER_PART_COPIED;
+    message->user_bytes = size_bytes;
+    if (!bpf_probe_read_user(scratch->bytes, size_bytes, (const void *)sp))
+        return;
+
+    const __u64 first_bytes = PAGE_BYTES - sp % PAGE_BYTES;
+    bpf_probe_read_user(scratch->bytes, first_bytes, (const void *)sp);
+#pragma clang loop unroll(disable)
+    for (__u64 page = 0; page < USER_STACK_MAX_BYTES / PAGE_BYTES; page++) {
+        const __u64 offset = first_bytes + page * PAGE_BYTES;
+        if (offset >= *(volatile __u32 *)&message->user_bytes)
+            break;
+        bpf_probe_read_user(scratch->bytes + offset, PAGE_BYTES, (const void *)(sp + offset));
+    }
+}
+
+/* An empty stack to fill in and pass to stack_send, or NULL. */
+static __always_inline struct stack_scratch *stack_begin(struct cpu_state *cpu, identity_t identity,
+                                                         enum stack_reason reason, __u64 since_ns)
+{
+    __u32 index = 2 * bpf_get_smp_processor_id();
+    struct stack_scratch *scratch = bpf_map_lookup_elem(&stack_scratches, &index);
+    if (scratch && scratch->busy) {
+        index++;
+        scratch = bpf_map_lookup_elem(&stack_scratches, &index);
+    }
+    if (!scratch || scratch->busy) {
+        __sync_fetch_and_add(&cpu->lost_messages, 1);
+        return NULL;
+    }
+    scratch->busy = 1;
+    barrier();
+    describe_stack(&scratch->message, identity, reason, since_ns);
+    scratch->message.user_part = USER_PART_NONE;
+    scratch->message.user_bytes = scratch->message.kernel_bytes = 0;
+    return scratch;
+}
+
+static __always_inline void stack_send(struct cpu_state *cpu, struct stack_scratch *scratch)
+{
+    send_stack_message(cpu, &scratch->message, USER_STACK_MAX_BYTES);
+    barrier();
+    scratch->busy = 0;
+}
+
+/* The kernel stack of a task that is not running. */
+static __always_inline void read_kernel_stack(const struct task_struct *task,
+                                              struct stack_message *message)
+{
+    const long size_bytes =
+        bpf_get_task_stack((struct task_struct *)task, message->kernel, sizeof(message->kernel), 0);
+    message->kernel_bytes = size_bytes > 0 ? size_bytes : 0;
+}
+
+/* Both stacks of the running task. `context` is the program's. */
+static __always_inline void send_current_stack(void *context, struct cpu_state *cpu,
+                                               identity_t identity, enum stack_reason reason)
+{
+    struct stack_scratch *scratch = stack_begin(cpu, identity, reason, 0);
+    if (!scratch)
+        return;
+    struct stack_message *message = &scratch->message;
+    const long size_bytes = bpf_get_stack(context, message->kernel, sizeof(message->kernel), 0);
+    message->kernel_bytes = size_bytes > 0 ? size_bytes : 0;
+    copy_user_stack(current_task(), scratch);
+    stack_send(cpu, scratch);
+}
+
+/* The running task's user stack, as that of its wait that began at `since_ns`. */
+VERIFIED_ONCE int send_user_stack(identity_t identity, __u64 since_ns)
+{
+    struct cpu_state *cpu = own_cpu_state();
+    struct stack_scratch *scratch =
+        cpu ? stack_begin(cpu, identity, STACK_AT_WAIT, since_ns) : NULL;
+    if (!scratch)
+        return 0;
+    copy_user_stack(current_task(), scratch);
+    stack_send(cpu, scratch);
+    return 0;
+}
+
+static __always_inline struct parked_stack *parking_place(identity_t identity)
+{
+    const __u32 index = identity_id(identity) % PARKING_PLACES;
+    return bpf_map_lookup_elem(&parked_stacks, &index);
+}
+
+/* The running task's. False if the place is taken, or the stack does not fit or has holes. */
+VERIFIED_ONCE int park_user_stack(identity_t identity)
+{
+    const struct task_struct *task = current_task();
+    struct parked_stack *place = parking_place(identity);
+    if (!place)
+        return false;
+    __sync_fetch_and_add(&place->claims, 1);
+    if (*(volatile __u64 *)&place->claims == 1 && read_user_registers(task, &place->message)) {
+        const __u64 sp = place->message.registers.sp;
+        __u64 size_bytes = user_stack_bytes(task, sp);
+        barrier_var(size_bytes);
+        place->message.user_bytes = size_bytes;
+        if (size_bytes <= PARKED_STACK_BYTES &&
+            !bpf_probe_read_user(place->bytes, size_bytes, (const void *)sp))
+            return true;
+    }
+    __sync_fetch_and_add(&place->claims, -1);
+    return false;
+}
+
+/* Sends a parked stack as that of the wait that began at `since_ns`. */
+VERIFIED_ONCE int send_parked_stack(identity_t identity, __u64 since_ns)
+{
+    struct cpu_state *cpu = own_cpu_state();
+    struct parked_stack *place = parking_place(identity);
+    if (!cpu || !place)
+        return 0;
+    describe_stack(&place->message, identity, STACK_AT_WAIT, since_ns);
+    place->message.user_part = USER_PART_COPIED;
+    send_stack_message(cpu, &place->message, PARKED_STACK_BYTES);
+    return 0;
+}
+
+static __always_inline void free_parking_place(identity_t identity)
+{
+    struct parked_stack *place = parking_place(identity);
+    if (place)
+        __sync_fetch_and_add(&place->claims, -1);
+}

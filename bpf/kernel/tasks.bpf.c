@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+/* The life of tasks: how they are found at attach, and their fork, exec, rename and exit. */
+#include "bpf/kernel/waits.h"
+
+identity_t identities[IDENTITY_CACHE_SIZE];
+__u64 target_pids[PID_LIMIT / 64];
+__u32 target_quota_groups[TARGET_QUOTA_SLOTS];
+__u32 watches_ran_out;
+volatile __u32 launch_seen;
+
+/* Run at the start, and at a snapshot: a thread may sleep, or hog a CPU, through the whole
+ * recording. */
+SEC("iter/task")
+int list_tasks(const struct bpf_iter__task *iterator)
+{
+    const struct task_struct *task = iterator->task;
+    struct cpu_state *cpu = this_cpu();
+    if (!task || !cpu)
+        return 0;
+    struct record_task record = {0};
+    const identity_t identity = describe_task(task, &record);
+    describe_state(task, &record);
+    if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
+        record.flags |= RECORD_TASK_ON_CPU;
+    if (identity & IDENTITY_TARGET)
+        record.syscall_plus_one =
+            watch_found(task, identity, record.state, record.flags & RECORD_TASK_ON_CPU);
+    if (identity & IDENTITY_TARGET || !record.state)
+        announce_task(cpu, &record, identity, RECORD_TASK, false);
+    return 0;
+}
+
+/* Unlike sched_process_fork, this also sees io_uring's workers. */
+SEC("tp_btf/task_newtask")
+int on_fork(const __u64 *args)
+{
+    struct cpu_state *cpu = this_cpu();
+    if (!cpu)
+        return 0;
+    const struct task_struct *child = (const struct task_struct *)args[0];
+    const identity_t parent = identify_current();
+    /* Also clears the mark that an earlier owner of the pid may have left. */
+    if (child->pid == child->tgid)
+        set_target_pid(visible_id(child), settings.launched_pid && parent & IDENTITY_TARGET);
+
+    struct record_task record = {.other_tid = identity_id(parent)};
+    announce_task(cpu, &record, describe_task(child, &record), RECORD_FORK, false);
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exec")
+int on_exec(const __u64 *args)
+{
+    struct cpu_state *cpu = this_cpu();
+    if (!cpu)
+        return 0;
+    const struct task_struct *task = (const struct task_struct *)args[0];
+    if (!launch_seen && visible_id(task) == settings.launched_pid) {
+        launch_seen = 1;
+        set_target_pid(settings.launched_pid, true);
+        learn_identity(address_of(task));
+    }
+
+    struct record_task record = {0};
+    const identity_t identity = describe_task(task, &record);
+    const identity_t former = cached_identity(args[1]);
+    record.other_tid = identity_id(former ? former : identity);
+    announce_task(cpu, &record, identity, RECORD_EXEC, false);
+    return 0;
+}
+
+SEC("tp_btf/task_rename")
+int on_rename(const __u64 *args)
+{
+    struct cpu_state *cpu = this_cpu();
+    if (!cpu)
+        return 0;
+    const identity_t renamed = identify((const struct task_struct *)args[0]);
+
+    struct slot slot;
+    struct record_task *record = record_reserve(cpu, &slot);
+    if (!record)
+        return 0;
+    record->tid = identity_id(renamed);
+    bpf_probe_read_kernel_str(record->comm, sizeof(record->comm), (const char *)args[1]);
+    record_submit(&slot, record, RECORD_RENAME, RECORD_WORDS(*record));
+    return 0;
+}
+
+SEC("tp_btf/sched_process_exit")
+int on_exit_begin(const __u64 *args)
+{
+    struct cpu_state *cpu = this_cpu();
+    if (!cpu)
+        return 0;
+    const identity_t exiting = identify((const struct task_struct *)args[0]);
+
+    struct slot slot;
+    struct record_placement *record = record_reserve(cpu, &slot);
+    if (!record)
+        return 0;
+    record->tid = identity_id(exiting);
+    record_submit(&slot, record, RECORD_EXIT, RECORD_WORDS(*record));
+    return 0;
+}

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* The flight recorder's triggers that the kernel's events decide. */
+#pragma once
+
+#include "bpf/kernel/send.h"
+
+/* Carries nothing else, so that whoever it wakes can freeze Intel PT without reading it. */
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 4096);
+} trigger_hits __weak SEC(".maps");
+
+volatile __u32 triggers_armed __weak = 0;
+
+static __always_inline void fire(const volatile struct trigger_setting *trigger, __u32 tid,
+                                 __u64 since_ns, __u64 now_ns, __u16 signal)
+{
+    struct trigger_message message = {now_ns, now_ns - since_ns, tid, trigger->index, signal};
+    triggers_armed = 0;
+    bpf_ringbuf_output(&trigger_hits, &message, sizeof(message), BPF_RB_FORCE_WAKEUP);
+}
+
+static __always_inline void fire_if_long(const volatile struct trigger_setting *trigger, __u32 tid,
+                                         __u64 since_ns, __u64 now_ns)
+{
+    const __s64 duration_ns = (__s64)(now_ns - since_ns);
+    if (trigger->threshold_ns && triggers_armed && since_ns &&
+        duration_ns >= (__s64)trigger->threshold_ns)
+        fire(trigger, tid, since_ns, now_ns, 0);
+}
+
+static __always_inline void check_syscall_triggers(const struct open_call *call, __u32 tid,
+                                                   __u64 now_ns)
+{
+    if (!settings.syscall_triggers[0].threshold_ns || !call->is_open)
+        return;
+#pragma unroll
+    for (__u32 i = 0; i < SYSCALL_TRIGGERS; i++) {
+        const volatile struct trigger_setting *trigger = &settings.syscall_triggers[i];
+        if (call->number == trigger->number || call->number == trigger->i386_number)
+            fire_if_long(trigger, tid, call->start_ns, now_ns);
+    }
+}

@@ -1,0 +1,215 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * Follows the waits of watched threads, to know which are long and where they queue. Watched are
+ * the targets and, since a target may be waiting for them in turn, the threads that wake them.
+ */
+#pragma once
+
+#include "bpf/kernel/bursts.h"
+#include "bpf/kernel/evidence.h"
+#include "bpf/kernel/stacks.h"
+#include "bpf/kernel/triggers.h"
+
+/* How many wake-ups away from a target a thread is still watched. */
+#define MAX_WATCH_DISTANCE 3
+
+static __always_inline struct watch *watch_of(identity_t identity)
+{
+    const __u32 id = identity_id(identity);
+    if (!(identity & IDENTITY_WATCHED))
+        return NULL;
+    struct watch *watch = bpf_map_lookup_elem(&watches, &id);
+    if (watch || !(identity & IDENTITY_TARGET))
+        return watch;
+    const struct watch fresh = {0};
+    bpf_map_update_elem(&watches, &id, &fresh, BPF_NOEXIST);
+    watch = bpf_map_lookup_elem(&watches, &id);
+    if (!watch)
+        watches_ran_out = 1;
+    return watch;
+}
+
+static __always_inline bool is_uninterruptible(__u32 state)
+{
+    return (state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE;
+}
+
+static __always_inline void watch_leave_queue(struct watch *watch)
+{
+    struct cpu_state *cpu = watch->is_queued ? cpu_state_of(watch->queued_cpu) : NULL;
+    if (cpu)
+        __sync_fetch_and_add(&cpu->waiting, -1);
+    watch->is_queued = false;
+}
+
+static __always_inline void watch_join_queue(struct watch *watch, __u32 cpu_number)
+{
+    watch_leave_queue(watch);
+    struct cpu_state *cpu = cpu_state_of(cpu_number);
+    if (!cpu)
+        return;
+    __sync_fetch_and_add(&cpu->waiting, 1);
+    watch->queued_cpu = cpu_number;
+    watch->is_queued = true;
+}
+
+static __always_inline void watch_become_runnable(struct watch *watch,
+                                                  const struct task_struct *task, __u32 cpu_number,
+                                                  __u64 now_ns)
+{
+    watch_join_queue(watch, cpu_number);
+    watch->queued_since_ns = now_ns;
+    if (!watch->stalled_since_ns)
+        watch->stalled_since_ns = now_ns;
+    quota_read(task, &watch->quota);
+}
+
+VERIFIED_ONCE int send_queue_evidence(__u64 task_address, identity_t identity, __u64 now_ns)
+{
+    struct cpu_state *cpu = own_cpu_state();
+    const __u32 id = identity_id(identity);
+    const struct watch *watch = bpf_map_lookup_elem(&watches, &id);
+    if (!cpu || !watch)
+        return 0;
+    send_throttle(identity, &watch->quota, now_ns);
+    send_affinity(cpu, (const struct task_struct *)task_address, identity, now_ns);
+    return 0;
+}
+
+/* At the end of a runnable wait, or of the recording. */
+static __always_inline void explain_queue_wait(const struct task_struct *task, identity_t identity,
+                                               const struct watch *watch, __u64 now_ns)
+{
+    if (watch->is_queued && now_ns - watch->queued_since_ns >= settings.long_wait_ns)
+        send_queue_evidence(address_of(task), identity, now_ns);
+}
+
+static __always_inline void watch_waker(const struct task_struct *waker, identity_t identity,
+                                        const struct watch *woken)
+{
+    if (identity & IDENTITY_WATCHED || woken->distance >= MAX_WATCH_DISTANCE ||
+        BPF_CORE_READ(waker, flags) & PF_KTHREAD)
+        return;
+    const __u32 id = identity_id(identity);
+    const struct watch fresh = {.distance = woken->distance + 1};
+    if (!bpf_map_update_elem(&watches, &id, &fresh, BPF_NOEXIST))
+        identities[identity % IDENTITY_CACHE_SIZE] = identity | IDENTITY_WATCHED;
+}
+
+static __always_inline void watch_switch_out(struct cpu_state *cpu, const struct task_struct *task,
+                                             identity_t identity, __u32 state, bool is_runnable,
+                                             __u64 now_ns)
+{
+    struct watch *watch = watch_of(identity);
+    flush_faults(cpu);
+    if (!watch)
+        return;
+    if (state & TASK_DEAD) {
+        const __u32 id = identity_id(identity);
+        watch_leave_queue(watch);
+        bpf_map_delete_elem(&watches, &id);
+        return;
+    }
+    watch->off_since_ns = now_ns;
+    watch->call = cpu->call;
+    watch->stalled_since_ns = is_uninterruptible(state) ? now_ns : 0;
+    if (is_runnable)
+        watch_become_runnable(watch, task, bpf_get_smp_processor_id(), now_ns);
+    else if (is_uninterruptible(state))
+        watch->call.was_uninterruptible = true;
+
+    /* We see no syscall exits of others, and their sleeps would hold parking places too long. */
+    const bool needs_copy = identity & IDENTITY_TARGET ? !cpu->call.is_open : is_runnable;
+    if (needs_copy && may_take_stack(identity) && !watch->has_parked_stack) {
+        watch->has_parked_stack = park_user_stack(identity);
+        if (!watch->has_parked_stack)
+            send_user_stack(identity, now_ns);
+    }
+}
+
+/* Many short waits within one syscall add up to a long one. */
+static __always_inline bool ends_long_wait(struct open_call *call, __u64 since_ns, __u64 now_ns)
+{
+    const __u64 wait_ns = now_ns - since_ns;
+    if (!call->is_open)
+        return wait_ns >= settings.long_wait_ns;
+    call->waited_ns += wait_ns;
+    if (call->waited_ns < settings.long_wait_ns)
+        return false;
+    call->waited_ns = 0;
+    call->long_wait_since_ns = since_ns;
+    return true;
+}
+
+static __always_inline void watch_switch_in(struct cpu_state *cpu, const struct task_struct *task,
+                                            identity_t identity, __u64 now_ns)
+{
+    struct watch *watch = watch_of(identity);
+    cpu->call = (struct open_call){0};
+    cpu->runs_watched = watch != NULL;
+    if (!watch)
+        return;
+    explain_queue_wait(task, identity, watch, now_ns);
+    const __u64 since_ns = watch->off_since_ns;
+    if (identity & IDENTITY_TARGET)
+        fire_if_long(&settings.stall_trigger, identity_id(identity), watch->stalled_since_ns,
+                     now_ns);
+    watch->off_since_ns = watch->stalled_since_ns = 0;
+    watch_leave_queue(watch);
+    cpu->call = watch->call;
+
+    if (since_ns && ends_long_wait(&cpu->call, since_ns, now_ns) && may_take_stack(identity)) {
+        struct stack_scratch *scratch = stack_begin(cpu, identity, STACK_AT_WAIT, since_ns);
+        if (scratch) {
+            read_kernel_stack(task, &scratch->message);
+            stack_send(cpu, scratch);
+        }
+        if (watch->has_parked_stack)
+            send_parked_stack(identity, since_ns);
+    }
+    if (watch->has_parked_stack)
+        free_parking_place(identity);
+    watch->has_parked_stack = false;
+}
+
+static __always_inline void watch_waking(void *context, struct cpu_state *cpu, identity_t woken,
+                                         identity_t waker, __u64 now_ns)
+{
+    struct watch *watch = watch_of(woken);
+    if (!watch || !watch->off_since_ns)
+        return;
+    if (!watch->stalled_since_ns)
+        watch->stalled_since_ns = now_ns;
+    if (now_ns - watch->off_since_ns < settings.long_wait_ns || !waker ||
+        cpu->hard.serving.context || cpu->soft.serving.context)
+        return;
+    watch_waker(current_task(), waker, watch);
+    if (may_take_stack(waker))
+        send_current_stack(context, cpu, waker, STACK_AT_WAKE);
+}
+
+/* Takes up a target as it is found at attach. Gives the syscall that it sleeps in, plus one. */
+static __always_inline __u32 watch_found(const struct task_struct *task, identity_t identity,
+                                         __u32 state, bool is_on_cpu)
+{
+    __u64 number = -1;
+    if (!is_on_cpu && state & (TASK_INTERRUPTIBLE | TASK_UNINTERRUPTIBLE) &&
+        !(task->flags & (PF_KTHREAD | PF_IO_WORKER)))
+        bpf_probe_read_kernel(&number, sizeof(number), &user_registers_of(task)->orig_ax);
+    const bool is_in_call = (__s32)number >= 0;
+    number |= task->thread_info.status & TS_COMPAT ? RECORD_SYSCALL_I386 : 0;
+
+    struct cpu_state *its_cpu = cpu_state_of(task_cpu(task));
+    if (its_cpu && is_on_cpu)
+        its_cpu->runs_watched = true;
+    struct watch *watch = is_on_cpu ? NULL : watch_of(identity);
+    if (watch && !watch->off_since_ns) {
+        watch->off_since_ns = bpf_ktime_get_ns();
+        watch->stalled_since_ns = is_uninterruptible(state) ? watch->off_since_ns : 0;
+        watch->call = (struct open_call){
+            .start_ns = watch->off_since_ns, .number = number, .is_open = is_in_call};
+        if (!state)
+            watch_become_runnable(watch, task, task_cpu(task), watch->off_since_ns);
+    }
+    return is_in_call ? number + 1 : 0;
+}

@@ -1,6 +1,0 @@
-/* One of our captures, as the file that `perf record` would have left. */
-#pragma once
-
-#include "export/export.h"
-
-int export_capture(const struct export_job *job, struct error *error);

@@ -1,0 +1,278 @@
+/* Hands each record of a perf.data to the part that knows it, and keeps time and losses. */
+#include "input/perf_data/input.h"
+
+#include "base/text.h"
+#include "input/perf_data/pt.h"
+#include "input/perf_data/samples.h"
+#include "input/perf_data/tasks.h"
+#include "input/perf_data/tracepoints.h"
+#include "perf/file/order.h"
+
+#include <errno.h>
+
+/* LOST_SAMPLES with this flag counts what the user's own filter dropped. */
+#define LOST_BY_FILTER (1 << 15)
+/* PERF_RECORD_CALLCHAIN_DEFERRED, which older headers lack. */
+#define RECORD_DEFERRED_CHAIN 22
+
+struct importer {
+    const struct perf_file *file;
+    struct task_table table;
+    struct perf_modules modules;
+    struct perf_tasks tasks;
+    struct perf_samples samples;
+    struct perf_tracepoints tracepoints;
+    bool is_cut_off;
+    struct time_range pt_range;
+    enum lost_kind lost_kind;
+    bool begins_at_sample;
+    bool has_begun;
+    bool has_deferred_chains;
+    uint64_t end_ns;
+    uint64_t lost_in_rings;
+    uint64_t lost_in_all; /* as perf sums it up at the end */
+    uint64_t timeless_samples;
+    uint64_t counted_samples; /* with those of idle CPUs and unknown tasks, unlike the model */
+    struct map mappings_by_pid;
+    uint64_t mappings;
+    const char *excess; /* the limit that ended the import; else NULL */
+};
+
+/* PT may begin before the first record, and the model begins at its first event with a time. */
+static void begin(struct importer *importer, uint64_t time_ns)
+{
+    const uint64_t pt_ns = importer->pt_range.start_ns;
+    const struct event nobody = {.kind = EVENT_TASK,
+                                 .time_ns = pt_ns ? min_u64(pt_ns, time_ns) : time_ns,
+                                 .cpu = CPU_UNKNOWN};
+    model_builder_add(importer->table.builder, &nobody);
+    importer->has_begun = true;
+}
+
+static void emit_loss(struct importer *importer, uint16_t cpu, struct time_range range,
+                      uint64_t count, enum lost_kind what)
+{
+    const struct event event = {
+        .kind = EVENT_LOST,
+        .time_ns = range.start_ns,
+        .cpu = cpu,
+        .lost = {sub_or_zero(range.end_ns, range.start_ns), count, (uint8_t)what}};
+    model_builder_add(importer->table.builder, &event);
+}
+
+static void add_loss(struct importer *importer, const struct perf_record *record, struct moment at)
+{
+    if (record->type == PERF_RECORD_LOST) {
+        importer->lost_in_rings += record->lost.count;
+        emit_loss(importer, at.cpu, (struct time_range){at.time_ns, record->origin.time_ns},
+                  record->lost.count, importer->lost_kind);
+        perf_tasks_lose(&importer->tasks, at.cpu);
+    } else if (at.time_ns) {
+        emit_loss(importer, at.cpu, (struct time_range){at.time_ns, at.time_ns}, record->lost.count,
+                  LOST_SAMPLES);
+    } else if (!(record->misc & LOST_BY_FILTER)) {
+        importer->lost_in_all += record->lost.count;
+    }
+}
+
+static void add_sample(struct importer *importer, const struct perf_file_event *event,
+                       const struct perf_record *record, struct moment at)
+{
+    const bool is_tracepoint = event->attr.type == PERF_TYPE_TRACEPOINT;
+    importer->counted_samples += !is_tracepoint;
+    if (!at.time_ns)
+        importer->timeless_samples++;
+    else if (is_tracepoint)
+        perf_tracepoints_add(&importer->tracepoints, event, record, at);
+    else
+        perf_samples_add(&importer->samples, event, record, at);
+}
+
+/* A fork copies all of a process's mappings, so a small file could ask for any amount of memory. */
+static void count_mappings(struct importer *importer, const struct perf_record *record)
+{
+    struct map *counts = &importer->mappings_by_pid;
+    if (record->type == PERF_RECORD_MMAP || record->type == PERF_RECORD_MMAP2) {
+        map_set(counts, record->mapping.pid, map_get(counts, record->mapping.pid) + 1);
+        importer->mappings++;
+    } else if (record->type == PERF_RECORD_FORK && record->task.pid != record->task.parent_pid) {
+        map_set(counts, record->task.pid, map_get(counts, record->task.parent_pid));
+        importer->mappings += map_get(counts, record->task.pid);
+    } else if (record->type == PERF_RECORD_COMM && record->comm.exec) {
+        map_set(counts, record->comm.pid, 0);
+    }
+    if (importer->mappings > MAPPING_LIMIT ||
+        model_builder_has_too_many_mappings(importer->table.builder))
+        importer->excess = "16 million mappings";
+}
+
+static void add_record(void *context, const struct perf_file_event *event,
+                       const struct perf_record *record, uint64_t order_ns)
+{
+    struct importer *importer = context;
+    if (UNLIKELY(importer->table.by_tid.count > IMPORT_THREAD_LIMIT))
+        importer->excess = "a million threads";
+    if (UNLIKELY(importer->excess))
+        return;
+    if (UNLIKELY(!importer->has_begun) && importer->begins_at_sample &&
+        record->type != PERF_RECORD_SAMPLE && record->type != PERF_RECORD_LOST)
+        order_ns = 0;
+    const bool has_cpu = event->attr.sample_type & PERF_SAMPLE_CPU && order_ns;
+    const struct moment at = {order_ns, has_cpu && record->origin.cpu < CPU_LIMIT
+                                            ? (uint16_t)record->origin.cpu
+                                            : CPU_UNKNOWN};
+    if (UNLIKELY(!importer->has_begun) && order_ns)
+        begin(importer, order_ns - (importer->begins_at_sample && order_ns > 1));
+    if (order_ns)
+        importer->end_ns = max_u64(importer->end_ns, record->origin.time_ns);
+    if (LIKELY(record->type == PERF_RECORD_SAMPLE)) {
+        add_sample(importer, event, record, at);
+        return;
+    }
+    count_mappings(importer, record);
+    switch (record->type) {
+    case PERF_RECORD_MMAP:
+    case PERF_RECORD_MMAP2:
+        perf_modules_map(&importer->modules, record, at.time_ns);
+        break;
+    case PERF_RECORD_KSYMBOL:
+    case PERF_RECORD_TEXT_POKE:
+        perf_kcore_add(&importer->modules.kcore, record);
+        break;
+    case PERF_RECORD_LOST:
+    case PERF_RECORD_LOST_SAMPLES:
+        add_loss(importer, record, at);
+        break;
+    case RECORD_DEFERRED_CHAIN:
+        importer->has_deferred_chains = true;
+        break;
+    default:
+        perf_tasks_add(&importer->tasks, record, at);
+        break;
+    }
+}
+
+static void preview(void *context, const struct perf_record *sample)
+{
+    struct importer *importer = context;
+    perf_tracepoints_preview(&importer->tracepoints, sample);
+}
+
+/* All events share the rings, so a loss there may be of any kind: this is the worst of them. */
+static enum lost_kind lost_kind_of(const struct importer *importer)
+{
+    bool has_switches = false;
+    vec_foreach(event, &importer->file->events)
+        has_switches |= event->attr.context_switch;
+    if (has_switches || importer->tracepoints.feed.kinds)
+        return LOST_KERNEL_EVENTS;
+    return importer->pt_range.end_ns ? LOST_SIDEBAND : LOST_SAMPLES;
+}
+
+/*
+ * perf follows forks and mappings long before it enables the tracepoints. To begin there would show
+ * whoever switches first as having run all the while.
+ */
+static bool begins_at_sample(const struct importer *importer)
+{
+    bool begins_at_exec = false;
+    vec_foreach(event, &importer->file->events)
+        begins_at_exec |= event->attr.type == PERF_TYPE_TRACEPOINT && event->attr.enable_on_exec;
+    return importer->tasks.has_switch_tracepoint && !begins_at_exec && !importer->pt_range.end_ns;
+}
+
+static int read_events(struct importer *importer, const struct recording_options *options,
+                       struct error *error)
+{
+    const char *name = importer->file->name;
+    if (importer->tracepoints.formats.is_over_limit)
+        return error_set(error, EFBIG,
+                         "%s has a tracepoint's format of over 1 MiB, which is the limit; record "
+                         "without that tracepoint",
+                         name);
+    struct perf_reader reader = perf_reader_over(importer->file);
+    const struct perf_ordered_sink sink = {add_record, importer, importer->tracepoints.skips,
+                                           importer->tracepoints.feed.learn_rest ? preview : NULL};
+    const uint64_t bad_records = perf_read_in_order(&reader, &sink, options->progress);
+    const int status = perf_reader_check_end(&reader, options->notifier, error);
+    importer->is_cut_off = reader.end != PERF_READ_WHOLE;
+    perf_reader_fini(&reader);
+    if (status)
+        return status;
+    if (importer->excess)
+        return error_set(error, EFBIG,
+                         "%s has more than %s, which is the limit; record a shorter time or fewer "
+                         "processes",
+                         name, importer->excess);
+    if (importer->has_deferred_chains)
+        notify(options->notifier,
+               "%s has deferred call chains, whose user frames are left out; record without "
+               "`defer`, or convert the output of `perf script --ns` instead",
+               name);
+    if (bad_records)
+        notify(options->notifier, "%s: skipped %s malformed records", name,
+               text_count(bad_records).text);
+    if (importer->timeless_samples)
+        notify(options->notifier, "%s: skipped %s samples without a time; record with -T", name,
+               text_count(importer->timeless_samples).text);
+
+    if (!importer->has_begun && importer->pt_range.start_ns)
+        begin(importer, importer->pt_range.start_ns);
+    /* A ring that stays full to the end never gets to report it. */
+    if (importer->lost_in_all > importer->lost_in_rings)
+        emit_loss(importer, CPU_UNKNOWN, (struct time_range){importer->end_ns, importer->end_ns},
+                  importer->lost_in_all - importer->lost_in_rings, importer->lost_kind);
+    return 0;
+}
+
+static int import(struct recording *recording, const struct perf_file *file,
+                  const struct recording_options *options, struct error *error)
+{
+    struct importer importer = {
+        .file = file,
+        .table = {.builder = model_builder_new(0), .options = options},
+        .pt_range = perf_pt_read(file, &recording->pt, options->notifier),
+    };
+    perf_modules_init(&importer.modules, recording, file, &importer.table);
+    perf_samples_init(&importer.samples, &importer.modules);
+    perf_tracepoints_init(&importer.tracepoints, &importer.samples);
+    importer.tasks = (struct perf_tasks){
+        .table = &importer.table,
+        .has_switch_tracepoint = importer.tracepoints.feed.kinds >> TRACEPOINT_SWITCH & 1};
+    importer.lost_kind = lost_kind_of(&importer);
+    importer.begins_at_sample = begins_at_sample(&importer);
+
+    const int status = read_events(&importer, options, error);
+    if (recording->pt.setup.kernel) /* so that its absence is named */
+        perf_modules_locate_in_kernel(&importer.modules, 0);
+    /* A nanosecond at either end gives the first and the last switch a turn on both sides. */
+    const uint64_t end_ns = importer.end_ns + importer.begins_at_sample;
+    recording->model =
+        model_builder_finish(importer.table.builder, max_u64(end_ns, importer.pt_range.end_ns));
+    recording->model->is_cut_off = importer.is_cut_off;
+    recording->model->counts.samples = importer.counted_samples;
+    perf_tasks_end_exited(&importer.tasks, recording->model);
+    if (!status)
+        task_table_settle_targets(&importer.table, recording->model, file->name);
+    recording->model->sample_period_ns = perf_samples_period_ns(&importer.samples);
+
+    map_fini(&importer.mappings_by_pid);
+    perf_tasks_fini(&importer.tasks);
+    perf_tracepoints_fini(&importer.tracepoints);
+    perf_samples_fini(&importer.samples);
+    perf_modules_fini(&importer.modules);
+    task_table_fini(&importer.table);
+    return status;
+}
+
+int perf_input_read(struct recording *recording, const char *name,
+                    const struct recording_options *options, struct error *error)
+{
+    struct perf_file file;
+    int status = perf_file_init(&file, recording->file, recording->file_bytes, name, error);
+    file.drops_pages = true;
+    if (!status)
+        status = import(recording, &file, options, error);
+    perf_file_fini(&file);
+    return status;
+}

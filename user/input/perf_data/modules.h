@@ -1,0 +1,33 @@
+/* The code that a perf.data maps, as modules. No file is opened until something is asked of it. */
+#pragma once
+
+#include "input/import/task_table.h"
+#include "input/perf_data/kcore.h"
+#include "perf/file/header.h"
+
+struct perf_modules {
+    struct recording *recording;
+    const struct perf_file *file;
+    struct task_table *tasks;
+    struct string_pool paths;
+    struct map build_ids; /* the file's, by interned path */
+    struct map by_identity;
+
+    struct build_id kernel_build_id;
+    const char *kernel_landmark; /* a symbol, such as _text, */
+    uint64_t landmark_address;   /* and where it was in the recorded boot */
+    uint64_t kernel_shift;       /* from there to where our list of symbols has it */
+    uint32_t kernel_module;      /* 0 until it is needed */
+    struct perf_kcore kcore;
+};
+
+void perf_modules_init(struct perf_modules *modules, struct recording *recording,
+                       const struct perf_file *file, struct task_table *tasks);
+/* An MMAP or MMAP2 record. */
+void perf_modules_map(struct perf_modules *modules, const struct perf_record *record,
+                      uint64_t time_ns);
+/* As of the last event that the model was given. */
+struct location perf_modules_locate(const struct perf_modules *modules, uint32_t pid,
+                                    uint64_t address);
+struct location perf_modules_locate_in_kernel(struct perf_modules *modules, uint64_t address);
+void perf_modules_fini(struct perf_modules *modules);

@@ -1,0 +1,22 @@
+/* The places in a text, as interned functions. */
+#pragma once
+
+#include "input/perf_text/syntax.h"
+#include "input/recording.h"
+
+/* Zero but for the first two. */
+struct text_names {
+    struct function_table *functions;
+    struct module *perf_map; /* names what perf did not; may be NULL */
+    struct map by_text;
+    struct arena names;
+    uint64_t text_bytes; /* of all in `by_text` */
+};
+
+struct named_place {
+    const struct function *function; /* never NULL */
+    uint8_t flags;                   /* BRANCH_TO_ENTRY and BRANCH_UNBOUNDED */
+};
+
+struct named_place text_names_find(struct text_names *names, const struct text_place *place);
+void text_names_fini(struct text_names *names);

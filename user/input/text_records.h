@@ -1,9 +1,0 @@
-/* The PERF_RECORD_ lines that perf script's --show-*-events options add. */
-#pragma once
-
-#include "input/text_syntax.h"
-#include "input/tracepoints.h"
-
-/* `record` is what follows "PERF_RECORD_". False if it is malformed; other types are ignored. */
-bool text_add_record(struct tracepoint_feed *feed, const struct text_header *header,
-                     struct text_span record);

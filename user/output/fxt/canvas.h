@@ -1,0 +1,44 @@
+/*
+ * What the parts of the timeline share: the file, the stretch of time that it shows, and made-up
+ * threads for things that are no task but need a track or a name.
+ */
+#pragma once
+
+#include "model/model.h"
+#include "output/fxt/fxt.h"
+
+struct canvas {
+    struct fxt *fxt;
+    const struct model *model;
+    uint64_t start_ns;
+    uint64_t end_ns;
+    struct map named; /* the made-up ids that have been given a name */
+};
+
+/* Whether any of this stretch is shown. One that only touches the edge counts if it is empty. */
+static inline bool canvas_shows(const struct canvas *canvas, uint64_t start_ns, uint64_t end_ns)
+{
+    return start_ns == end_ns ? start_ns >= canvas->start_ns && start_ns <= canvas->end_ns
+                              : end_ns > canvas->start_ns && start_ns < canvas->end_ns;
+}
+
+static inline uint64_t canvas_clamp(const struct canvas *canvas, uint64_t time_ns)
+{
+    return min_u64(max_u64(time_ns, canvas->start_ns), canvas->end_ns);
+}
+
+/* Names the model's processes and threads. Comes before anything else is drawn. */
+void canvas_name_tasks(struct canvas *canvas);
+
+/* These name their thread on first use, so call them with no arguments gathered. */
+
+/* The tid that stands for whoever had a CPU while we could not see. */
+uint32_t canvas_unknown_runner(struct canvas *canvas, uint16_t cpu);
+/* The tid that stands for an interrupt, or with any other context for an unknown waker. */
+uint32_t canvas_waker(struct canvas *canvas, enum context_kind context, uint16_t number);
+/* The track for one CPU's losses of one kind. */
+fxt_thread canvas_gap_track(struct canvas *canvas, uint16_t cpu, enum lost_kind what);
+/* The track for triggers: in that thread's process, or with NULL in the first target's. */
+fxt_thread canvas_trigger_track(struct canvas *canvas, const struct thread *thread);
+/* The track for a thread's stalls, in its process. */
+fxt_thread canvas_stall_track(struct canvas *canvas, const struct thread *thread);

@@ -1,0 +1,264 @@
+/* Merges each CPU's turns and each thread's wake-ups through a heap of their next times. */
+#include "output/fxt/sched_replay.h"
+
+#define NEVER UINT64_MAX
+#define DEFAULT_PRIORITY 120
+#define EVENTS_PER_PROGRESS 65536
+
+/* CPUs are numbered before threads, so that at equal times a switch precedes a wake-up. */
+struct source {
+    uint64_t time_ns;
+    size_t number;
+};
+
+struct cpu_cursor {
+    size_t next_turn;
+    thread_id thread;
+    uint32_t tid;
+    int16_t priority;
+};
+
+struct thread_cursor {
+    size_t waking;  /* the interval with the next wake-up */
+    size_t current; /* the interval at its last switch */
+    bool is_awake;  /* as drawn so far: viewers mishandle a wake-up of such a thread */
+};
+
+struct replay {
+    struct canvas *canvas;
+    const struct model *model;
+    const struct sched_encoder *encoder;
+    size_t cpu_count;
+    struct cpu_cursor *cpus;
+    struct thread_cursor *threads;
+    VEC(struct source) heap;
+};
+
+static bool is_before(const struct source *a, const struct source *b)
+{
+    return a->time_ns != b->time_ns ? a->time_ns < b->time_ns : a->number < b->number;
+}
+
+static void sift_down(struct source *heap, size_t count, size_t at)
+{
+    const struct source moving = heap[at];
+    for (size_t child; (child = 2 * at + 1) < count; at = child) {
+        child += child + 1 < count && is_before(&heap[child + 1], &heap[child]);
+        if (!is_before(&heap[child], &moving))
+            break;
+        heap[at] = heap[child];
+    }
+    heap[at] = moving;
+}
+
+/* Fills in the state in which a thread leaves its CPU. */
+static void describe_departure(struct replay *replay, thread_id id, struct replayed_switch *event)
+{
+    const struct thread *thread = &replay->model->threads.items[id];
+    struct thread_cursor *cursor = &replay->threads[id];
+    const struct interval *intervals = thread->intervals.items;
+    while (cursor->current + 1 < thread->intervals.count &&
+           intervals[cursor->current + 1].start_ns <= event->time_ns)
+        cursor->current++;
+    if (thread->died && event->time_ns >= thread->end_ns) {
+        event->state = THREAD_DEAD;
+    } else if (thread->intervals.count) {
+        event->state = intervals[cursor->current].state;
+        event->flags = intervals[cursor->current].flags;
+    }
+    cursor->is_awake = event->state == THREAD_RUNNING || event->state == THREAD_RUNNABLE;
+}
+
+static bool is_task(thread_id thread)
+{
+    return thread != THREAD_IDLE_TASK && thread != THREAD_NONE;
+}
+
+static void switch_to(struct replay *replay, uint16_t cpu, uint64_t time_ns, thread_id next,
+                      int16_t priority)
+{
+    struct cpu_cursor *cursor = &replay->cpus[cpu];
+    struct replayed_switch event = {
+        .time_ns = time_ns,
+        .cpu = cpu,
+        .tid = cursor->tid,
+        .priority = cursor->priority,
+        .state = cursor->thread == THREAD_IDLE_TASK ? THREAD_RUNNABLE : THREAD_UNKNOWN,
+        .next_priority = priority,
+    };
+    if (is_task(cursor->thread))
+        describe_departure(replay, cursor->thread, &event);
+    if (is_task(next)) {
+        event.next_tid = replay->model->threads.items[next].tid;
+        replay->threads[next].is_awake = true;
+    } else if (next == THREAD_NONE) {
+        event.next_tid = canvas_unknown_runner(replay->canvas, cpu);
+    }
+    replay->encoder->add_switch(replay->encoder->context, &event);
+    cursor->thread = next;
+    cursor->tid = event.next_tid;
+    cursor->priority = priority;
+}
+
+static uint64_t next_turn_ns(const struct replay *replay, size_t cpu)
+{
+    const struct cpu *turns = &replay->model->cpus.items[cpu];
+    const size_t next = replay->cpus[cpu].next_turn;
+    return next < turns->turns.count
+               ? max_u64(turns->turns.items[next].start_ns, replay->canvas->start_ns)
+               : NEVER;
+}
+
+static uint64_t first_turn_ns(struct replay *replay, size_t cpu)
+{
+    const struct cpu *turns = &replay->model->cpus.items[cpu];
+    size_t first =
+        sub_or_zero(vec_count_up_to(&turns->turns, start_ns, replay->canvas->start_ns), 1);
+    while (first < turns->turns.count && turns->turns.items[first].thread == THREAD_NONE)
+        first++;
+    replay->cpus[cpu] = (struct cpu_cursor){.next_turn = first, .priority = DEFAULT_PRIORITY};
+    return next_turn_ns(replay, cpu);
+}
+
+static uint64_t take_turn(struct replay *replay, size_t cpu, uint64_t time_ns)
+{
+    const struct turn *turn =
+        &replay->model->cpus.items[cpu].turns.items[replay->cpus[cpu].next_turn++];
+    switch_to(replay, (uint16_t)cpu, time_ns, turn->thread, turn->priority);
+    return next_turn_ns(replay, cpu);
+}
+
+static bool has_waking(const struct interval *interval)
+{
+    return state_is_blocked(interval->state) && interval->woken_ns;
+}
+
+/* When this interval makes its thread runnable without a switch; NEVER if it does not. */
+static uint64_t wakeup_ns(const struct replay *replay, const struct thread *thread,
+                          const struct interval *interval)
+{
+    const uint64_t first_ns = replay->canvas->start_ns;
+    /* Perfetto orders equal times by CPU, and ignores a wake-up that precedes the switch. */
+    if (has_waking(interval))
+        return max_u64(max_u64(interval->woken_ns, interval->start_ns + 1), first_ns);
+    if (interval->state != THREAD_RUNNABLE)
+        return NEVER;
+    if (interval == thread->intervals.items || interval->start_ns <= first_ns)
+        return max_u64(interval->start_ns, first_ns);
+    const struct interval *before = interval - 1;
+    const bool is_drawn =
+        before->state == THREAD_RUNNING || before->state == THREAD_RUNNABLE || has_waking(before);
+    return is_drawn ? NEVER : interval->start_ns;
+}
+
+static uint64_t next_wakeup_ns(struct replay *replay, thread_id id)
+{
+    const struct thread *thread = &replay->model->threads.items[id];
+    for (size_t *next = &replay->threads[id].waking; *next < thread->intervals.count; ++*next) {
+        const uint64_t time_ns = wakeup_ns(replay, thread, &thread->intervals.items[*next]);
+        if (time_ns != NEVER)
+            return time_ns;
+    }
+    return NEVER;
+}
+
+static uint64_t first_wakeup_ns(struct replay *replay, thread_id id)
+{
+    const struct thread *thread = &replay->model->threads.items[id];
+    const uint64_t start_ns = replay->canvas->start_ns;
+    const size_t first = sub_or_zero(vec_count_up_to(&thread->intervals, start_ns, start_ns), 1);
+    replay->threads[id] = (struct thread_cursor){.waking = first, .current = first};
+    return thread->end_ns > start_ns ? next_wakeup_ns(replay, id) : NEVER;
+}
+
+static uint16_t cpu_or(const struct replay *replay, uint16_t cpu, uint16_t fallback)
+{
+    return cpu < replay->cpu_count ? cpu : fallback;
+}
+
+static void wake(struct replay *replay, const struct thread *thread,
+                 const struct interval *interval, uint64_t time_ns)
+{
+    const bool was_seen = has_waking(interval);
+    const struct interval *queued =
+        interval + (was_seen && interval != vec_last(&thread->intervals));
+    const enum context_kind context = was_seen ? interval->context : CONTEXT_UNKNOWN;
+    struct replayed_wakeup event = {
+        .time_ns = time_ns,
+        .tid = thread->tid,
+        .priority = queued->priority,
+        .target_cpu = cpu_or(replay, queued->cpu, 0),
+    };
+    event.cpu = cpu_or(replay, was_seen ? interval->waker_cpu : CPU_UNKNOWN, event.target_cpu);
+    if (context == CONTEXT_TASK && interval->waker != THREAD_NONE)
+        event.waker_tid = replay->model->threads.items[interval->waker].tid;
+    else
+        event.waker_tid = canvas_waker(replay->canvas, context, interval->context_number);
+    replay->encoder->add_wakeup(replay->encoder->context, &event);
+}
+
+static uint64_t take_wakeup(struct replay *replay, thread_id id, uint64_t time_ns)
+{
+    const struct thread *thread = &replay->model->threads.items[id];
+    struct thread_cursor *cursor = &replay->threads[id];
+    if (!cursor->is_awake)
+        wake(replay, thread, &thread->intervals.items[cursor->waking], time_ns);
+    cursor->is_awake = true;
+    cursor->waking++;
+    return max_u64(next_wakeup_ns(replay, id), time_ns);
+}
+
+static void fill_heap(struct replay *replay)
+{
+    const size_t cpus = replay->cpu_count;
+    for (size_t number = 0; number < cpus + replay->model->threads.count; number++) {
+        const uint64_t time_ns = number < cpus
+                                     ? first_turn_ns(replay, number)
+                                     : first_wakeup_ns(replay, (thread_id)(number - cpus));
+        if (time_ns < replay->canvas->end_ns)
+            *vec_add(&replay->heap) = (struct source){time_ns, number};
+    }
+    for (size_t i = replay->heap.count / 2; i-- > 0;)
+        sift_down(replay->heap.items, replay->heap.count, i);
+}
+
+static void drain_heap(struct replay *replay, const struct progress *progress)
+{
+    const struct canvas *canvas = replay->canvas;
+    const size_t cpus = replay->cpu_count;
+    for (uint64_t events = 1; replay->heap.count; events++) {
+        struct source *top = replay->heap.items;
+        if (events % EVENTS_PER_PROGRESS == 0)
+            progress_show(progress, "writing thread states", top->time_ns - canvas->start_ns,
+                          canvas->end_ns - canvas->start_ns);
+        top->time_ns = top->number < cpus
+                           ? take_turn(replay, top->number, top->time_ns)
+                           : take_wakeup(replay, (thread_id)(top->number - cpus), top->time_ns);
+        if (top->time_ns >= canvas->end_ns)
+            *top = replay->heap.items[--replay->heap.count];
+        sift_down(replay->heap.items, replay->heap.count, 0);
+    }
+}
+
+void sched_replay(struct canvas *canvas, const struct sched_encoder *encoder,
+                  const struct progress *progress)
+{
+    const struct model *model = canvas->model;
+    struct replay replay = {
+        .canvas = canvas,
+        .model = model,
+        .encoder = encoder,
+        .cpu_count = min_u64(model->cpus.count, CPU_LIMIT),
+        .cpus = xcalloc(model->cpus.count, sizeof(struct cpu_cursor)),
+        .threads = xcalloc(model->threads.count, sizeof(struct thread_cursor)),
+    };
+    fill_heap(&replay);
+    drain_heap(&replay, progress);
+    /* A turn that no switch ends would have no length. */
+    for (size_t cpu = 0; cpu < replay.cpu_count; cpu++)
+        if (replay.cpus[cpu].thread != THREAD_IDLE_TASK)
+            switch_to(&replay, (uint16_t)cpu, canvas->end_ns, THREAD_IDLE_TASK, DEFAULT_PRIORITY);
+    vec_fini(&replay.heap);
+    free(replay.cpus);
+    free(replay.threads);
+}

@@ -1,0 +1,60 @@
+/*
+ * The modules that followed processes use: one for each file, however many map it. Writes each
+ * one's identity when it is first seen, and its names when it is let go or saved.
+ */
+#pragma once
+
+#include "record/code/process_files.h"
+#include "symbols/export.h"
+#include "symbols/unwind/table.h"
+#include "trace/location.h"
+
+struct stored_module {
+    uint32_t id;
+    enum module_kind kind;
+    struct module *module;
+    const struct elf_file *file;       /* NULL if it has none, or that was out of reach */
+    struct unwind_table *unwind_table; /* if it has a file */
+    struct build_id build_id;
+    uint64_t device; /* as in a mapping */
+    uint64_t inode;
+    struct perf_map_place perf_map;
+
+    uint32_t users;
+    uint64_t idle_since; /* orders those without users */
+    bool in_target;      /* PT may need its code */
+    bool saved_whole;
+    struct map used_offsets; /* a set, of those not saved yet */
+};
+
+struct module_store {
+    struct capture_writer *capture; /* NULL once nothing more is to be written */
+    struct module_set *set;
+    VEC(struct stored_module *) modules;
+    struct map by_id;
+    size_t idle_count;
+    uint64_t releases;
+    bool keeps_code; /* of targets' modules that are let go */
+};
+
+void module_store_init(struct module_store *store, struct capture_writer *capture,
+                       const struct notifier *notifier);
+void module_store_fini(struct module_store *store);
+
+/* Each of these gives a module that the caller must release. `*root` is brought up to date. */
+struct stored_module *module_store_file(struct module_store *store,
+                                        const struct code_mapping *mapping,
+                                        struct process_root **root);
+struct stored_module *module_store_vdso(struct module_store *store,
+                                        const struct code_mapping *mapping, bool is_target);
+struct stored_module *module_store_jit(struct module_store *store, uint32_t pid,
+                                       struct process_root **root);
+struct stored_module *module_store_kernel(struct module_store *store);
+
+struct stored_module *module_store_share(struct module_store *store, struct stored_module *module);
+/* Accepts NULL. The most recently used modules stay open without users. */
+void module_store_release(struct module_store *store, struct stored_module *module);
+
+/* Remembers that these need their names. */
+void module_store_use(struct module_store *store, const struct location *locations, size_t count);
+void module_store_save(struct module_store *store, bool with_code);

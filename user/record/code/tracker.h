@@ -1,0 +1,72 @@
+/*
+ * Follows what code the traced processes have mapped. Opens each file while it can still be
+ * reached, and writes EVENT_MAP and the modules to the capture. For one thread at a time.
+ */
+#pragma once
+
+#include "capture/writer.h"
+#include "symbols/module.h"
+#include "symbols/unwind/unwind.h"
+
+/* An executable mapping, as perf or /proc reports it. */
+struct code_mapping {
+    uint64_t time_ns;
+    uint32_t pid;
+    uint64_t address;
+    uint64_t size_bytes;
+    uint64_t offset;
+    const char *path;         /* as the kernel gives it: "[vdso]", "//anon", "... (deleted)" */
+    struct build_id build_id; /* where the kernel gave one, */
+    uint64_t inode;           /* else these, or 0 */
+    uint32_t device_major;
+    uint32_t device_minor;
+};
+
+struct code_tracker;
+
+/* Both are borrowed. */
+struct code_tracker *code_tracker_new(struct capture_writer *capture,
+                                      const struct notifier *notifier);
+void code_tracker_free(struct code_tracker *tracker);
+
+/* Follows a process, from its /proc maps on. Call it once mapping records flow. */
+void code_tracker_follow(struct code_tracker *tracker, uint32_t pid);
+/* Follows a process that is held before its exec, leaving out the code that it is about to drop. */
+void code_tracker_follow_from_exec(struct code_tracker *tracker, uint32_t pid);
+/* Follows from now on, too, the processes that followed ones create. */
+void code_tracker_follow_children(struct code_tracker *tracker);
+
+/* These take news of any process, in time order, and open no file of one that is not followed. */
+void code_tracker_map(struct code_tracker *tracker, const struct code_mapping *mapping);
+void code_tracker_fork(struct code_tracker *tracker, uint32_t parent_pid, uint32_t child_pid,
+                       uint64_t time_ns);
+void code_tracker_exec(struct code_tracker *tracker, uint32_t pid, uint64_t time_ns);
+void code_tracker_exit(struct code_tracker *tracker, uint32_t pid, uint64_t time_ns);
+/* Says that news was lost from `time_ns` on, and reads the targets' /proc maps again. */
+void code_tracker_recover(struct code_tracker *tracker, uint64_t time_ns);
+
+/*
+ * These turn addresses into locations, and remember them so that their names are saved. A process
+ * that is not followed yet is from then on, but without EVENT_MAP. `time_ns` may lie up to two
+ * seconds before the latest news: an exec, an exit, or a mapping that replaced another.
+ */
+struct unwind_result code_tracker_unwind(struct code_tracker *tracker, uint32_t pid,
+                                         uint64_t time_ns, const struct stack_copy *stack,
+                                         struct location *frames, size_t capacity);
+struct location code_tracker_locate(struct code_tracker *tracker, uint32_t pid, uint64_t time_ns,
+                                    uint64_t address);
+/* A kernel stack, innermost first. One is taken from each address but the first. */
+void code_tracker_locate_kernel(struct code_tracker *tracker, const uint64_t *addresses,
+                                size_t count, struct location *frames);
+/* The module that those frames refer to, borrowed for as long as the tracker lives. */
+struct module *code_tracker_kernel(struct code_tracker *tracker);
+
+/*
+ * Announces that the save will be `with_code`. Files that have long been out of use are closed
+ * before the save; with this, their code is written first.
+ */
+void code_tracker_keep_code(struct code_tracker *tracker);
+/* Writes EVENT_MAP again for all that targets have mapped, or had a moment ago. */
+void code_tracker_retell(struct code_tracker *tracker);
+/* Appends the names that the capture needs; `with_code` adds every symbol and the code, for PT. */
+void code_tracker_save(struct code_tracker *tracker, bool with_code);

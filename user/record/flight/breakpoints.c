@@ -1,0 +1,381 @@
+#include "record/flight/breakpoints.h"
+
+#include "record/code/process_files.h"
+#include "record/flight/loader_steps.h"
+#include "record/perf/sampler.h"
+
+#include <errno.h>
+#include <linux/hw_breakpoint.h>
+#include <poll.h>
+
+/* Room for three hits. A full ring wakes no one, so a hot function cannot flood the recorder. */
+#define HIT_RING_BYTES (32 * KIB)
+#define MAPPING_RING_BYTES (32 * KIB)
+#define EVERY_RECORD 1
+#define TRIAL_ADDRESS 0x1000
+
+/* In every thread of one process, and in those that it makes, until they exec. */
+struct breakpoint {
+    const struct trigger_place *place;
+    uint32_t pid;
+    uint64_t address;
+    uint64_t mapped_ns; /* when the place was known to be there */
+    struct perf_set set;
+};
+
+struct breakpoints {
+    const struct source_context *context;
+    const struct trigger_places *places;
+    VEC(struct breakpoint) list;
+    struct perf_set mappings; /* open only if a place may come to be mapped */
+    struct stack_writer stacks;
+    uint64_t armed_ns; /* or 0 */
+    uint64_t scan_ns;
+    int result; /* of the first breakpoint that could not be set */
+    struct error error;
+    bool has_complained;
+};
+
+static bool is_for_process(const struct breakpoints *breakpoints, const struct trigger_place *place,
+                           uint32_t pid)
+{
+    return breakpoints->context->target->launched || probe_file_has_user(place->file, pid);
+}
+
+size_t breakpoints_needed(const struct trigger_places *places, const struct target *target)
+{
+    size_t most = 0;
+    vec_foreach(pid, &target->pids) {
+        size_t count = 0;
+        vec_foreach(place, &places->list)
+            count += probe_file_has_user(place->file, *pid);
+        most = max_u64(most, count);
+    }
+    return most;
+}
+
+static int open_breakpoint(const struct source_context *context, struct breakpoint *breakpoint,
+                           struct error *error)
+{
+    struct perf_set_options options = {
+        .what = "a trigger's hardware breakpoint",
+        .attr = {.type = PERF_TYPE_BREAKPOINT,
+                 .bp_type = HW_BREAKPOINT_X,
+                 .bp_addr = breakpoint->address,
+                 .bp_len = sizeof(long),
+                 .sample_period = 1,
+                 .sample_type = PERF_SAMPLE_REGS_USER,
+                 .exclude_kernel = 1,
+                 .exclude_hv = 1,
+                 .remove_on_exec = 1,
+                 .wakeup_watermark = EVERY_RECORD},
+        .only_pid = breakpoint->pid,
+        .data_bytes = HIT_RING_BYTES,
+    };
+    const int result = sampler_open_with_stacks(&breakpoint->set, context, &options, error);
+    if (result != -ENOSPC)
+        return result;
+    return error_set(error, ENOSPC,
+                     "process %u has no debug register left for --trigger %s: there are %d, and a "
+                     "debugger or another tracer may hold some; set fewer triggers, or run as "
+                     "root, which can use uprobes",
+                     breakpoint->pid, breakpoint->place->spec, DEBUG_REGISTERS);
+}
+
+/* Each event, since one whose threads have all gone no longer signals for the ring. */
+static int watch(const struct source_context *context, const struct perf_set *set,
+                 struct error *error)
+{
+    vec_foreach(cpu, &set->cpus) {
+        vec_foreach(fd, &cpu->fds) {
+            const int result = alarm_watch(context->alarm, *fd);
+            if (result)
+                return error_set(error, -result,
+                                 "cannot wait for a breakpoint (%s); raise "
+                                 "fs.epoll.max_user_watches",
+                                 strerror(-result));
+        }
+    }
+    return 0;
+}
+
+/* This fails only for an event that has gone with its thread. */
+static void enable(struct breakpoint *breakpoint)
+{
+    struct error unused;
+    perf_set_start(&breakpoint->set, &unused);
+}
+
+static void add(struct breakpoints *breakpoints, struct breakpoint breakpoint)
+{
+    struct error error;
+    int result = open_breakpoint(breakpoints->context, &breakpoint, &error);
+    if (!result && (result = watch(breakpoints->context, &breakpoint.set, &error)))
+        perf_set_close(&breakpoint.set);
+    if (!result) {
+        if (breakpoints->armed_ns)
+            enable(&breakpoint);
+        *vec_add(&breakpoints->list) = breakpoint;
+    } else if (result != -ESRCH && !breakpoints->result) {
+        breakpoints->result = result;
+        breakpoints->error = error;
+    }
+}
+
+/* One hit disarms them all, and the rest are discarded. */
+static void read_hits(struct breakpoints *breakpoints, struct breakpoint *breakpoint)
+{
+    vec_foreach(cpu, &breakpoint->set.cpus) {
+        perf_ring_begin(&cpu->ring);
+        for (struct perf_record record; perf_set_next(&breakpoint->set, cpu, &record);) {
+            if (record.type != PERF_RECORD_SAMPLE || !breakpoints->armed_ns ||
+                record.origin.time_ns < breakpoints->armed_ns)
+                continue;
+            breakpoints_set_armed(breakpoints, false);
+            struct stack_copy user;
+            struct raw_stack stack = sampler_stack_of(&breakpoint->set, &record, &user);
+            trigger_place_report(breakpoint->place, &breakpoints->stacks, &stack, 0);
+        }
+    }
+}
+
+static void remove_at(struct breakpoints *breakpoints, size_t index)
+{
+    struct breakpoint *breakpoint = &breakpoints->list.items[index];
+    read_hits(breakpoints, breakpoint);
+    perf_set_close(&breakpoint->set);
+    *breakpoint = *vec_last(&breakpoints->list);
+    breakpoints->list.count--;
+}
+
+/* An event hangs up once no thread has it, or a copy of it. */
+static bool is_abandoned(const struct breakpoint *breakpoint)
+{
+    vec_foreach(cpu, &breakpoint->set.cpus) {
+        vec_foreach(fd, &cpu->fds) {
+            struct pollfd state = {.fd = *fd};
+            if (poll(&state, 1, 0) != 1)
+                return false;
+        }
+    }
+    return true;
+}
+
+static struct breakpoint *find(const struct breakpoints *breakpoints,
+                               const struct trigger_place *place, uint32_t pid)
+{
+    vec_foreach(breakpoint, &breakpoints->list)
+        if (breakpoint->place == place && breakpoint->pid == pid)
+            return breakpoint;
+    return NULL;
+}
+
+/* Brings one place up to date with a mapping, which may hold it or have displaced it. */
+static void follow(struct breakpoints *breakpoints, const struct trigger_place *place,
+                   const struct code_mapping *mapping)
+{
+    const struct breakpoint *old = find(breakpoints, place, mapping->pid);
+    if (old && old->mapped_ns >= mapping->time_ns)
+        return;
+    const uint64_t distance = place->offset - mapping->offset;
+    const bool holds = distance < mapping->size_bytes &&
+                       is_for_process(breakpoints, place, mapping->pid) &&
+                       probe_file_is_mapped(place->file, mapping);
+    const uint64_t address = mapping->address + distance;
+    if (old && holds && old->address == address && !is_abandoned(old))
+        return;
+    if (old && (holds || old->address - mapping->address < mapping->size_bytes))
+        remove_at(breakpoints, (size_t)(old - breakpoints->list.items));
+    if (!holds)
+        return;
+    for (size_t i = breakpoints->list.count; i--;)
+        if (is_abandoned(&breakpoints->list.items[i]))
+            remove_at(breakpoints, i);
+    add(breakpoints, (struct breakpoint){.place = place,
+                                         .pid = mapping->pid,
+                                         .address = address,
+                                         .mapped_ns = mapping->time_ns});
+}
+
+static void take_mapping(void *context, struct code_mapping *mapping)
+{
+    struct breakpoints *breakpoints = context;
+    if (!mapping->time_ns)
+        mapping->time_ns = breakpoints->scan_ns;
+    vec_foreach(place, &breakpoints->places->list)
+        follow(breakpoints, place, mapping);
+}
+
+static void scan_targets(struct breakpoints *breakpoints)
+{
+    breakpoints->scan_ns = clock_now_ns();
+    vec_foreach(pid, &breakpoints->context->target->pids)
+        process_each_mapping(*pid, take_mapping, breakpoints);
+}
+
+static void read_mappings(struct breakpoints *breakpoints, struct perf_cpu *cpu)
+{
+    perf_ring_begin(&cpu->ring);
+    for (struct perf_record record; perf_set_next(&breakpoints->mappings, cpu, &record);) {
+        if (record.type == PERF_RECORD_LOST)
+            scan_targets(breakpoints);
+        if (record.type != PERF_RECORD_MMAP2)
+            continue;
+        const struct perf_mapping *news = &record.mapping;
+        take_mapping(breakpoints, &(struct code_mapping){.time_ns = record.origin.time_ns,
+                                                         .pid = news->pid,
+                                                         .address = news->address,
+                                                         .size_bytes = news->size_bytes,
+                                                         .offset = news->offset,
+                                                         .path = news->path,
+                                                         .inode = news->inode,
+                                                         .device_major = news->device_major,
+                                                         .device_minor = news->device_minor});
+    }
+}
+
+static void complain_once(struct breakpoints *breakpoints)
+{
+    if (!breakpoints->result || breakpoints->has_complained)
+        return;
+    notify(breakpoints->context->notifier, "a trigger may miss hits: %s",
+           breakpoints->error.message);
+    breakpoints->has_complained = true;
+}
+
+void breakpoints_drain(struct breakpoints *breakpoints)
+{
+    vec_foreach(breakpoint, &breakpoints->list)
+        read_hits(breakpoints, breakpoint);
+    vec_foreach(cpu, &breakpoints->mappings.cpus)
+        read_mappings(breakpoints, cpu);
+    complain_once(breakpoints);
+}
+
+void breakpoints_set_armed(struct breakpoints *breakpoints, bool armed)
+{
+    breakpoints->armed_ns = armed ? clock_now_ns() : 0;
+    vec_foreach(breakpoint, &breakpoints->list) {
+        if (armed)
+            enable(breakpoint);
+        else
+            perf_set_disable(&breakpoint->set);
+    }
+}
+
+/* The exec itself maps the program, so only libraries are waited for. */
+static bool place_linked_files(void *context)
+{
+    struct breakpoints *breakpoints = context;
+    scan_targets(breakpoints);
+    vec_foreach(place, &breakpoints->places->list)
+        if (!place->file->is_late && !place->file->is_program &&
+            !find(breakpoints, place, breakpoints->context->target->pids.items[0]))
+            return breakpoints->result != 0;
+    return true;
+}
+
+static void name_unwatched(const struct breakpoints *breakpoints)
+{
+    const struct target *target = breakpoints->context->target;
+    if (breakpoints->result || target_has_ended(target))
+        return;
+    vec_foreach(place, &breakpoints->places->list)
+        vec_foreach(pid, &place->file->pids)
+            if (!place->file->is_late && !find(breakpoints, place, *pid))
+                notify(breakpoints->context->notifier,
+                       "%s cannot fire until process %u maps %s; if it uses another copy, give "
+                       "PATH:FUNCTION",
+                       place->spec, *pid, place->file->path);
+}
+
+void breakpoints_launch(struct breakpoints *breakpoints)
+{
+    const struct source_context *context = breakpoints->context;
+    const int result = loader_steps_follow(context->target, place_linked_files, breakpoints);
+    if (result && !target_has_ended(context->target))
+        notify(context->notifier,
+               "the triggers may miss the first 50 ms of %s, as ptrace is refused (%s); with "
+               "--kernel they miss nothing",
+               context->target->command, strerror(-result));
+    else if (breakpoints->scan_ns)
+        name_unwatched(breakpoints);
+}
+
+/* A launched command has no addresses yet, but can show whether it may have the registers. */
+static int try_registers(const struct breakpoints *breakpoints, struct error *error)
+{
+    const struct source_context *context = breakpoints->context;
+    VEC(struct breakpoint) trials = {0};
+    int result = 0;
+    for (size_t i = 0; !result && i < breakpoints->places->list.count; i++) {
+        *vec_add(&trials) = (struct breakpoint){.place = &breakpoints->places->list.items[i],
+                                                .pid = context->target->pids.items[0],
+                                                .address = TRIAL_ADDRESS};
+        result = open_breakpoint(context, vec_last(&trials), error);
+    }
+    vec_foreach(trial, &trials)
+        perf_set_close(&trial->set);
+    vec_fini(&trials);
+    return result;
+}
+
+/* Only a library that is awaited is worth waking the recorder for. */
+static int watch_mappings(struct breakpoints *breakpoints, struct error *error)
+{
+    bool awaits = false, has_library = false;
+    vec_foreach(place, &breakpoints->places->list) {
+        awaits |= place->file->is_late;
+        has_library |= !place->file->is_program;
+    }
+    if (!has_library && !breakpoints->context->target->launched)
+        return 0;
+    const struct perf_set_options options = {
+        .what = "mappings",
+        .attr = {.type = PERF_TYPE_SOFTWARE,
+                 .config = PERF_COUNT_SW_DUMMY,
+                 .exclude_kernel = 1,
+                 .exclude_hv = 1,
+                 .mmap = 1,
+                 .mmap2 = 1,
+                 .wakeup_watermark = awaits ? EVERY_RECORD : 0},
+        .wake = true,
+        .data_bytes = MAPPING_RING_BYTES,
+    };
+    const int result = perf_set_open(&breakpoints->mappings, breakpoints->context, &options, error);
+    return result ? result : perf_set_start(&breakpoints->mappings, error);
+}
+
+int breakpoints_new(const struct source_context *context, const struct trigger_places *places,
+                    struct breakpoints **out, struct error *error)
+{
+    struct breakpoints *breakpoints = xmalloc(sizeof(*breakpoints));
+    *breakpoints =
+        (struct breakpoints){.context = context, .places = places, .stacks.context = context};
+    int result = context->target->launched ? try_registers(breakpoints, error) : 0;
+    if (!result)
+        result = watch_mappings(breakpoints, error);
+    if (!result && !context->target->launched) {
+        scan_targets(breakpoints);
+        name_unwatched(breakpoints);
+        if ((result = breakpoints->result))
+            *error = breakpoints->error;
+    }
+    if (result) {
+        breakpoints_free(breakpoints);
+        return result;
+    }
+    *out = breakpoints;
+    return 0;
+}
+
+void breakpoints_free(struct breakpoints *breakpoints)
+{
+    if (!breakpoints)
+        return;
+    vec_foreach(breakpoint, &breakpoints->list)
+        perf_set_close(&breakpoint->set);
+    vec_fini(&breakpoints->list);
+    perf_set_close(&breakpoints->mappings);
+    free(breakpoints);
+}

@@ -1,0 +1,25 @@
+/*
+ * Triggers by hardware breakpoint, which need no privileges and leave the code as it is. A
+ * breakpoint is at an address, so they follow the places as the targets map them.
+ */
+#pragma once
+
+#include "record/flight/trigger_places.h"
+
+#define DEBUG_REGISTERS 4
+
+struct breakpoints;
+
+/* The most that one process needs. */
+size_t breakpoints_needed(const struct trigger_places *places, const struct target *target);
+
+/* Both are borrowed. Needs the sideband. They begin disarmed. */
+int breakpoints_new(const struct source_context *context, const struct trigger_places *places,
+                    struct breakpoints **out, struct error *error);
+/* Takes NULL. */
+void breakpoints_free(struct breakpoints *breakpoints);
+
+/* These are the operations of source.h. */
+void breakpoints_launch(struct breakpoints *breakpoints);
+void breakpoints_set_armed(struct breakpoints *breakpoints, bool armed);
+void breakpoints_drain(struct breakpoints *breakpoints);

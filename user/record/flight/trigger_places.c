@@ -1,0 +1,261 @@
+#include "record/flight/trigger_places.h"
+
+#include "record/code/process_files.h"
+#include "record/probes/function_choice.h"
+#include "record/probes/sites.h"
+#include "symbols/search/source_search.h"
+
+#include <errno.h>
+#include <inttypes.h>
+
+#define INDICATOR_NAME "magic_trace_stop_indicator"
+#define OCAML_RUNTIME_NAME "caml_start_program"
+#define MAX_PLACES 10000
+#define FIRST_ARGUMENT 5 /* rdi and rsi, as DWARF counts */
+#define SECOND_ARGUMENT 4
+
+/* The search for one trigger. */
+struct placing {
+    struct trigger_places *places;
+    struct probe_files *files;
+    const struct target *target;
+    const struct trigger_spec *spec;
+    const char *text;
+    size_t found_count; /* with those that another trigger has already */
+};
+
+static struct trigger_place *add_place(struct placing *placing, const struct probe_file *file,
+                                       uint64_t offset)
+{
+    placing->found_count++;
+    vec_foreach(known, &placing->places->list)
+        if (known->file == file && known->offset == offset)
+            return known;
+    struct trigger_place *place = vec_add(&placing->places->list);
+    *place = (struct trigger_place){
+        .spec = placing->text,
+        .file = file,
+        .offset = offset,
+        .takes_probe = place_kind_at(file, offset) == PLACE_TAKES_PROBE,
+    };
+    return place;
+}
+
+/* `address` is as linked. */
+static void add_linked(struct placing *placing, const struct probe_file *file, uint64_t address)
+{
+    const struct code_segment *segment = elf_segment_at_address(file->elf, address);
+    if (segment)
+        add_place(placing, file, address - segment->address + segment->offset);
+}
+
+/* By every name: a linker may have folded the empty function into another. */
+static void mark_indicators(const struct placing *placing)
+{
+    struct found_functions indicators = {0}, runtimes = {0};
+    probe_files_find_exact(placing->files, INDICATOR_NAME, &indicators);
+    if (indicators.functions.count)
+        probe_files_find_exact(placing->files, OCAML_RUNTIME_NAME, &runtimes);
+    vec_foreach(function, &indicators.functions)
+        vec_foreach(place, &placing->places->list)
+            if (place->file == function->file && place->offset == function->symbol->start &&
+                place->file->elf->is_64_bit)
+                place->indicator = runtimes.functions.count ? INDICATOR_TAGGED : INDICATOR_PLAIN;
+    vec_fini(&indicators.functions);
+    vec_fini(&runtimes.functions);
+}
+
+/* Where a uprobe cannot take the first instruction, one of the next that it leads to will do. */
+static uint64_t entry_of(const struct found_function *function)
+{
+    struct function_sites sites = {0};
+    const uint64_t offset = function_sites_find(function, &sites) ? function->symbol->start
+                                                                  : sites.sites.items[0].offset;
+    function_sites_fini(&sites);
+    return offset;
+}
+
+static int place_function(struct placing *placing, const char *pattern, struct error *error)
+{
+    struct found_functions found = {0};
+    int result = probe_files_find(placing->files, placing->target, pattern, &found, error);
+    if (!result && found.functions.count > MAX_PLACES)
+        result = error_set(error, E2BIG,
+                           "--trigger %s matches %zu functions, and at most %d can be watched; "
+                           "narrow it",
+                           placing->text, found.functions.count, MAX_PLACES);
+    vec_foreach(function, &found.functions)
+        if (!result && !function->is_resolver)
+            add_place(placing, function->file, entry_of(function));
+    vec_fini(&found.functions);
+    if (result || placing->found_count)
+        return result;
+    return error_set(error, ENOTSUP,
+                     "--trigger %s names an indirect function, which only chooses among versions "
+                     "for different CPUs; trigger on one of those, or on a caller",
+                     placing->text);
+}
+
+static int place_indicator(struct placing *placing, struct error *error)
+{
+    struct found_functions found = {0};
+    probe_files_find_exact(placing->files, INDICATOR_NAME, &found);
+    vec_foreach(function, &found.functions)
+        add_place(placing, function->file, function->symbol->start);
+    vec_fini(&found.functions);
+    if (placing->found_count)
+        return 0;
+    return error_set(error, ENOENT,
+                     "--trigger . needs a function named " INDICATOR_NAME
+                     " in the target, which has none; define an empty one that is neither inlined "
+                     "nor stripped, and call it");
+}
+
+static int place_chosen(struct placing *placing, struct error *error)
+{
+    char *name = NULL;
+    int result = function_choose(placing->files, &name, error);
+    if (result)
+        return result;
+    placing->text = arena_printf(&placing->places->names, "%s", name);
+    /* Such as operator*, which is no glob. */
+    char *pattern = xcalloc(2 * strlen(name) + 1, 1);
+    char *end = pattern;
+    for (const char *next = name; *next; *end++ = *next++)
+        if (strchr("*?[\\./", *next))
+            *end++ = '\\';
+    result = place_function(placing, pattern, error);
+    free(pattern);
+    free(name);
+    return result;
+}
+
+static void add_if_mapped(void *context, struct code_mapping *mapping)
+{
+    struct placing *placing = context;
+    const uint64_t distance = placing->spec->number - mapping->address;
+    if (distance >= mapping->size_bytes || !mapping->inode)
+        return;
+    vec_foreach(file, &placing->files->files)
+        if (probe_file_is_mapped(*file, mapping) &&
+            elf_segment_at_offset((*file)->elf, mapping->offset + distance))
+            add_place(placing, *file, mapping->offset + distance);
+}
+
+static int place_address(struct placing *placing, struct error *error)
+{
+    const size_t first = placing->places->list.count;
+    vec_foreach(file, &placing->files->files)
+        if ((*file)->is_program)
+            add_linked(placing, *file, placing->spec->number);
+    if (!placing->found_count && !placing->target->launched)
+        vec_foreach(pid, &placing->target->pids)
+            process_each_mapping(*pid, add_if_mapped, placing);
+    if (!placing->found_count)
+        return error_set(error, ENOENT,
+                         "--trigger %s is not in the program's code; give an address as nm or "
+                         "objdump prints it%s",
+                         placing->text,
+                         placing->target->launched
+                             ? ""
+                             : ", or one in a file that the process has mapped as code");
+    for (size_t i = first; i < placing->places->list.count; i++) {
+        const struct trigger_place *place = &placing->places->list.items[i];
+        if (place_kind_at(place->file, place->offset) == PLACE_WITHIN_INSTRUCTION)
+            return error_set(error, EINVAL,
+                             "--trigger %s is in the middle of an instruction of %s; `objdump -d` "
+                             "shows where they start",
+                             placing->text, place->file->path);
+    }
+    return 0;
+}
+
+static int place_line(struct placing *placing, struct error *error)
+{
+    struct line_search search = {.file = placing->spec->subject,
+                                 .line = (uint32_t)placing->spec->number};
+    vec_foreach(file, &placing->files->files) {
+        struct source_lines *lines = probe_file_lines(*file);
+        if (lines)
+            source_search_line(lines, &search);
+        vec_foreach(address, &search.addresses)
+            add_linked(placing, *file, *address);
+        vec_fini(&search.addresses);
+    }
+    if (placing->found_count)
+        return 0;
+    if (!search.has_file)
+        return error_set(error, ENOENT,
+                         "--trigger %s: no code of the target's program or libraries comes from "
+                         "%s; check the name, and that it was compiled with -g",
+                         placing->text, search.file);
+    if (!search.next_line)
+        return error_set(error, ENOENT,
+                         "--trigger %s: %s has no code at or after line %u; check that it is the "
+                         "version that was compiled",
+                         placing->text, search.file, search.line);
+    return error_set(error, ENOENT,
+                     "--trigger %s: no statement starts at that line; the next one is line:%s:%u",
+                     placing->text, search.file, search.next_line);
+}
+
+static int place(struct placing *placing, struct error *error)
+{
+    switch (placing->spec->kind) {
+    case TRIGGER_FUNCTION:
+        return place_function(placing, placing->spec->subject, error);
+    case TRIGGER_INDICATOR:
+        return place_indicator(placing, error);
+    case TRIGGER_CHOSEN:
+        return place_chosen(placing, error);
+    case TRIGGER_ADDRESS:
+        return place_address(placing, error);
+    case TRIGGER_LINE:
+        return place_line(placing, error);
+    default:
+        return 0;
+    }
+}
+
+int trigger_places_find(struct trigger_places *places, struct probe_files *files,
+                        const struct target *target, const struct trigger_specs *specs,
+                        struct error *error)
+{
+    struct placing placing = {.places = places, .files = files, .target = target};
+    vec_foreach(spec, &specs->list) {
+        placing.spec = spec;
+        placing.text = spec->text;
+        placing.found_count = 0;
+        const int result = place(&placing, error);
+        if (result)
+            return result;
+    }
+    mark_indicators(&placing);
+    return 0;
+}
+
+void trigger_places_fini(struct trigger_places *places)
+{
+    vec_fini(&places->list);
+    arena_fini(&places->names);
+}
+
+void trigger_place_report(const struct trigger_place *place, struct stack_writer *stacks,
+                          struct raw_stack *stack, uint64_t duration_ns)
+{
+    struct trigger_hit hit = {.spec = place->spec,
+                              .time_ns = stack->time_ns,
+                              .duration_ns = duration_ns,
+                              .tid = stack->tid,
+                              .has_indicator = place->indicator != INDICATOR_NONE};
+    if (hit.has_indicator) {
+        const uint64_t *registers = stack->user->registers.values;
+        const int tag_bits = place->indicator == INDICATOR_TAGGED;
+        hit.start_tsc = registers[FIRST_ARGUMENT] >> tag_bits;
+        hit.value = (uint64_t)((int64_t)registers[SECOND_ARGUMENT] >> tag_bits);
+    }
+    alarm_raise(stacks->context->alarm, &hit);
+    stack->kind = SAMPLE_MARK;
+    stack->event_name = "trigger";
+    stack_writer_add(stacks, stack);
+}

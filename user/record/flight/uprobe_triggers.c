@@ -1,0 +1,296 @@
+#include "record/flight/uprobe_triggers.h"
+
+#include "bpf/abi/code_triggers.h"
+#include "record/kernel/loader.h"
+#include "record/kernel/messages.h"
+#include "record/probes/source.h"
+#include "record/probes/uprobes.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <signal.h>
+#include <sys/uio.h>
+#include <tracer.skel.h>
+
+#define RING_BYTES (256 * KIB)
+#define CALL_CHECK_NS (200 * NS_PER_MS)
+#define THREAD_BATCH 32
+#define TESTED_FLAGS 0x8c5 /* those of flags_index */
+
+struct bpf_code_triggers {
+    const struct source_context *context;
+    struct probed_triggers watched;
+    struct tracer_bpf *skeleton;
+    struct ring_buffer *ring;
+    struct uprobes uprobes;
+    struct stack_writer stacks;
+    bool armed;
+    bool has_complained;
+    uint64_t checked_ns;
+    struct timed_calls batch[THREAD_BATCH];
+};
+
+static uint64_t own_time(const struct bpf_code_triggers *triggers, uint64_t kernel_ns)
+{
+    return kernel_ns + (uint64_t)triggers->context->clock_offset_ns;
+}
+
+static const struct planned_function *function_of(const struct bpf_code_triggers *triggers,
+                                                  const struct timed_call *call)
+{
+    return &triggers->watched.plan->functions.items[call->function];
+}
+
+static const char *spec_of(const struct bpf_code_triggers *triggers, const struct timed_call *call)
+{
+    return triggers->watched.slow[function_of(triggers, call)->pattern]->text;
+}
+
+/* The steps that --probe would have recorded. `end` is NULL for a call that goes on. */
+static void write_span(const struct bpf_code_triggers *triggers, uint32_t pid, uint32_t tid,
+                       const struct timed_call *call, const struct code_hit_head *end)
+{
+    const struct source_context *context = triggers->context;
+    const struct planned_function *function = function_of(triggers, call);
+    if (context->probes && bpf_probes_cover(context->probes, function))
+        return;
+    const struct function_sites *sites = &function->sites;
+    context->sideband->ops->drain(context->sideband);
+    const struct location location = code_tracker_locate(
+        context->code, pid, end ? own_time(triggers, end->time_ns) : clock_now_ns(),
+        call->ip - sites->sites.items[0].offset + sites->parts.items[0].start);
+    struct event event = {
+        .time_ns = own_time(triggers, call->start_ns),
+        .tid = tid,
+        .cpu = CPU_UNKNOWN,
+        .kind = EVENT_PROBE,
+        .probe = {.sp = call->sp, .offset = location.offset, .module = location.module},
+    };
+    event.probe.step = PROBE_ENTER;
+    capture_add_event(context->capture, &event);
+    if (!end)
+        return;
+    event.time_ns = own_time(triggers, end->time_ns);
+    event.probe.step = end->was_unwound ? PROBE_UNWOUND : PROBE_LEAVE;
+    capture_add_event(context->capture, &event);
+}
+
+static int read_hit(void *context, void *data, size_t size_bytes)
+{
+    (void)size_bytes;
+    struct bpf_code_triggers *triggers = context;
+    const struct code_hit *whole = data;
+    const struct code_hit_head *hit = &whole->head;
+    if (!triggers->armed)
+        return 0;
+    triggers->armed = false;
+    const uint64_t skipped_bytes = hit->registers.sp % HIT_PAGE_BYTES;
+    const struct stack_copy user = {bpf_registers_in_dwarf_order(&hit->registers),
+                                    whole->stack + skipped_bytes,
+                                    sub_or_zero(whole->stack_bytes, skipped_bytes)};
+    struct raw_stack stack = {.time_ns = own_time(triggers, hit->time_ns),
+                              .pid = hit->pid,
+                              .tid = hit->tid,
+                              .cpu = (uint16_t)hit->cpu,
+                              .user = &user};
+    if (!hit->call.sp) {
+        trigger_place_report(&triggers->watched.places->list.items[hit->place], &triggers->stacks,
+                             &stack, 0);
+        return 0;
+    }
+    trigger_place_report(&(struct trigger_place){.spec = spec_of(triggers, &hit->call)},
+                         &triggers->stacks, &stack, hit->time_ns - hit->call.start_ns);
+    write_span(triggers, hit->pid, hit->tid, &hit->call, hit);
+    return 0;
+}
+
+/* No breakpoint sees a call end with its thread or its program, or by an unknown unwinder. */
+static bool still_lasts(uint32_t tid, const struct timed_call *call)
+{
+    uint32_t found = 0;
+    const struct iovec place = {(void *)(uintptr_t)call->sp, sizeof(found)};
+    if (process_vm_readv((pid_t)tid, &(struct iovec){&found, sizeof(found)}, 1, &place, 1, 0) < 0)
+        return errno == EPERM;
+    return found == call->return_address;
+}
+
+static void check_thread(struct bpf_code_triggers *triggers, uint32_t tid,
+                         const struct timed_calls *open, uint64_t now_ns)
+{
+    for (uint64_t i = min_u64(open->depth, TIMED_DEPTH); triggers->armed && i--;) {
+        const struct timed_call *call = &open->calls[i];
+        const uint64_t duration_ns = sub_or_zero(now_ns, own_time(triggers, call->start_ns));
+        if (now_ns < own_time(triggers, call->due_ns) ||
+            duration_ns < triggers->watched.window_ns / 2 || !still_lasts(tid, call))
+            continue;
+        bpf_code_triggers_set_armed(triggers, false);
+        const struct trigger_hit hit = {.spec = spec_of(triggers, call),
+                                        .time_ns = now_ns,
+                                        .duration_ns = duration_ns,
+                                        .tid = tid};
+        alarm_raise(triggers->context->alarm, &hit);
+        write_span(triggers, open->pid, tid, call, NULL);
+    }
+}
+
+/*
+ * BPF fires when a call ends, so that the snapshot shows it whole. This fires for a call whose
+ * start would otherwise slip out of the window, or that never ends. It also forgets dead threads.
+ */
+static void check_calls(struct bpf_code_triggers *triggers, uint64_t now_ns)
+{
+    const int fd = bpf_map__fd(triggers->skeleton->maps.timed_threads);
+    __u32 tids[THREAD_BATCH];
+    __u32 place = 0;
+    for (int result = 0; !result;) {
+        __u32 count = THREAD_BATCH;
+        result = bpf_map_lookup_batch(fd, &place, &place, tids, triggers->batch, &count, NULL);
+        for (uint32_t i = 0; (!result || result == -ENOENT) && i < count; i++) {
+            const struct timed_calls *open = &triggers->batch[i];
+            if (open->pid && tgkill((pid_t)open->pid, (pid_t)tids[i], 0) != 0 && errno == ESRCH)
+                bpf_map_delete_elem(fd, &tids[i]);
+            else
+                check_thread(triggers, tids[i], open, now_ns);
+        }
+    }
+    if (triggers->skeleton->bss->untimed_call_count && !triggers->has_complained) {
+        notify(triggers->context->notifier,
+               "slow triggers miss some calls, as over %d threads are in such functions at once",
+               TIMED_THREADS);
+        triggers->has_complained = true;
+    }
+}
+
+void bpf_code_triggers_drain(struct bpf_code_triggers *triggers)
+{
+    ring_buffer__consume(triggers->ring);
+    const uint64_t now_ns = clock_now_ns();
+    if (triggers->watched.plan->sites.count && now_ns - triggers->checked_ns >= CALL_CHECK_NS) {
+        check_calls(triggers, now_ns);
+        triggers->checked_ns = now_ns;
+    }
+}
+
+void bpf_code_triggers_set_armed(struct bpf_code_triggers *triggers, bool armed)
+{
+    triggers->armed = armed;
+    __atomic_store_n(&triggers->skeleton->bss->triggers_armed, armed, __ATOMIC_SEQ_CST);
+}
+
+static struct timed_site describe_site(const struct probed_triggers *watched,
+                                       const struct planned_site *planned)
+{
+    const struct planned_function *function = planned->function;
+    const struct function_sites *sites = &function->sites;
+    const struct probe_site *site = planned->site;
+    struct timed_site timed = {
+        .threshold_ns = watched->slow[function->pattern]->threshold_ns,
+        .function = (uint32_t)(function - watched->plan->functions.items),
+        .role = (uint8_t)function->role,
+        .is_entry = site->is_entry,
+        .exit = site->exit,
+    };
+    /* Through every combination of the flags that a jump can test. */
+    for (uint64_t flags = TESTED_FLAGS; site->exit != SITE_COMPUTED;
+         flags = (flags - 1) & TESTED_FLAGS) {
+        if (function_sites_outcome(sites, site, &(struct probe_hit){.value = flags}) != SITE_STAYS)
+            timed.exits_if |= 1U << flags_index(flags);
+        if (!flags)
+            break;
+    }
+    for (size_t i = 0; i < TIMED_PARTS && i < sites->parts.count; i++) {
+        const struct code_part part = sites->parts.items[i];
+        const uint64_t start = i ? part.start : sites->sites.items[0].offset + 1;
+        timed.body[i].start = start - site->offset;
+        timed.body[i].size_bytes = part.end - start;
+    }
+    return timed;
+}
+
+static int load(struct bpf_code_triggers *triggers, struct error *error)
+{
+    const struct probed_triggers *watched = &triggers->watched;
+    struct tracer_bpf *skeleton = NULL;
+    int result = bpf_open_alone(&skeleton, "this --trigger", RING_BYTES, error);
+    triggers->skeleton = skeleton;
+    if (result)
+        return result;
+    const uint32_t site_count = (uint32_t)watched->plan->sites.count;
+    if (watched->places)
+        uprobes_prepare(&triggers->uprobes, skeleton->progs.on_place);
+    if (site_count) {
+        uprobes_prepare(&triggers->uprobes, skeleton->progs.on_timed_site);
+        bpf_map__set_autocreate(skeleton->maps.timed_sites, true);
+        bpf_map__set_max_entries(skeleton->maps.timed_sites, site_count);
+        bpf_map__set_autocreate(skeleton->maps.timed_threads, true);
+        bpf_map__set_max_entries(skeleton->maps.timed_threads, TIMED_THREADS);
+    }
+    result = tracer_bpf__load(skeleton);
+    for (uint32_t i = 0; !result && i < site_count; i++) {
+        const struct timed_site site = describe_site(watched, &watched->plan->sites.items[i]);
+        result = bpf_map_update_elem(bpf_map__fd(skeleton->maps.timed_sites), &i, &site, BPF_ANY);
+    }
+    if (result)
+        return error_set(error, -result,
+                         "the kernel refused the BPF programs for triggers on code (%s); they need "
+                         "Linux 5.15 with CONFIG_UPROBE_EVENTS=y; set HYBRIDTRACE_DEBUG=1 to see "
+                         "libbpf's log",
+                         strerror(-result));
+
+    const int fd = bpf_map__fd(skeleton->maps.messages);
+    triggers->ring = ring_buffer__new(fd, read_hit, triggers, NULL);
+    if ((result = triggers->ring ? alarm_watch(triggers->context->alarm, fd) : -errno))
+        return error_set(error, -result, "cannot watch the triggers' ring (%s); raise `ulimit -n`",
+                         strerror(-result));
+    return 0;
+}
+
+static int attach_places(struct bpf_code_triggers *triggers, struct error *error)
+{
+    const struct trigger_places *places = triggers->watched.places;
+    vec_foreach(file, &triggers->watched.plan->files.files) {
+        struct uprobe_places in_file = {0};
+        vec_foreach(place, &places->list) {
+            if (place->file == *file) {
+                *vec_add(&in_file.offsets) = place->offset;
+                *vec_add(&in_file.cookies) = (uint64_t)(place - places->list.items);
+            }
+        }
+        const int result = uprobes_attach(&triggers->uprobes, triggers->skeleton->progs.on_place,
+                                          *file, &in_file, error);
+        if (result)
+            return result;
+    }
+    return 0;
+}
+
+int bpf_code_triggers_new(const struct source_context *context,
+                          const struct probed_triggers *watched, struct bpf_code_triggers **out,
+                          struct error *error)
+{
+    struct bpf_code_triggers *triggers = xcalloc(1, sizeof(*triggers));
+    triggers->context = triggers->stacks.context = context;
+    triggers->watched = *watched;
+    int result = load(triggers, error);
+    if (!result && watched->places)
+        result = attach_places(triggers, error);
+    if (!result && watched->plan->sites.count)
+        result = uprobes_attach_plan(&triggers->uprobes, triggers->skeleton->progs.on_timed_site,
+                                     watched->plan, error);
+    if (result) {
+        bpf_code_triggers_free(triggers);
+        return result;
+    }
+    *out = triggers;
+    return 0;
+}
+
+void bpf_code_triggers_free(struct bpf_code_triggers *triggers)
+{
+    if (!triggers)
+        return;
+    uprobes_detach(&triggers->uprobes);
+    ring_buffer__free(triggers->ring);
+    tracer_bpf__destroy(triggers->skeleton);
+    free(triggers);
+}

@@ -1,0 +1,26 @@
+/* The recorder's side of bpf/uprobe/code_triggers.bpf.c. */
+#pragma once
+
+#include "record/flight/trigger_places.h"
+#include "record/probes/plan.h"
+
+/* What to watch by uprobe. All is borrowed. */
+struct probed_triggers {
+    const struct probe_plan *plan;          /* of the slow triggers, with the files of all */
+    const struct trigger_spec *const *slow; /* by the plan's patterns */
+    const struct trigger_places *places;    /* or NULL */
+    uint64_t window_ns;
+};
+
+struct bpf_code_triggers;
+
+/* Needs the sideband. They begin disarmed. */
+int bpf_code_triggers_new(const struct source_context *context,
+                          const struct probed_triggers *watched, struct bpf_code_triggers **out,
+                          struct error *error);
+/* Takes NULL. */
+void bpf_code_triggers_free(struct bpf_code_triggers *triggers);
+
+/* These are the operations of source.h. */
+void bpf_code_triggers_set_armed(struct bpf_code_triggers *triggers, bool armed);
+void bpf_code_triggers_drain(struct bpf_code_triggers *triggers);

@@ -1,0 +1,290 @@
+#include "record/kernel/loader.h"
+
+#include "arch/x86_64/syscall.h"
+#include "base/alloc.h"
+#include "record/perf/proc.h"
+
+#include <bpf/bpf.h>
+#include <bpf/btf.h>
+#include <errno.h>
+#include <linux/capability.h>
+#include <linux/perf_event.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* The static analyser takes it that a system library frees nothing. */
+#ifdef __clang_analyzer__
+#include <bpf/libbpf.h>
+#define bpf_object__destroy_skeleton free
+#endif
+#include <tracer.skel.h>
+
+#define BTF_PATH "/sys/kernel/btf/vmlinux"
+#define TRACEPOINT_SECTION "tp_btf/"
+#define DEBUG_HINT "set HYBRIDTRACE_DEBUG=1 to see libbpf's log"
+
+static bool may_trace(void)
+{
+    return has_capability(CAP_SYS_ADMIN) ||
+           (has_capability(CAP_BPF) && has_capability(CAP_PERFMON));
+}
+
+int bpf_check_privileges(struct error *error)
+{
+    if (may_trace())
+        return 0;
+    return error_set(error, EPERM,
+                     "--kernel needs root, or CAP_BPF and CAP_PERFMON; run it with sudo, or leave "
+                     "--kernel out to trace user space alone");
+}
+
+int bpf_check_btf(struct error *error)
+{
+    if (access(BTF_PATH, R_OK) == 0)
+        return 0;
+    return error_set(error, errno,
+                     "--kernel needs the kernel's BTF, but " BTF_PATH " cannot be read (%s); mount "
+                     "sysfs and use a kernel built with CONFIG_DEBUG_INFO_BTF=y, or leave --kernel "
+                     "out",
+                     strerror(errno));
+}
+
+static PRINTF_LIKE(2, 0) int print_libbpf(enum libbpf_print_level level, const char *format,
+                                          va_list args)
+{
+    return level == LIBBPF_DEBUG ? 0 : vfprintf(stderr, format, args);
+}
+
+struct tracepoint_type {
+    const char *name;
+    int32_t arg_count; /* without the leading context pointer */
+};
+
+/* Their names point into the BTF, whose types are so many that they are gone through only once. */
+struct tracepoints {
+    VEC(struct tracepoint_type) list;
+};
+
+static struct tracepoints list_tracepoints(const struct btf *btf)
+{
+    static const char prefix[] = "btf_trace_";
+    struct tracepoints found = {0};
+    const __u32 count = btf__type_cnt(btf);
+    for (__u32 id = 1; id < count; id++) {
+        const struct btf_type *type = btf__type_by_id(btf, id);
+        const char *name = btf_is_typedef(type) ? btf__name_by_offset(btf, type->name_off) : NULL;
+        if (!name || strncmp(name, prefix, strlen(prefix)) != 0)
+            continue;
+        const struct btf_type *function =
+            btf__type_by_id(btf, btf__type_by_id(btf, type->type)->type);
+        *vec_add(&found.list) =
+            (struct tracepoint_type){name + strlen(prefix), btf_vlen(function) - 1};
+    }
+    return found;
+}
+
+/* -1 if the kernel has no such tracepoint. */
+static int32_t tracepoint_arg_count(const struct tracepoints *known, const char *tracepoint)
+{
+    vec_foreach(type, &known->list)
+        if (strcmp(type->name, tracepoint) == 0)
+            return type->arg_count;
+    return -1;
+}
+
+/* A missing tracepoint costs only what its program would have recorded. */
+static int fit_to_kernel(struct tracer_bpf *skeleton, const struct notifier *notifier,
+                         struct error *error)
+{
+    struct btf *btf = btf__parse_raw(BTF_PATH);
+    if (!btf)
+        return error_set(error, errno, "cannot parse " BTF_PATH " (%s); " DEBUG_HINT,
+                         strerror(errno));
+    struct tracepoints known = list_tracepoints(btf);
+    skeleton->rodata->settings.switch_has_state = tracepoint_arg_count(&known, "sched_switch") >= 4;
+
+    struct bpf_program *program = NULL;
+    while ((program = bpf_object__next_program(skeleton->obj, program))) {
+        const char *section = bpf_program__section_name(program);
+        if (strncmp(section, TRACEPOINT_SECTION, strlen(TRACEPOINT_SECTION)) != 0)
+            continue;
+        const char *tracepoint = section + strlen(TRACEPOINT_SECTION);
+        if (bpf_program__autoload(program) && tracepoint_arg_count(&known, tracepoint) < 0) {
+            notify(notifier, "this kernel has no %s tracepoint, so those events are left out",
+                   tracepoint);
+            bpf_program__set_autoload(program, false);
+        }
+    }
+    vec_fini(&known.list);
+    btf__free(btf);
+    return 0;
+}
+
+static int find_pid_namespace(struct settings *settings, struct error *error)
+{
+    struct stat pid_namespace;
+    if (stat("/proc/self/ns/pid", &pid_namespace) != 0)
+        return error_set(error, errno, "cannot read /proc/self/ns/pid (%s); mount /proc",
+                         strerror(errno));
+    settings->pid_namespace = (__u32)pid_namespace.st_ino;
+    return 0;
+}
+
+static int configure(struct tracer_bpf *skeleton, const struct bpf_load_options *options,
+                     struct error *error)
+{
+    struct settings *settings = &skeleton->rodata->settings;
+    *settings = options->settings;
+    const int result = find_pid_namespace(settings, error);
+    if (result)
+        return result;
+    for (uint32_t number = 0; number < SYSCALL_TABLE_SIZE; number++) {
+        const struct syscall_info *info = syscall_info(ABI_X86_64, number);
+        settings->syscall_arg_counts[number] = (__u8)(info ? info->arg_count : SYSCALL_ARGS);
+        settings->syscall_takes_fd[number] =
+            info && info->arg_count && strcmp(info->args[0].name, "fd") == 0;
+    }
+    bpf_program__set_autoload(skeleton->progs.on_signal, settings->crash_trigger.threshold_ns);
+    return fit_to_kernel(skeleton, options->notifier, error);
+}
+
+static void *map_array(const struct bpf_map *map, int protection, size_t *size_bytes)
+{
+    *size_bytes = (size_t)bpf_map__max_entries(map) * bpf_map__value_size(map);
+    void *memory = mmap(NULL, *size_bytes, protection, MAP_SHARED, bpf_map__fd(map), 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+static int load_failure(int code, struct error *error)
+{
+    if (code == ENOMEM)
+        return error_set(error, code,
+                         "no memory for the BPF rings; pass a smaller --buffer-size, or raise the "
+                         "cgroup's memory limit");
+    if (code == EPERM)
+        return error_set(error, code,
+                         "the kernel does not let us load BPF programs; run as root in the first "
+                         "user namespace, outside lockdown and any seccomp filter on bpf(); before "
+                         "Linux 5.11, also raise `ulimit -l`");
+    return error_set(
+        error, code,
+        "the kernel refused our BPF programs (%s); it may predate Linux 5.10; " DEBUG_HINT,
+        strerror(code));
+}
+
+int bpf_load(struct loaded_bpf *loaded, const struct bpf_load_options *options, struct error *error)
+{
+    int result = bpf_check_privileges(error);
+    if (result || (result = bpf_check_btf(error)))
+        return result;
+    libbpf_set_print(getenv("HYBRIDTRACE_DEBUG") ? print_libbpf : NULL);
+
+    const int cpu_count = libbpf_num_possible_cpus();
+    if (cpu_count <= 0)
+        return error_set(error, -cpu_count, "cannot count the CPUs; mount sysfs at /sys");
+    struct tracer_bpf *skeleton = loaded->skeleton = tracer_bpf__open();
+    if (!skeleton)
+        return load_failure(errno, error);
+    if ((result = configure(skeleton, options, error)))
+        return result;
+
+    struct lanes *lanes = &loaded->lanes;
+    lanes->cpu_count = (uint32_t)cpu_count;
+    bpf_map__set_max_entries(skeleton->maps.cpu_states, lanes->cpu_count);
+    bpf_map__set_max_entries(skeleton->maps.segments,
+                             lanes_segment_count(lanes->cpu_count, options->ring_bytes));
+    bpf_map__set_max_entries(skeleton->maps.messages, (__u32)options->settings.message_ring_bytes);
+    if (options->settings.wait_stacks || options->settings.sample_targets)
+        bpf_map__set_max_entries(skeleton->maps.stack_scratches, 2 * lanes->cpu_count);
+    if ((result = tracer_bpf__load(skeleton)))
+        return load_failure(-result, error);
+
+    lanes->cpus =
+        map_array(skeleton->maps.cpu_states, PROT_READ | PROT_WRITE, &loaded->cpu_states_bytes);
+    lanes->segments = map_array(skeleton->maps.segments, PROT_READ, &loaded->segments_bytes);
+    if (!lanes->cpus || !lanes->segments)
+        return load_failure(errno, error);
+    lanes_lay_out(lanes, options->ring_bytes);
+
+    if ((result = tracer_bpf__attach(skeleton)))
+        return error_set(error, -result, "cannot attach our BPF programs (%s); " DEBUG_HINT,
+                         strerror(-result));
+    return 0;
+}
+
+int bpf_open_alone(struct tracer_bpf **out, const char *option, uint64_t message_ring_bytes,
+                   struct error *error)
+{
+    if (!may_trace())
+        return error_set(error, EPERM, "%s needs root; run it with sudo, or leave %s out", option,
+                         option);
+    if (access(BTF_PATH, R_OK) != 0)
+        return error_set(error, errno,
+                         "%s needs " BTF_PATH
+                         " (%s); mount sysfs and use a kernel built with CONFIG_DEBUG_INFO_BTF=y",
+                         option, strerror(errno));
+    libbpf_set_print(getenv("HYBRIDTRACE_DEBUG") ? print_libbpf : NULL);
+    struct tracer_bpf *skeleton = *out = tracer_bpf__open();
+    if (!skeleton)
+        return load_failure(errno, error);
+    for (struct bpf_program *each = NULL; (each = bpf_object__next_program(skeleton->obj, each));)
+        bpf_program__set_autoload(each, false);
+    for (struct bpf_map *each = NULL; (each = bpf_object__next_map(skeleton->obj, each));)
+        bpf_map__set_autocreate(each,
+                                bpf_map__is_internal(each) || each == skeleton->maps.messages);
+    bpf_map__set_max_entries(skeleton->maps.messages, (__u32)message_ring_bytes);
+    skeleton->rodata->settings.message_ring_bytes = message_ring_bytes;
+    return find_pid_namespace(&skeleton->rodata->settings, error);
+}
+
+int bpf_attach_to_perf_event(struct loaded_bpf *loaded, struct bpf_program *program,
+                             const struct perf_event_attr *attr)
+{
+    for (uint32_t cpu = 0; cpu < loaded->lanes.cpu_count; cpu++) {
+        const int fd = (int)syscall(SYS_perf_event_open, attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
+        if (fd < 0 && errno == ENODEV)
+            continue; /* offline */
+        if (fd < 0)
+            return -errno;
+        struct bpf_link *link = bpf_program__attach_perf_event(program, fd);
+        if (!link) {
+            const int code = errno;
+            close(fd);
+            return -code;
+        }
+        *vec_add(&loaded->links) = link;
+    }
+    return 0;
+}
+
+int bpf_run_iterator(const struct bpf_link *link)
+{
+    const int fd = bpf_iter_create(bpf_link__fd(link));
+    if (fd < 0)
+        return fd;
+    char nothing[64];
+    ssize_t result;
+    while ((result = read(fd, nothing, sizeof(nothing))) > 0 ||
+           (result < 0 && (errno == EAGAIN || errno == EINTR))) {
+    }
+    const int code = result < 0 ? -errno : 0;
+    close(fd);
+    return code;
+}
+
+void bpf_unload(struct loaded_bpf *loaded)
+{
+    vec_foreach(link, &loaded->links)
+        bpf_link__destroy(*link);
+    vec_fini(&loaded->links);
+    if (loaded->lanes.cpus)
+        munmap(loaded->lanes.cpus, loaded->cpu_states_bytes);
+    if (loaded->lanes.segments)
+        munmap((void *)loaded->lanes.segments, loaded->segments_bytes);
+    tracer_bpf__destroy(loaded->skeleton);
+    *loaded = (struct loaded_bpf){0};
+}

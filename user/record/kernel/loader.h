@@ -1,0 +1,46 @@
+/* Loads the BPF programs into whatever kernel is running, and attaches them. */
+#pragma once
+
+#include "base/error.h"
+#include "base/vec.h"
+#include "record/kernel/cpu_rings.h"
+
+struct bpf_link;
+struct bpf_program;
+struct perf_event_attr;
+struct tracer_bpf;
+
+struct bpf_load_options {
+    uint64_t ring_bytes;      /* of each CPU's first lane; a power of two */
+    struct settings settings; /* the loader adds what it finds out about the machine */
+    const struct notifier *notifier;
+};
+
+struct loaded_bpf {
+    struct tracer_bpf *skeleton;
+    struct lanes lanes;
+    VEC(struct bpf_link *) links; /* to perf events */
+    size_t cpu_states_bytes;
+    size_t segments_bytes;
+};
+
+/* Whether this process may load tracing programs, and the kernel has BTF; cause and remedy if not.
+ */
+int bpf_check_privileges(struct error *error);
+int bpf_check_btf(struct error *error);
+
+/* The programs do nothing until their `recording` flag is set. Unload after a failure too. */
+int bpf_load(struct loaded_bpf *loaded, const struct bpf_load_options *options,
+             struct error *error);
+/*
+ * Opens another copy, for a program that needs no map but `messages`: the caller picks it, loads
+ * and, also after a failure, destroys `*out`. `option` is named in errors.
+ */
+int bpf_open_alone(struct tracer_bpf **out, const char *option, uint64_t message_ring_bytes,
+                   struct error *error);
+/* Runs a program at each overflow of an event, on every CPU. 0 or a negative errno. */
+int bpf_attach_to_perf_event(struct loaded_bpf *loaded, struct bpf_program *program,
+                             const struct perf_event_attr *attr);
+/* Runs an iterator's program on all that it iterates over. 0 or a negative errno. */
+int bpf_run_iterator(const struct bpf_link *link);
+void bpf_unload(struct loaded_bpf *loaded);

@@ -1,0 +1,288 @@
+#include "record/kernel/source.h"
+
+#include "record/kernel/messages.h"
+#include "record/kernel/triggers.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <string.h>
+#include <tracer.skel.h>
+#include <unistd.h>
+
+/* A thread that makes syscalls flat out fills 16 MiB in about a fifth of a second. */
+#define MAX_DEFAULT_RING_BYTES (16 * MIB)
+#define MIN_DEFAULT_RING_BYTES (2 * MIB)
+#define DEFAULT_TOTAL_BYTES (32 * MIB)
+#define MIN_STACK_RING_BYTES (8 * MIB)
+#define MAX_STACK_RING_BYTES (128 * MIB)
+#define SMALL_MESSAGE_RING_BYTES (256 * KIB)
+#define EPOCH_NS NS_PER_S
+#define SKIP_CHECK_NS (40 * NS_PER_MS)
+
+struct bpf_source {
+    struct source source;
+    const struct source_context *context;
+    struct loaded_bpf bpf;
+    struct bpf_options options;
+    struct bpf_messages *messages;
+    struct bpf_triggers *triggers; /* NULL but in the flight recorder */
+    struct event_sink sink;
+    struct buffer deferred;
+    uint64_t skipped_count; /* as of skipped_check_ns */
+    uint64_t skipped_check_ns;
+    uint64_t epoch_ns; /* when the current one began */
+    uint64_t stop_ns;
+};
+
+static struct bpf_source *self(struct source *source)
+{
+    return CONTAINER_OF(source, struct bpf_source, source);
+}
+
+static void add_to_capture(void *capture, const struct event *event)
+{
+    capture_add_event(capture, event);
+}
+
+/* The first one starts the programs. */
+static void begin_epoch(struct bpf_source *bpf)
+{
+    volatile __u32 *epoch = &bpf->bpf.skeleton->bss->recording;
+    /* What was cached a whole round ago would pass for new. */
+    if (*epoch == LAST_EPOCH)
+        memset(bpf->bpf.skeleton->bss->identities, 0, sizeof(bpf->bpf.skeleton->bss->identities));
+    __atomic_store_n(epoch, *epoch % LAST_EPOCH + 1, __ATOMIC_SEQ_CST);
+    bpf->epoch_ns = clock_now_ns();
+}
+
+static int start(struct source *source, struct error *error)
+{
+    struct bpf_source *bpf = self(source);
+    struct tracer_bpf *skeleton = bpf->bpf.skeleton;
+    const struct target *target = bpf->context->target;
+    if (!target->launched)
+        vec_foreach(pid, &target->pids)
+            skeleton->bss->target_pids[*pid % PID_LIMIT / 64] |= UINT64_C(1) << (*pid % 64);
+
+    bpf->skipped_check_ns = clock_now_ns();
+    begin_epoch(bpf);
+    const int result = bpf_run_iterator(skeleton->links.list_tasks);
+    if (result)
+        return error_set(error, -result, "cannot list the tasks through BPF (%s); try again",
+                         strerror(-result));
+    /* Now that the targets' quotas are known, others can be seen to share them. */
+    begin_epoch(bpf);
+    return 0;
+}
+
+/* Events for which a program did not run, as it was already running there, or found no lane. */
+static uint64_t count_skipped(const struct loaded_bpf *loaded)
+{
+    uint64_t count = 0;
+    struct bpf_program *program = NULL;
+    while ((program = bpf_object__next_program(loaded->skeleton->obj, program))) {
+        struct bpf_prog_info info = {0};
+        __u32 info_bytes = sizeof(info);
+        if (bpf_program__autoload(program) &&
+            bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &info_bytes) == 0)
+            count += info.recursion_misses;
+    }
+    for (uint32_t cpu = 0; cpu < loaded->lanes.cpu_count; cpu++)
+        count += loaded->lanes.cpus[cpu].no_lane_count;
+    return count;
+}
+
+/* The kernel says neither where nor when, so the gap is all the time since the last check. */
+static void report_skipped(struct bpf_source *bpf, uint64_t now_ns)
+{
+    const uint64_t count = count_skipped(&bpf->bpf);
+    report_lost_events(&bpf->sink, CPU_UNKNOWN, bpf->skipped_check_ns, now_ns,
+                       sub_or_zero(count, bpf->skipped_count));
+    bpf->skipped_count = count;
+    bpf->skipped_check_ns = now_ns;
+}
+
+static void drain(struct source *source)
+{
+    struct bpf_source *bpf = self(source);
+    const uint64_t now_ns = clock_now_ns();
+    if (bpf->triggers)
+        bpf_triggers_drain(bpf->triggers, now_ns);
+    if (bpf->options.window_ns)
+        lanes_defer(&bpf->bpf.lanes, now_ns, bpf->context->capture, &bpf->deferred);
+    else
+        lanes_drain(&bpf->bpf.lanes, now_ns, &bpf->sink);
+    bpf_messages_drain(bpf->messages, now_ns);
+    if (now_ns - bpf->skipped_check_ns >= SKIP_CHECK_NS)
+        report_skipped(bpf, now_ns);
+    if (now_ns - bpf->epoch_ns >= EPOCH_NS)
+        begin_epoch(bpf);
+}
+
+static void stop(struct source *source)
+{
+    struct bpf_source *bpf = self(source);
+    __atomic_store_n(&bpf->bpf.skeleton->bss->recording, 0, __ATOMIC_SEQ_CST);
+    bpf->stop_ns = clock_now_ns();
+}
+
+static void finish(struct source *source)
+{
+    struct bpf_source *bpf = self(source);
+    bpf_run_iterator(bpf->bpf.skeleton->links.list_waits);
+    lanes_drain(&bpf->bpf.lanes, bpf->stop_ns, &bpf->sink);
+    bpf_messages_finish(bpf->messages, bpf->stop_ns);
+    lanes_drain_last_losses(&bpf->bpf.lanes, bpf->stop_ns, &bpf->sink);
+    report_skipped(bpf, bpf->stop_ns);
+}
+
+static void remark(struct source *source, uint64_t since_ns)
+{
+    (void)since_ns;
+    const struct bpf_source *bpf = self(source);
+    if (bpf->bpf.skeleton->bss->watches_ran_out)
+        notify(bpf->context->notifier,
+               "the targets and their wakers have over %d threads, so some have no stacks at waits "
+               "and fire no stall trigger; trace fewer processes",
+               MAX_WATCHES);
+}
+
+static void set_armed(struct source *source, bool armed)
+{
+    bpf_triggers_set_armed(self(source)->triggers, armed);
+}
+
+static void take_stock(struct source *source)
+{
+    struct bpf_source *bpf = self(source);
+    begin_epoch(bpf);
+    bpf_run_iterator(bpf->bpf.skeleton->links.list_tasks);
+    bpf_run_iterator(bpf->bpf.skeleton->links.list_waits);
+}
+
+static void admit_losses(struct source *source)
+{
+    struct bpf_source *bpf = self(source);
+    const uint64_t now_ns = clock_now_ns();
+    lanes_drain_last_losses(&bpf->bpf.lanes, now_ns, &bpf->sink);
+    report_skipped(bpf, now_ns);
+}
+
+static void free_source(struct source *source)
+{
+    struct bpf_source *bpf = self(source);
+    bpf_triggers_free(bpf->triggers);
+    bpf_messages_free(bpf->messages);
+    bpf_unload(&bpf->bpf);
+    vec_fini(&bpf->deferred);
+    free(bpf);
+}
+
+static uint64_t default_ring_bytes(void)
+{
+    const uint64_t cpu_count = (uint64_t)sysconf(_SC_NPROCESSORS_CONF);
+    uint64_t ring_bytes = MAX_DEFAULT_RING_BYTES;
+    while (ring_bytes > MIN_DEFAULT_RING_BYTES && ring_bytes * cpu_count > DEFAULT_TOTAL_BYTES)
+        ring_bytes /= 2;
+    return ring_bytes;
+}
+
+/* One ring serves all CPUs. */
+static uint64_t stack_ring_bytes(void)
+{
+    const uint64_t wanted_bytes = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) * MIB;
+    uint64_t ring_bytes = MIN_STACK_RING_BYTES;
+    while (ring_bytes < min_u64(wanted_bytes, MAX_STACK_RING_BYTES))
+        ring_bytes *= 2;
+    return ring_bytes;
+}
+
+/*
+ * A CPU's clock, unlike a thread's, costs nothing at a context switch, and also finds those in the
+ * target's way.
+ */
+static void start_ticks(struct bpf_source *bpf)
+{
+    const struct perf_event_attr attr = {
+        .size = sizeof(attr),
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_CPU_CLOCK,
+        .sample_period = NS_PER_S / bpf->options.sample_rate_hz,
+        .exclude_idle = 1,
+    };
+    const int result = bpf_attach_to_perf_event(&bpf->bpf, bpf->bpf.skeleton->progs.on_tick, &attr);
+    if (result)
+        notify(bpf->context->notifier,
+               "no samples, as cpu-clock cannot be opened (%s); stacks at waits remain",
+               strerror(-result));
+}
+
+static void time_faults(struct bpf_source *bpf)
+{
+    struct tracer_bpf *skeleton = bpf->bpf.skeleton;
+    struct perf_event_attr attr = {
+        .size = sizeof(attr),
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_PAGE_FAULTS_MIN,
+        .sample_period = 1,
+    };
+    int result = bpf_attach_to_perf_event(&bpf->bpf, skeleton->progs.on_minor_fault_end, &attr);
+    attr.config = PERF_COUNT_SW_PAGE_FAULTS_MAJ;
+    if (!result)
+        result = bpf_attach_to_perf_event(&bpf->bpf, skeleton->progs.on_major_fault_end, &attr);
+    if (result) {
+        bpf_link__destroy(skeleton->links.on_fault);
+        skeleton->links.on_fault = NULL;
+        notify(bpf->context->notifier,
+               "page faults are not timed, as their perf events cannot be opened (%s)",
+               strerror(-result));
+    }
+}
+
+int bpf_source_new(const struct source_context *context, const struct bpf_options *options,
+                   struct source **out, struct error *error)
+{
+    static const struct source_ops ops = {.start = start,
+                                          .drain = drain,
+                                          .stop = stop,
+                                          .finish = finish,
+                                          .free = free_source,
+                                          .remark = remark,
+                                          .set_armed = set_armed,
+                                          .take_stock = take_stock,
+                                          .admit_losses = admit_losses};
+    struct bpf_source *bpf = xcalloc(1, sizeof(*bpf));
+    bpf->source.ops = &ops;
+    bpf->context = context;
+    bpf->options = *options;
+    bpf->sink = (struct event_sink){add_to_capture, context->capture};
+    bpf->bpf.lanes.clock_offset_ns = context->clock_offset_ns;
+
+    const bool takes_stacks = options->wait_stacks || options->sample_targets;
+    struct bpf_load_options load = {
+        .ring_bytes = options->ring_bytes ? options->ring_bytes : default_ring_bytes(),
+        .settings = {.launched_pid = context->target->launched ? context->target->pids.items[0] : 0,
+                     .long_wait_ns = options->long_wait_ns,
+                     .message_ring_bytes =
+                         takes_stacks ? stack_ring_bytes() : SMALL_MESSAGE_RING_BYTES,
+                     .wait_stacks = options->wait_stacks,
+                     .other_stacks = options->other_stacks,
+                     .sample_targets = options->sample_targets},
+        .notifier = context->notifier,
+    };
+    bpf_triggers_configure(&load.settings, options->triggers);
+    int result = bpf_load(&bpf->bpf, &load, error);
+    if (!result && context->alarm)
+        result = bpf_triggers_new(context, &bpf->bpf, options->triggers, options->window_ns,
+                                  &bpf->triggers, error);
+    if (result || (result = bpf_messages_new(context, &bpf->bpf, &bpf->messages, error))) {
+        free_source(&bpf->source);
+        return result;
+    }
+    if (options->sample_targets || options->other_stacks)
+        start_ticks(bpf);
+    time_faults(bpf);
+    *out = &bpf->source;
+    return 0;
+}

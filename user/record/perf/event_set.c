@@ -1,0 +1,447 @@
+#include "record/perf/event_set.h"
+
+#include "base/descriptors.h"
+#include "base/map.h"
+#include "record/perf/clone_fence.h"
+#include "record/perf/proc.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <sys/ioctl.h>
+#include <time.h>
+#include <unistd.h>
+
+/* A process that keeps making threads never gives the same list twice. */
+#define MAX_SCANS 4
+#define SMALLEST_RING_BYTES (16 * KIB)
+
+struct opening {
+    struct perf_set *set;
+    struct perf_set_options options; /* with the sizes being tried */
+    bool late;                       /* past the first list of threads */
+    bool mapping_failed;
+    uint32_t pid; /* being opened; 0 for the machine */
+};
+
+static bool kernel_lacks(struct perf_event_attr feature)
+{
+    feature.type = PERF_TYPE_SOFTWARE;
+    feature.config = PERF_COUNT_SW_DUMMY;
+    feature.disabled = feature.exclude_kernel = 1;
+    const int fd = perf_open(&feature, 0, -1);
+    if (fd >= 0)
+        close(fd);
+    return fd == -EINVAL;
+}
+
+/* Each is tried alone, since a stable kernel may have a newer one and lack an older. */
+static bool drop_optional_feature(struct perf_event_attr *attr)
+{
+    if (attr->read_format & PERF_FORMAT_LOST &&
+        kernel_lacks((struct perf_event_attr){.read_format = PERF_FORMAT_LOST}))
+        attr->read_format &= ~(uint64_t)PERF_FORMAT_LOST;
+    else if (attr->remove_on_exec && kernel_lacks((struct perf_event_attr){.remove_on_exec = 1}))
+        attr->remove_on_exec = 0;
+    else if (attr->inherit_thread &&
+             kernel_lacks((struct perf_event_attr){.inherit = 1, .inherit_thread = 1}))
+        attr->inherit_thread = 0;
+    else if (attr->build_id && kernel_lacks((struct perf_event_attr){.build_id = 1}))
+        attr->build_id = 0;
+    else
+        return false;
+    return true;
+}
+
+static int open_event(struct perf_event_attr *attr, pid_t tid, int cpu)
+{
+    for (;;) {
+        const int fd = perf_open(attr, tid, cpu);
+        if (!(fd == -EINVAL && drop_optional_feature(attr)) &&
+            !(fd == -EMFILE && descriptors_raise_limit()))
+            return fd;
+    }
+}
+
+static int map_rings(struct opening *opening, struct perf_cpu *cpu, int fd)
+{
+    const struct perf_set_options *options = &opening->options;
+    int result = perf_ring_map(&cpu->ring, fd, options->data_bytes);
+    if (!result && options->aux_bytes)
+        result = aux_ring_map(&cpu->aux, &cpu->ring, options->aux_bytes, options->aux_overwrite);
+    opening->mapping_failed = result != 0;
+    if (!result && options->wake)
+        result = perf_ring_watch(&cpu->ring, opening->set->context->epoll_fd);
+    return result;
+}
+
+static int open_on_every_cpu(struct opening *opening, pid_t tid)
+{
+    struct perf_set *set = opening->set;
+    vec_foreach(cpu, &set->cpus) {
+        const int fd = open_event(&set->attr, tid, cpu->number);
+        if (fd == -ESRCH)
+            return 0;
+        /* The CPU has gone offline; or the thread has inherited this event, an exclusive one. */
+        if (fd == -ENODEV || ((fd == -EBUSY || fd == -ENOSPC) && opening->late))
+            continue;
+        if (fd < 0)
+            return fd;
+        *vec_add(&cpu->fds) = fd;
+        if (descriptor_is_spare(fd))
+            return -EMFILE;
+        if (opening->late && !set->first_late_id &&
+            ioctl(fd, PERF_EVENT_IOC_ID, &set->first_late_id))
+            return -errno;
+        if (cpu->fds.count > 1) {
+            if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, cpu->ring.fd))
+                return -errno;
+            continue;
+        }
+        const int result = map_rings(opening, cpu, fd);
+        if (result)
+            return result;
+    }
+    return 0;
+}
+
+/*
+ * A thread that appears meanwhile has inherited the events of all, some or none of the CPUs,
+ * according to how far we had come with its creator, and the kernel does not tell which. So it
+ * gets its own too, and is_duplicate sorts that out.
+ */
+static int open_on_process(struct opening *opening, uint32_t pid)
+{
+    struct map seen = {0};
+    struct id_list tids = {0};
+    int result = 0;
+    opening->pid = pid;
+    for (int scan = 0; scan < MAX_SCANS && !result; scan++) {
+        const size_t seen_before = seen.count;
+        opening->late = scan > 0;
+        tids.count = 0;
+        proc_list_threads(pid, &tids);
+        for (size_t i = 0; i < tids.count && !result; i++) {
+            if (!map_get(&seen, tids.items[i]))
+                result = open_on_every_cpu(opening, (pid_t)tids.items[i]);
+            map_set(&seen, tids.items[i], true);
+        }
+        if (seen.count == seen_before)
+            break;
+    }
+    vec_fini(&tids);
+    map_fini(&seen);
+    return result;
+}
+
+static struct perf_event_attr complete_attr(const struct perf_set_options *options,
+                                            const struct target *target)
+{
+    struct perf_event_attr attr = options->attr;
+    attr.disabled = 1;
+    attr.sample_id_all = 1;
+    attr.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_IDENTIFIER;
+    attr.read_format = PERF_FORMAT_LOST;
+    attr.use_clockid = 1;
+    attr.clockid = CLOCK_MONOTONIC;
+    attr.watermark = 1;
+    if (!attr.wakeup_watermark)
+        attr.wakeup_watermark = (uint32_t)(options->data_bytes / 4);
+    attr.aux_watermark = options->aux_overwrite ? 0 : (uint32_t)(options->aux_bytes / 4);
+    if (!options->machine_wide) {
+        attr.inherit = 1;
+        attr.inherit_thread = !target->launched;
+        attr.enable_on_exec = target->launched && !options->only_pid;
+    }
+    return attr;
+}
+
+static void forget_unused_cpus(struct perf_set *set)
+{
+    size_t kept = 0;
+    vec_foreach(cpu, &set->cpus)
+        if (cpu->fds.count)
+            set->cpus.items[kept++] = *cpu;
+    set->cpus.count = kept;
+}
+
+static int try_open(struct opening *opening)
+{
+    struct perf_set *set = opening->set;
+    const struct target *target = set->context->target;
+    set->attr = complete_attr(&opening->options, target);
+    set->first_late_id = 0;
+    opening->mapping_failed = false;
+
+    struct id_list online = {0};
+    proc_list_online_cpus(&online);
+    vec_foreach(number, &online)
+        *vec_add(&set->cpus) = (struct perf_cpu){.number = (uint16_t)*number};
+    vec_fini(&online);
+
+    int result = 0;
+    if (opening->options.machine_wide)
+        result = open_on_every_cpu(opening, -1);
+    else if (opening->options.only_pid)
+        result = open_on_process(opening, opening->options.only_pid);
+    else
+        for (size_t i = 0; i < target->pids.count && !result; i++)
+            result = open_on_process(opening, target->pids.items[i]);
+    forget_unused_cpus(set);
+    if (!result && !set->cpus.count)
+        result = -ESRCH;
+    if (result)
+        perf_set_close(set);
+    return result;
+}
+
+static bool shrink_rings(struct perf_set_options *options)
+{
+    if (options->aux_fallback_bytes && options->aux_fallback_bytes < options->aux_bytes)
+        options->aux_bytes = options->aux_fallback_bytes;
+    else if (options->aux_bytes > max_u64(options->data_bytes, SMALLEST_RING_BYTES))
+        options->aux_bytes /= 2;
+    else if (options->data_bytes > SMALLEST_RING_BYTES)
+        options->data_bytes /= 2;
+    else
+        return false;
+    return true;
+}
+
+static const char *memory_advice(int code)
+{
+    return code == EPERM ? "the limit on locked memory allows no more; raise `ulimit -l` or "
+                           "kernel.perf_event_mlock_kb, or run as root"
+                         : "the kernel has too little free memory";
+}
+
+static int explain_refusal(const struct opening *opening, int code, struct error *error)
+{
+    const struct perf_set_options *options = &opening->options;
+    char text[16];
+    proc_read_text("/proc/sys/kernel/perf_event_paranoid", text, sizeof(text));
+    /* CAP_PERFMON overrides every level but those above 2, which Debian and Ubuntu add. */
+    const bool is_monitor = has_capability(CAP_PERFMON);
+    const int usual = options->machine_wide ? 0 : options->attr.exclude_kernel ? 2 : 1;
+    const int needed = is_monitor ? 2 : usual;
+    if (geteuid() != 0 && strtol(text, NULL, 10) > needed)
+        return error_set(error, code,
+                         "cannot record %s: kernel.perf_event_paranoid is %s; run as root, or "
+                         "`sysctl kernel.perf_event_paranoid=%d`",
+                         options->what, text, needed);
+    if (geteuid() != 0 && !is_monitor && opening->pid)
+        return error_set(error, code,
+                         "cannot record %s: no permission to trace process %u; run as its owner "
+                         "or as root",
+                         options->what, opening->pid);
+    return error_set(error, code,
+                     "cannot record %s: the kernel refuses perf_event_open; in a container, allow "
+                     "that call and add CAP_PERFMON and CAP_SYS_PTRACE",
+                     options->what);
+}
+
+static int explain_failure(const struct opening *opening, int code, struct error *error)
+{
+    const char *what = opening->options.what;
+    if (opening->mapping_failed && (code == EPERM || code == ENOMEM))
+        return error_set(error, code, "cannot record %s, even into small rings: %s", what,
+                         memory_advice(code));
+    switch (code) {
+    case EACCES:
+    case EPERM:
+        return explain_refusal(opening, code, error);
+    case ESRCH:
+        return error_set(error, code, "cannot record %s: process %u has exited", what,
+                         opening->pid);
+    case EBUSY:
+        return error_set(error, code,
+                         "cannot record %s: it is in use by another tracer (such as perf record, "
+                         "with PT, LBR or BTS); stop that one, or choose other --calls",
+                         what);
+    case EMFILE:
+        return error_set(
+            error, code,
+            "cannot record %s: it takes a descriptor for each thread on each CPU, "
+            "which is over the limit; raise `ulimit -Hn`%s",
+            what,
+            opening->options.attr.context_switch ? ", or add --kernel, which takes none" : "");
+    case ENOSYS:
+        return error_set(error, code, "cannot record %s: it needs a kernel with CONFIG_PERF_EVENTS",
+                         what);
+    default:
+        return error_set(error, code, "cannot record %s: the kernel rejects the perf event (%s)",
+                         what, strerror(code));
+    }
+}
+
+int perf_set_open(struct perf_set *set, const struct source_context *context,
+                  const struct perf_set_options *options, struct error *error)
+{
+    *set = (struct perf_set){.context = context, .only_pid = options->only_pid};
+    struct opening opening = {.set = set, .options = *options};
+    int shortage = 0;
+    /* The watermarks are fixed at the open, so smaller rings need new events. */
+    for (int result; (result = try_open(&opening)); shortage = -result)
+        if (!opening.mapping_failed || (result != -EPERM && result != -ENOMEM) ||
+            !shrink_rings(&opening.options))
+            return explain_failure(&opening, -result, error);
+    if (shortage) {
+        const struct perf_set_options *got = &opening.options;
+        notify(context->notifier, "the rings for %s hold %" PRIu64 "K, not %" PRIu64 "K: %s",
+               options->what, (got->aux_bytes ? got->aux_bytes : got->data_bytes) / KIB,
+               (options->aux_bytes ? options->aux_bytes : options->data_bytes) / KIB,
+               memory_advice(shortage));
+    }
+    return 0;
+}
+
+void perf_set_close(struct perf_set *set)
+{
+    vec_foreach(cpu, &set->cpus) {
+        aux_ring_unmap(&cpu->aux);
+        perf_ring_unmap(&cpu->ring);
+        vec_foreach(fd, &cpu->fds)
+            close(*fd);
+        vec_fini(&cpu->fds);
+    }
+    vec_fini(&set->cpus);
+}
+
+int perf_cpu_enable(const struct perf_cpu *cpu)
+{
+    for (size_t i = 0; i < cpu->fds.count; i++)
+        if (ioctl(cpu->fds.items[i], PERF_EVENT_IOC_ENABLE, 0))
+            return -errno;
+    return 0;
+}
+
+static int enable_all(const struct perf_set *set, struct error *error)
+{
+    vec_foreach(cpu, &set->cpus) {
+        const int result = perf_cpu_enable(cpu);
+        if (result)
+            return error_set(error, -result, "cannot enable a perf event on CPU %u: %s",
+                             cpu->number, strerror(-result));
+    }
+    return 0;
+}
+
+int perf_set_start(struct perf_set *set, struct error *error)
+{
+    const uint64_t now_ns = clock_now_ns();
+    vec_foreach(cpu, &set->cpus)
+        cpu->last_time_ns = now_ns;
+    if (set->attr.enable_on_exec)
+        return 0;
+    struct clone_fence fence = {0};
+    const struct target *target = set->context->target;
+    if (set->only_pid)
+        clone_fence_add(&fence, set->only_pid, &set->attr);
+    else if (set->attr.inherit)
+        vec_foreach(pid, &target->pids)
+            clone_fence_add(&fence, *pid, &set->attr);
+    /* A thread being created during the first pass can copy the state "disabled" and miss it. */
+    int result = enable_all(set, error);
+    clone_fence_wait(&fence);
+    if (!result)
+        result = enable_all(set, error);
+    clone_fence_close(&fence);
+    return result;
+}
+
+void perf_cpu_disable(const struct perf_cpu *cpu)
+{
+    for (size_t i = 0; i < cpu->fds.count; i++)
+        ioctl(cpu->fds.items[i], PERF_EVENT_IOC_DISABLE, 0);
+}
+
+void perf_set_disable(struct perf_set *set)
+{
+    /* Twice, as in perf_set_start; but a trigger cannot wait for a clone_fence. */
+    for (int pass = 0; pass < 2; pass++)
+        vec_foreach(cpu, &set->cpus)
+            perf_cpu_disable(cpu);
+}
+
+/*
+ * A thread with a late event may have an inherited one as well, and then the two take turns in
+ * the ring: keep the one that spoke first. An id that comes twice on its own is no such twin, but
+ * a new owner of the thread id.
+ */
+static bool is_duplicate(const struct perf_set *set, struct perf_cpu *cpu,
+                         const struct perf_origin *origin)
+{
+    if (origin->tid == cpu->run.tid && origin->id != cpu->run.id &&
+        origin->id != cpu->run.dropped_id &&
+        max_u64(origin->id, cpu->run.id) >= set->first_late_id) {
+        cpu->run.dropped_id = origin->id;
+        return true;
+    }
+    cpu->run.tid = origin->tid;
+    cpu->run.id = origin->id;
+    cpu->run.dropped_id = 0;
+    return false;
+}
+
+bool perf_set_next(const struct perf_set *set, struct perf_cpu *cpu, struct perf_record *record)
+{
+    for (struct cursor bytes; perf_ring_next(&cpu->ring, &bytes);) {
+        if (!perf_record_parse(&set->attr, bytes, record))
+            continue;
+        record->origin.cpu = cpu->number;
+        record->origin.time_ns += (uint64_t)set->context->clock_offset_ns;
+        /* A presumed loss is either told by the very next record, or did not happen. */
+        if (!(set->attr.read_format & PERF_FORMAT_LOST) && cpu->admitted_count)
+            cpu->admitted_count = record->type == PERF_RECORD_LOST ? record->lost.count : 0;
+        if (record->type == PERF_RECORD_LOST) {
+            const uint64_t known = min_u64(record->lost.count, cpu->admitted_count);
+            cpu->admitted_count -= known;
+            record->lost.count -= known;
+            cpu->lost_count += record->lost.count;
+            if (known && !record->lost.count)
+                continue;
+            return true;
+        }
+        cpu->last_time_ns = record->origin.time_ns;
+        /* An event with an AUX ring is exclusive, so no thread has two. */
+        if (!set->first_late_id || cpu->aux.data || !is_duplicate(set, cpu, &record->origin))
+            return true;
+    }
+    return false;
+}
+
+static uint64_t read_unreported_loss(const struct perf_cpu *cpu)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < cpu->fds.count; i++) {
+        struct {
+            uint64_t value;
+            uint64_t lost;
+        } counts;
+        if (read(cpu->fds.items[i], &counts, sizeof(counts)) == sizeof(counts))
+            total += counts.lost;
+    }
+    return sub_or_zero(total, cpu->lost_count);
+}
+
+static uint64_t presume_unreported_loss(const struct perf_set *set, const struct perf_cpu *cpu)
+{
+    if (cpu->admitted_count || !perf_ring_ends_full(&cpu->ring))
+        return 0;
+    vec_foreach(other, &set->cpus)
+        if (other->admitted_count) /* so it has been said */
+            return 1;
+    notify(set->context->notifier, "a perf ring was full at the end; its gap counts as one lost "
+                                   "record, as the true number needs Linux 6.0");
+    return 1;
+}
+
+uint64_t perf_set_unreported_loss(const struct perf_set *set, struct perf_cpu *cpu)
+{
+    const uint64_t count = set->attr.read_format & PERF_FORMAT_LOST
+                               ? read_unreported_loss(cpu)
+                               : presume_unreported_loss(set, cpu);
+    cpu->lost_count += count;
+    cpu->admitted_count += count;
+    return count;
+}

@@ -1,0 +1,73 @@
+/*
+ * One perf event, opened on every CPU for every thread of the targets, those to come included, or
+ * for the whole machine. All that happens on a CPU goes to that CPU's ring.
+ */
+#pragma once
+
+#include "perf/aux_ring.h"
+#include "perf/record.h"
+#include "record/source/source.h"
+
+struct perf_set_options {
+    const char *what; /* for messages: "Intel PT" */
+    /* The set adds the clock, inheritance, watermarks and the TID, TIME and IDENTIFIER fields. */
+    struct perf_event_attr attr;
+    bool machine_wide;
+    uint32_t only_pid; /* if not 0, that process in place of the targets; no exec enables it */
+    bool wake; /* the recorder's loop, at attr.wakeup_watermark or else a quarter of a ring */
+    /* Powers of two. Where memory is short they are halved, with a remark. */
+    uint64_t data_bytes;
+    uint64_t aux_bytes;          /* 0 for no AUX ring */
+    uint64_t aux_fallback_bytes; /* if not 0, the next size to try */
+    bool aux_overwrite;
+};
+
+struct perf_cpu {
+    uint16_t number;
+    VEC(int) fds; /* the first one owns the rings */
+    struct perf_ring ring;
+    struct aux_ring aux;
+    uint64_t lost_count;     /* of the records that were reported lost so far */
+    uint64_t admitted_count; /* of those, the ones whose record is still to come */
+    uint64_t last_time_ns;   /* of the latest record, or of the enabling */
+    struct {
+        uint32_t tid;
+        uint64_t id;
+        uint64_t dropped_id;
+    } run; /* the latest consecutive records of one thread */
+};
+
+struct perf_set {
+    const struct source_context *context;
+    struct perf_event_attr attr; /* as the kernel accepted it */
+    uint32_t only_pid;           /* as in the options */
+    VEC(struct perf_cpu) cpus;
+    uint64_t first_late_id; /* of the events on threads that appeared while opening; 0 if none */
+};
+
+/* The events start disabled. A failure leaves nothing to close. */
+int perf_set_open(struct perf_set *set, const struct source_context *context,
+                  const struct perf_set_options *options, struct error *error);
+void perf_set_close(struct perf_set *set);
+
+/* Enables the events, except those on a launched command, which its exec enables. */
+int perf_set_start(struct perf_set *set, struct error *error);
+/* When it returns, nothing more is written and every AUX head is up to date. */
+void perf_set_disable(struct perf_set *set);
+void perf_cpu_disable(const struct perf_cpu *cpu);
+/* 0 or a negative errno. */
+int perf_cpu_enable(const struct perf_cpu *cpu);
+
+/*
+ * The next record of the batch that perf_ring_begin started on `cpu`, valid until the next call,
+ * with its CPU filled in and its time on the recording's clock. For PERF_RECORD_LOST, which dates
+ * the end of the loss, `cpu->last_time_ns` is still its start.
+ */
+bool perf_set_next(const struct perf_set *set, struct perf_cpu *cpu, struct perf_record *record);
+
+/*
+ * The kernel reports a loss only with the next record that fits. After a batch, this counts the
+ * records lost since `cpu->last_time_ns`. None is counted twice. Where the kernel cannot tell, a
+ * ring that ended full counts one.
+ */
+uint64_t perf_set_unreported_loss(const struct perf_set *set, struct perf_cpu *cpu);

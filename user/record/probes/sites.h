@@ -1,0 +1,47 @@
+/*
+ * Where to put breakpoints so as to see a function begin and end. A return probe would replace the
+ * return address, which breaks exceptions, Go and unwinding; so its exits are found and probed.
+ */
+#pragma once
+
+#include "bpf/abi/probes.h"
+#include "record/probes/files.h"
+
+#define SITE_ALWAYS 16
+
+struct probe_site {
+    uint64_t offset;
+    union probe_cookie cookie; /* but for `site` */
+    uint8_t size_bytes;        /* of the instruction */
+    bool is_entry;
+    uint8_t exit;      /* enum site_exit */
+    uint8_t condition; /* of `exit`: x86's condition code, or SITE_ALWAYS */
+};
+
+struct code_part {
+    uint64_t start;
+    uint64_t end;
+};
+
+struct function_sites {
+    VEC(struct code_part) parts;  /* the first one holds the entry */
+    VEC(struct probe_site) sites; /* the first one is the entry */
+};
+
+/* Fills an empty `out`, to be freed either way. Gives NULL, or why it cannot be probed safely. */
+const char *function_sites_find(const struct found_function *function, struct function_sites *out);
+void function_sites_fini(struct function_sites *sites);
+
+enum place_kind {
+    PLACE_UNKNOWN, /* the code around it cannot be decoded with certainty */
+    PLACE_WITHIN_INSTRUCTION,
+    PLACE_INSTRUCTION, /* the start of one that the kernel cannot probe */
+    PLACE_TAKES_PROBE,
+};
+
+/* For a single breakpoint anywhere in a file's code. */
+enum place_kind place_kind_at(const struct probe_file *file, uint64_t offset);
+
+/* What the instruction is about to do at this hit; never SITE_COMPUTED. */
+enum site_exit function_sites_outcome(const struct function_sites *sites,
+                                      const struct probe_site *site, const struct probe_hit *hit);

@@ -1,0 +1,160 @@
+#include "record/source/alarm.h"
+
+#include "record/source/source.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+struct alarm {
+    int epoll_fd;
+    int rung_fd; /* wakes the recorder */
+    int quit_fd;
+    pthread_t thread;
+    bool has_thread;
+    bool has_hit;
+    struct trigger_hit hit;
+
+    pthread_mutex_t lock; /* guards the rest */
+    bool armed;
+    struct source *to_freeze;
+    uint64_t frozen_ns; /* or 0 */
+};
+
+static void freeze(struct alarm *alarm)
+{
+    pthread_mutex_lock(&alarm->lock);
+    if (alarm->armed && !alarm->frozen_ns) {
+        if (alarm->to_freeze)
+            alarm->to_freeze->ops->freeze(alarm->to_freeze);
+        __atomic_store_n(&alarm->frozen_ns, clock_now_ns(), __ATOMIC_RELEASE);
+        eventfd_write(alarm->rung_fd, 1);
+    }
+    pthread_mutex_unlock(&alarm->lock);
+}
+
+static void *wait_for_hits(void *context)
+{
+    struct alarm *alarm = context;
+    /* Where this is refused, a thread that has only slept is still quick to get a CPU. */
+    const struct sched_param highest = {.sched_priority = sched_get_priority_max(SCHED_FIFO)};
+    pthread_setschedparam(pthread_self(), SCHED_FIFO, &highest);
+    pthread_setname_np(pthread_self(), "ht-alarm");
+    for (;;) {
+        struct epoll_event ready;
+        if (epoll_wait(alarm->epoll_fd, &ready, 1, -1) != 1)
+            continue;
+        if (ready.data.fd == alarm->quit_fd)
+            return NULL;
+        /* A perf event hangs up when its thread exits, which is no hit. */
+        if (ready.events & EPOLLIN)
+            freeze(alarm);
+    }
+}
+
+static int watch(int epoll_fd, int fd)
+{
+    struct epoll_event wanted = {.events = EPOLLIN | EPOLLET, .data.fd = fd};
+    return epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &wanted) == 0 ? 0 : -errno;
+}
+
+int alarm_watch(struct alarm *alarm, int fd)
+{
+    return watch(alarm->epoll_fd, fd);
+}
+
+/* The thread takes no signals, which are the recorder's to read. */
+static int start_thread(struct alarm *alarm)
+{
+    sigset_t all;
+    sigset_t former;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &former);
+    const int code = pthread_create(&alarm->thread, NULL, wait_for_hits, alarm);
+    pthread_sigmask(SIG_SETMASK, &former, NULL);
+    alarm->has_thread = code == 0;
+    return -code;
+}
+
+int alarm_new(int epoll_fd, struct alarm **out, struct error *error)
+{
+    struct alarm *alarm = xcalloc(1, sizeof(*alarm));
+    alarm->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    alarm->rung_fd = eventfd(0, EFD_CLOEXEC);
+    alarm->quit_fd = eventfd(0, EFD_CLOEXEC);
+    pthread_mutexattr_t inherits_priority;
+    pthread_mutexattr_init(&inherits_priority);
+    pthread_mutexattr_setprotocol(&inherits_priority, PTHREAD_PRIO_INHERIT);
+    pthread_mutex_init(&alarm->lock, &inherits_priority);
+    pthread_mutexattr_destroy(&inherits_priority);
+
+    int result = watch(epoll_fd, alarm->rung_fd);
+    if (result || (result = alarm_watch(alarm, alarm->quit_fd)) || (result = start_thread(alarm))) {
+        alarm_free(alarm);
+        return error_set(error, -result,
+                         "cannot wait for triggers (%s); raise `ulimit -n` and `ulimit -u`",
+                         strerror(-result));
+    }
+    *out = alarm;
+    return 0;
+}
+
+void alarm_free(struct alarm *alarm)
+{
+    if (!alarm)
+        return;
+    if (alarm->has_thread) {
+        eventfd_write(alarm->quit_fd, 1);
+        pthread_join(alarm->thread, NULL);
+    }
+    close(alarm->epoll_fd);
+    close(alarm->rung_fd);
+    close(alarm->quit_fd);
+    pthread_mutex_destroy(&alarm->lock);
+    free(alarm);
+}
+
+/* The recorder's loop may come upon a hit before the thread has run. */
+void alarm_raise(struct alarm *alarm, const struct trigger_hit *hit)
+{
+    if (!alarm->armed || alarm->has_hit)
+        return;
+    freeze(alarm);
+    alarm->hit = *hit;
+    alarm->has_hit = true;
+}
+
+static void reset(struct alarm *alarm, bool armed, struct source *to_freeze)
+{
+    pthread_mutex_lock(&alarm->lock);
+    alarm->armed = armed;
+    alarm->to_freeze = to_freeze;
+    alarm->frozen_ns = 0;
+    alarm->has_hit = false;
+    pthread_mutex_unlock(&alarm->lock);
+}
+
+void alarm_arm(struct alarm *alarm, struct source *to_freeze)
+{
+    reset(alarm, true, to_freeze);
+}
+
+void alarm_disarm(struct alarm *alarm)
+{
+    reset(alarm, false, NULL);
+}
+
+const struct trigger_hit *alarm_hit(const struct alarm *alarm, uint64_t *frozen_ns)
+{
+    *frozen_ns = __atomic_load_n(&alarm->frozen_ns, __ATOMIC_ACQUIRE);
+    return alarm->has_hit ? &alarm->hit : NULL;
+}
+
+bool alarm_has_rung(const struct alarm *alarm)
+{
+    return __atomic_load_n(&alarm->frozen_ns, __ATOMIC_ACQUIRE) != 0;
+}

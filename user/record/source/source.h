@@ -1,0 +1,53 @@
+/* A source of recorded data, as the recorder's loop sees it. All calls come from one thread. */
+#pragma once
+
+#include "record/code/tracker.h"
+#include "record/source/alarm.h"
+#include "record/target/target.h"
+
+/* What every source is given. It outlives them. */
+struct source_context {
+    struct source *sideband; /* drain it before unwinding a stack newer than its last drain */
+    struct source *probes;   /* NULL without --probe */
+    struct alarm *alarm;     /* NULL but in the flight recorder */
+    const struct target *target;
+    struct capture_writer *capture;
+    struct code_tracker *code;
+    const struct notifier *notifier;
+    int epoll_fd;            /* add descriptors with EPOLLET to be drained before the next tick */
+    int64_t clock_offset_ns; /* add to every stamp of the kernel's; see clock_namespace_offset_ns */
+};
+
+struct source;
+
+struct source_ops {
+    /* Arms it. For a launched command, data flows from its exec on. */
+    int (*start)(struct source *source, struct error *error);
+    /* Moves what is ready into the capture; called at least every 50 ms. */
+    void (*drain)(struct source *source);
+    /* Ends the flow as quickly as it can. Every source is stopped before any is finished. */
+    void (*stop)(struct source *source);
+    /* Moves all that remains into the capture. */
+    void (*finish)(struct source *source);
+    void (*free)(struct source *source);
+    /* Tells the user what the data since then lacks that no loss counts. May be NULL. */
+    void (*remark)(struct source *source, uint64_t since_ns);
+
+    /* The rest are for the flight recorder, and may be NULL. */
+
+    /* Stops the flow at once, until the next start. Called from the alarm's thread. */
+    void (*freeze)(struct source *source);
+    /* Switches its triggers, which begin switched off. They report to the alarm when drained. */
+    void (*set_armed)(struct source *source, bool armed);
+    /* Comes just before a launched command is released, and may see it through its start. */
+    void (*launch)(struct source *source);
+    /* Describes the threads as they are now, which the next drain moves into the capture. */
+    void (*take_stock)(struct source *source);
+    /* Follows a drain, and adds the losses that no later record has told of yet. */
+    void (*admit_losses)(struct source *source);
+};
+
+/* The first member of each kind of source. */
+struct source {
+    const struct source_ops *ops;
+};

@@ -1,0 +1,17 @@
+/*
+ * A file's unwind rules, from its .eh_frame. The rule is kept for each address, as stacks meet the
+ * same ones again and again. For one thread at a time.
+ */
+#pragma once
+
+#include "symbols/elf_file.h"
+#include "symbols/unwind/frame_rule.h"
+
+struct unwind_table;
+
+/* `file` must outlive the table. Nothing is read yet. */
+struct unwind_table *unwind_table_new(const struct elf_file *file);
+void unwind_table_free(struct unwind_table *table);
+
+/* NULL if the file does not say. Valid until the next call. */
+const struct frame_rule *unwind_table_rule(struct unwind_table *table, uint64_t offset);
