@@ -1,29 +1,64 @@
-"""Checks that includes under user/ point one way, as docs/architecture.md draws them."""
+"""Checks that includes point one way, as docs/architecture.md draws them."""
 import re
 import sys
 from collections.abc import Iterator
-from pathlib import Path
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path, PurePosixPath
 
 ROOT = Path(__file__).resolve().parents[1]
 
-# A folder may include these, and whatever they may.
+# A folder may include these, and whatever they may. Each subfolder has a row of its own.
+# Names are those in #include lines: relative to user/, or beginning with bpf/ or vmlinux.
 USES: dict[str, list[str]] = {
+    "vmlinux": [],
+    "bpf/abi": [],
+    "bpf/lib": ["bpf/abi", "vmlinux"],
+    "bpf/kernel": ["bpf/lib"],
+    "bpf/uprobe": ["bpf/lib"],
+
     "base": [],
     "trace": ["base"],
-    "capture": ["trace"],
-    "perf": ["trace"],
-    "symbols": ["trace"],
-    "model": ["trace"],
+    "arch/x86_64": ["trace"],
+    "capture": ["arch/x86_64"],
+    "model": ["arch/x86_64"],
+
+    "perf": ["arch/x86_64"],
+    "perf/file": ["perf"],
+    "perf/export": ["input"],
+
+    "symbols": ["symbols/lines"],
+    "symbols/elf": ["arch/x86_64"],
+    "symbols/lines": ["symbols/elf"],
+    "symbols/unwind": ["symbols/elf"],
+    "symbols/search": ["symbols"],
+
+    "record/target": ["trace"],
+    "record/code": ["capture", "symbols", "symbols/unwind"],
+    "record/source": ["record/target", "record/code", "symbols/search"],
+    "record/perf": ["record/source", "perf"],
+    "record/kernel": ["record/perf", "bpf/abi"],
+    "record/pt": ["record/perf"],
+    "record/probes": ["record/kernel"],
+    "record/flight": ["record/probes"],
+    "record": ["record/flight", "record/pt"],
+
+    "input/import": ["model", "symbols", "capture", "pt"],
+    "input/perf_data": ["input/import", "perf/file", "symbols/unwind"],
+    "input/perf_text": ["input/import"],
+    "input": ["input/perf_data", "input/perf_text"],
+
     "pt": ["symbols", "model"],
-    "calls": ["model", "pt"],
-    "analysis": ["calls"],
+    "calls": ["pt"],
+    "spans": ["calls"],
+
+    "analysis": ["spans"],
     "output": ["analysis"],
-    "record": ["capture", "perf", "symbols", "bpf"],
-    "input": ["capture", "perf", "symbols", "model", "pt"],
-    "export": ["input"],
-    "doctor": ["record", "input", "calls"],
-    "cli": ["output", "export", "doctor"],
-    "bpf": [],
+    "output/text": ["output"],
+    "output/json": ["output"],
+    "output/fxt": ["output"],
+
+    "doctor": ["record", "input", "spans"],
+    "cli": ["output/text", "output/json", "output/fxt", "perf/export", "doctor"],
 }
 
 
@@ -33,22 +68,26 @@ def allowed(folder: str) -> set[str]:
 
 def problems(path: Path) -> Iterator[str]:
     name = path.relative_to(ROOT)
-    folder = name.parts[1]
+    folder = str(name.parent).removeprefix("user/")
     if folder not in USES:
-        yield f"{name}: give {folder}/ its place in tests/check_includes.py"
+        yield f"{name}: give {folder}/ a row in tests/check_includes.py"
         return
     for number, line in enumerate(path.read_text().splitlines(), 1):
         match = re.match(r'\s*#\s*include\s*(["<])([^">]+)', line)
         if not match or match[2].endswith(".skel.h"):
             continue
-        target = match[2].split("/")[0]
         is_ours = match[1] == '"' or (ROOT / "user" / match[2]).exists()
-        if is_ours and (target not in allowed(folder) or ".." in match[2]):
+        if is_ours and str(PurePosixPath(match[2]).parent) not in allowed(folder):
             yield f"{name}:{number}: {folder}/ may not include {match[2]}"
 
 
 def main() -> int:
-    found = [problem for path in sorted((ROOT / "user").rglob("*"))
+    try:
+        TopologicalSorter(USES).prepare()
+    except CycleError as error:
+        print(f"tests/check_includes.py: folders use each other: {error.args[1]}", file=sys.stderr)
+        return 1
+    found = [problem for tree in ("bpf", "user") for path in sorted((ROOT / tree).rglob("*"))
              if path.suffix in (".c", ".h", ".inc") for problem in problems(path)]
     for problem in found:
         print(problem, file=sys.stderr)

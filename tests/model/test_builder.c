@@ -31,7 +31,7 @@ static void no_events_make_an_empty_model(void **state)
     (void)state;
     struct model *model = model_of(0, 0, NULL, 0);
     assert_int_equal(model->threads.count, 1);
-    assert_null(model_turn_at(model, 0, 0));
+    assert_null(model_slice_at(model, 0, 0));
     assert_null(thread_interval_at(&model->threads.items[THREAD_IDLE_TASK], 0));
     model_free(model);
 }

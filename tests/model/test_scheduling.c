@@ -112,7 +112,7 @@ static void priorities_and_io_waits_are_kept(void **state)
     struct model *model = MODEL(100, 900, leave);
     assert_int_equal(thread_interval_at(thread_of(model, 7, 100), 200)->flags, INTERVAL_IO_WAIT);
     assert_int_equal(thread_interval_at(thread_of(model, 8, 100), 200)->priority, -1);
-    assert_int_equal(model_turn_at(model, 0, 200)->priority, -1);
+    assert_int_equal(model_slice_at(model, 0, 200)->priority, -1);
     model_free(model);
 }
 

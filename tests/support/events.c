@@ -52,9 +52,9 @@ static void assert_thread_is_sound(const struct model *model, const struct threa
 
 /* A thread's intervals say that it runs on the CPU for the whole of its turn. */
 static void assert_turn_is_sound(const struct model *model, const struct cpu *cpu,
-                                 const struct turn *turn)
+                                 const struct sched_slice *turn)
 {
-    const uint64_t end_ns = turn_end_ns(model, cpu, turn);
+    const uint64_t end_ns = sched_slice_end_ns(model, cpu, turn);
     assert_in_range(turn->start_ns, model->start_ns, end_ns);
     if (turn->thread == THREAD_NONE || turn->thread == THREAD_IDLE_TASK)
         return;
@@ -74,7 +74,7 @@ void assert_model_is_sound(const struct model *model)
     vec_foreach(thread, &model->threads)
         assert_thread_is_sound(model, thread);
     vec_foreach(cpu, &model->cpus)
-        vec_foreach(turn, &cpu->turns)
+        vec_foreach(turn, &cpu->slices)
             assert_turn_is_sound(model, cpu, turn);
     vec_foreach(gap, &model->gaps) {
         assert_in_range(gap->start_ns, model->start_ns, gap->end_ns);

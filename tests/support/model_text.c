@@ -57,7 +57,7 @@ void assert_turns(const struct model *model, uint16_t cpu, const char *expected)
 {
     struct line line = {""};
     assert_true(cpu < model->cpus.count);
-    vec_foreach(turn, &model->cpus.items[cpu].turns) {
+    vec_foreach(turn, &model->cpus.items[cpu].slices) {
         if (turn->thread == THREAD_NONE)
             add_word(&line, "%" PRIu64 ":-", turn->start_ns);
         else

@@ -17,7 +17,7 @@ struct inquiry {
 };
 
 static void charge(struct inquiry *inquiry, const struct lead *lead, const struct thread *thread,
-                   uint64_t share_ns, struct window window, const struct turn *turn)
+                   uint64_t share_ns, struct window window, const struct sched_slice *turn)
 {
     struct blame *blame = inquiry->blame;
     if (!share_ns)

@@ -14,7 +14,7 @@ static size_t turns_per_stall(const struct ledger *ledger)
 {
     size_t turns = 0, stalls = 1;
     vec_foreach(cpu, &ledger->model->cpus)
-        turns += cpu->turns.count;
+        turns += cpu->slices.count;
     vec_foreach(thread, &ledger->model->threads)
         vec_foreach(delay, &ledger_account(ledger, thread)->delays)
             stalls += thread->is_target && delay->stalled_ns >= ledger->min_stall_ns;

@@ -7,16 +7,16 @@
 
 void turn_index_init(struct turn_index *index, const struct model *model, const struct cpu *cpu)
 {
-    const size_t slots = cpu->turns.count / TURNS_PER_SLOT + 1;
+    const size_t slots = cpu->slices.count / TURNS_PER_SLOT + 1;
     *index = (struct turn_index){
         .model = model, .cpu = cpu, .slot_ns = (model->end_ns - model->start_ns) / slots + 1};
     for (size_t slot = 0, turn = 0; slot < slots; slot++) {
-        while (turn < cpu->turns.count && sub_or_zero(cpu->turns.items[turn].start_ns,
-                                                      model->start_ns) < slot * index->slot_ns)
+        while (turn < cpu->slices.count && sub_or_zero(cpu->slices.items[turn].start_ns,
+                                                       model->start_ns) < slot * index->slot_ns)
             turn++;
         *vec_add(&index->earlier) = turn;
     }
-    *vec_add(&index->earlier) = cpu->turns.count;
+    *vec_add(&index->earlier) = cpu->slices.count;
 }
 
 void turn_index_fini(struct turn_index *index)
@@ -26,23 +26,23 @@ void turn_index_fini(struct turn_index *index)
 
 size_t turn_index_begun(const struct turn_index *index, uint64_t at_ns)
 {
-    if (!index->cpu || !index->cpu->turns.count)
+    if (!index->cpu || !index->cpu->slices.count)
         return 0;
     const size_t slot = min_u64(sub_or_zero(at_ns, index->model->start_ns) / index->slot_ns,
                                 index->earlier.count - 2);
     const size_t *earlier = &index->earlier.items[slot];
-    return earlier[0] + count_keys_up_to(index->cpu->turns.items + earlier[0],
-                                         earlier[1] - earlier[0], sizeof(struct turn),
-                                         offsetof(struct turn, start_ns), at_ns);
+    return earlier[0] + count_keys_up_to(index->cpu->slices.items + earlier[0],
+                                         earlier[1] - earlier[0], sizeof(struct sched_slice),
+                                         offsetof(struct sched_slice, start_ns), at_ns);
 }
 
 struct turn_walk turn_walk_start(const struct turn_index *index, struct window window, size_t limit)
 {
     struct turn_walk walk = {.index = index};
-    if (!index->cpu || !index->cpu->turns.count)
+    if (!index->cpu || !index->cpu->slices.count)
         return walk;
     walk.window = window_clip(
-        window, (struct window){index->cpu->turns.items[0].start_ns, index->model->end_ns});
+        window, (struct window){index->cpu->slices.items[0].start_ns, index->model->end_ns});
     if (!window_ns(walk.window))
         return walk;
     walk.first = turn_index_begun(index, walk.window.start_ns) - 1;
@@ -56,11 +56,11 @@ bool turn_walk_next(struct turn_walk *walk)
     if (walk->step == walk->steps)
         return false;
     const struct turn_index *index = walk->index;
-    const struct turn *turns = index->cpu->turns.items;
+    const struct sched_slice *turns = index->cpu->slices.items;
     const size_t step = walk->step++;
     if (walk->steps == walk->count) {
         walk->turn = &turns[walk->first + step];
-        const uint64_t end_ns = turn_end_ns(index->model, index->cpu, walk->turn);
+        const uint64_t end_ns = sched_slice_end_ns(index->model, index->cpu, walk->turn);
         walk->part = window_clip((struct window){walk->turn->start_ns, end_ns}, walk->window);
         return true;
     }

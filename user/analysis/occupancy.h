@@ -28,7 +28,7 @@ size_t turn_index_begun(const struct turn_index *index, uint64_t at_ns);
  * part of the window.
  */
 struct turn_walk {
-    const struct turn *turn; /* the one at hand, and its part of the window */
+    const struct sched_slice *turn; /* the one at hand, and its part of the window */
     struct window part;
 
     const struct turn_index *index;
@@ -43,7 +43,7 @@ struct turn_walk turn_walk_start(const struct turn_index *index, struct window w
                                  size_t limit);
 bool turn_walk_next(struct turn_walk *walk);
 
-static inline bool turn_is_task(const struct turn *turn)
+static inline bool turn_is_task(const struct sched_slice *turn)
 {
     return turn->thread != THREAD_NONE && turn->thread != THREAD_IDLE_TASK;
 }

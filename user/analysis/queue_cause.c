@@ -17,7 +17,7 @@ uint64_t loss_end_ns(const struct model *model, struct window window)
     return end_ns;
 }
 
-static enum cause cause_of_turn(const struct turn *turn)
+static enum cause cause_of_turn(const struct sched_slice *turn)
 {
     if (!turn_is_task(turn))
         return turn->thread == THREAD_IDLE_TASK ? CAUSE_WAKEUP_LATENCY : CAUSE_UNKNOWN;
@@ -42,8 +42,8 @@ void queue_milestones_set(struct ledger *ledger, uint16_t cpu)
 {
     const struct cpu *wanted = &ledger->model->cpus.items[cpu];
     struct milestone milestone = {0};
-    for (size_t i = 0; i < wanted->turns.count; i += TURNS_PER_MILESTONE) {
-        const uint64_t time_ns = wanted->turns.items[i].start_ns;
+    for (size_t i = 0; i < wanted->slices.count; i += TURNS_PER_MILESTONE) {
+        const uint64_t time_ns = wanted->slices.items[i].start_ns;
         add_turns(ledger, cpu, (struct window){milestone.time_ns, time_ns}, milestone.held_ns);
         milestone.time_ns = time_ns;
         *vec_add(&ledger->milestones[cpu]) = milestone;

@@ -59,7 +59,7 @@ static void start_at(struct model_builder *builder, uint64_t start_ns)
             call->start_ns = call->end_ns = start_ns;
     }
     vec_foreach(state, &builder->cpus)
-        vec_foreach(turn, &state->cpu.turns)
+        vec_foreach(turn, &state->cpu.slices)
             turn->start_ns = start_ns;
 }
 

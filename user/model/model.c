@@ -13,11 +13,12 @@ void model_free(struct model *model)
         vec_fini(&thread->affinities);
         vec_fini(&thread->files);
         vec_fini(&thread->faults);
+        vec_fini(&thread->stops);
     }
     vec_foreach(process, &model->processes)
         vec_fini(&process->mappings);
     vec_foreach(cpu, &model->cpus) {
-        vec_fini(&cpu->turns);
+        vec_fini(&cpu->slices);
         vec_fini(&cpu->interrupts);
         vec_fini(&cpu->steals);
     }
@@ -44,13 +45,13 @@ const struct syscall *thread_syscall_at(const struct thread *thread, uint64_t at
     return call && at_ns < call->end_ns ? call : NULL;
 }
 
-const struct turn *model_turn_at(const struct model *model, uint16_t cpu, uint64_t at_ns)
+const struct sched_slice *model_slice_at(const struct model *model, uint16_t cpu, uint64_t at_ns)
 {
     if (cpu >= model->cpus.count || at_ns >= model->end_ns)
         return NULL;
     const struct cpu *wanted = &model->cpus.items[cpu];
-    const size_t begun = vec_count_up_to(&wanted->turns, start_ns, at_ns);
-    return begun ? &wanted->turns.items[begun - 1] : NULL;
+    const size_t begun = vec_count_up_to(&wanted->slices, start_ns, at_ns);
+    return begun ? &wanted->slices.items[begun - 1] : NULL;
 }
 
 const struct mapping *process_mapping_at(const struct process *process, uint64_t address,

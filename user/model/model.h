@@ -122,6 +122,20 @@ struct steal {
     uint64_t stolen_ns;
 };
 
+enum stop_kind {
+    STOP_SIGNAL,  /* SIGSTOP, SIGTSTP, SIGTTIN or SIGTTOU */
+    STOP_PTRACE,  /* a debugger, or strace */
+    STOP_FREEZER, /* its cgroup was frozen */
+};
+
+/* Why a thread is stopped, traced or frozen in the interval that includes time_ns. */
+struct stop {
+    uint64_t time_ns;
+    thread_id by;   /* the signal's sender, the debugger or who froze it; or THREAD_NONE */
+    uint8_t kind;   /* enum stop_kind */
+    uint8_t signal; /* STOP_SIGNAL; 0 if unknown */
+};
+
 struct thread {
     uint32_t pid;
     uint32_t tid;     /* the last one: a thread that execs swaps tids with its leader */
@@ -129,7 +143,8 @@ struct thread {
     uint32_t process; /* index into model.processes */
     bool is_target;
     bool is_kernel_thread;
-    bool died; /* at end_ns; else that is the end of the recording */
+    bool is_tracer; /* a thread of the program that made the recording */
+    bool died;      /* at end_ns; else that is the end of the recording */
     uint64_t start_ns;
     uint64_t end_ns;
     VEC(struct interval) intervals; /* cover [start_ns, end_ns) */
@@ -141,6 +156,7 @@ struct thread {
     VEC(struct note) affinities; /* "0-3,8", as seen at the end of a long runnable wait, if new */
     VEC(struct note) files;      /* dated within the syscall that waited for the file */
     VEC(struct fault_burst) faults; /* do not overlap */
+    VEC(struct stop) stops;
 };
 
 /* Code in a process from start_ns until it was replaced, or the process exec'd. */
@@ -160,7 +176,7 @@ struct process {
 };
 
 /* Who had a CPU, up to the next turn's start or the end of the recording. */
-struct turn {
+struct sched_slice {
     uint64_t start_ns;
     thread_id thread; /* THREAD_NONE where unknown */
     int16_t priority;
@@ -168,7 +184,7 @@ struct turn {
 };
 
 struct cpu {
-    VEC(struct turn) turns;
+    VEC(struct sched_slice) slices;
     VEC(struct interrupt_burst) interrupts; /* by start; those of different sources may overlap */
     VEC(struct steal) steals;
 };
@@ -233,10 +249,10 @@ static inline uint64_t interval_end_ns(const struct thread *thread, const struct
     return interval == vec_last(&thread->intervals) ? thread->end_ns : interval[1].start_ns;
 }
 
-static inline uint64_t turn_end_ns(const struct model *model, const struct cpu *cpu,
-                                   const struct turn *turn)
+static inline uint64_t sched_slice_end_ns(const struct model *model, const struct cpu *cpu,
+                                          const struct sched_slice *turn)
 {
-    return turn == vec_last(&cpu->turns) ? model->end_ns : turn[1].start_ns;
+    return turn == vec_last(&cpu->slices) ? model->end_ns : turn[1].start_ns;
 }
 
 static inline bool state_is_blocked(enum thread_state state)
@@ -247,7 +263,7 @@ static inline bool state_is_blocked(enum thread_state state)
 /* Each is NULL where nothing was recorded, and borrowed until the model is freed. */
 const struct interval *thread_interval_at(const struct thread *thread, uint64_t at_ns);
 const struct syscall *thread_syscall_at(const struct thread *thread, uint64_t at_ns);
-const struct turn *model_turn_at(const struct model *model, uint16_t cpu, uint64_t at_ns);
+const struct sched_slice *model_slice_at(const struct model *model, uint16_t cpu, uint64_t at_ns);
 const struct mapping *process_mapping_at(const struct process *process, uint64_t address,
                                          uint64_t at_ns);
 /* The thread that had this tid then, or nearest to then; THREAD_NONE if none ever did. */

@@ -41,7 +41,7 @@ static void start_running(struct model_builder *builder, struct track *track, ui
 static bool run_from_start(struct model_builder *builder, struct track *track, uint16_t cpu)
 {
     const struct cpu_state *state = builder_cpu(builder, cpu);
-    if (track->placed || track->born || (state && state->cpu.turns.count) ||
+    if (track->placed || track->born || (state && state->cpu.slices.count) ||
         builder_holder(builder, track->cpu) == track)
         return false;
     track->cpu = cpu;
@@ -191,7 +191,7 @@ static void leave(struct model_builder *builder, const struct event *event)
     const struct cpu_state *state = builder_cpu(builder, event->cpu);
     if (track_is_idle(track)) {
         displace_holder(builder, event->cpu);
-        if (state && !state->cpu.turns.count && !builder->lost_unplaced.losses.count)
+        if (state && !state->cpu.slices.count && !builder->lost_unplaced.losses.count)
             timeline_set_holder(builder, event->cpu, builder->model->start_ns, track);
     } else if (!state || state->evicted != track || track->state != THREAD_RUNNING) {
         if (event->kind == EVENT_SWITCH)

@@ -50,14 +50,14 @@ void timeline_set_holder(struct model_builder *builder, uint16_t cpu, uint64_t a
     state->evicted = NULL;
     if (track && track_is_idle(track))
         state->idle_ns = at_ns;
-    if (state->cpu.turns.count) {
-        const struct turn *last = vec_last(&state->cpu.turns);
+    if (state->cpu.slices.count) {
+        const struct sched_slice *last = vec_last(&state->cpu.slices);
         if (!track && last->thread == THREAD_NONE)
             return;
         at_ns = max_u64(at_ns, last->start_ns);
-        state->cpu.turns.count -= last->start_ns == at_ns;
+        state->cpu.slices.count -= last->start_ns == at_ns;
     }
-    *vec_add(&state->cpu.turns) = (struct turn){
+    *vec_add(&state->cpu.slices) = (struct sched_slice){
         .start_ns = at_ns,
         .thread = track ? track->id : THREAD_NONE,
         .priority = (int16_t)(track ? track->priority : DEFAULT_PRIORITY),

@@ -52,8 +52,8 @@ static void end_break(struct branch_log *log, uint64_t end_ns)
     } else if (segment->cpu < model->cpus.count) {
         const struct cpu *cpu = &model->cpus.items[segment->cpu];
         for (size_t i = turn_index_at(cpu, start_ns);
-             i < cpu->turns.count && cpu->turns.items[i].start_ns < end_ns; i++) {
-            const struct turn *turn = &cpu->turns.items[i];
+             i < cpu->slices.count && cpu->slices.items[i].start_ns < end_ns; i++) {
+            const struct sched_slice *turn = &cpu->slices.items[i];
             if (!is_target(model, turn->thread))
                 continue;
             begin_run(log, turn->thread, max_u64(turn->start_ns, start_ns));

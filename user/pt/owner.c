@@ -9,7 +9,7 @@
 
 size_t turn_index_at(const struct cpu *cpu, uint64_t at_ns)
 {
-    return sub_or_zero(vec_count_up_to(&cpu->turns, start_ns, at_ns), 1);
+    return sub_or_zero(vec_count_up_to(&cpu->slices, start_ns, at_ns), 1);
 }
 
 /* A thread that spends the rest of its turn in a syscall does not return to user mode in it. */
@@ -22,8 +22,8 @@ static bool is_leaving(const struct thread *thread, uint64_t at_ns, uint64_t end
 static struct owner next_target(const struct model *model, const struct cpu *cpu, size_t index,
                                 uint64_t at_ns, uint64_t slack_ns)
 {
-    for (; index < cpu->turns.count; index++) {
-        const struct turn *turn = &cpu->turns.items[index];
+    for (; index < cpu->slices.count; index++) {
+        const struct sched_slice *turn = &cpu->slices.items[index];
         if (turn->start_ns > at_ns + slack_ns)
             break;
         if (turn->start_ns > at_ns && is_target(model, turn->thread))
@@ -35,8 +35,8 @@ static struct owner next_target(const struct model *model, const struct cpu *cpu
 static struct owner previous_target(const struct model *model, const struct cpu *cpu, size_t index,
                                     uint64_t at_ns, uint64_t slack_ns)
 {
-    for (; index && cpu->turns.items[index].start_ns + slack_ns >= at_ns; index--) {
-        const struct turn *turn = &cpu->turns.items[index - 1];
+    for (; index && cpu->slices.items[index].start_ns + slack_ns >= at_ns; index--) {
+        const struct sched_slice *turn = &cpu->slices.items[index - 1];
         if (is_target(model, turn->thread))
             return (struct owner){turn->thread, sub_or_zero(turn[1].start_ns, 1)};
     }
@@ -88,16 +88,16 @@ struct owner owner_at(const struct model *model, uint16_t cpu_number, uint64_t a
 {
     if (predates_model(model, at_ns))
         return (struct owner){THREAD_NONE, at_ns};
-    if (cpu_number >= model->cpus.count || !model->cpus.items[cpu_number].turns.count)
+    if (cpu_number >= model->cpus.count || !model->cpus.items[cpu_number].slices.count)
         return (struct owner){only_candidate(model, cpu_number, at_ns), at_ns};
     const struct cpu *cpu = &model->cpus.items[cpu_number];
     const size_t index = turn_index_at(cpu, at_ns);
-    const struct turn *turn = &cpu->turns.items[index];
+    const struct sched_slice *turn = &cpu->slices.items[index];
     const struct owner in_turn = {turn->thread, max_u64(at_ns, turn->start_ns)};
     const bool known = turn->thread != THREAD_NONE;
 
     if (is_target(model, turn->thread)) {
-        const uint64_t end_ns = turn_end_ns(model, cpu, turn);
+        const uint64_t end_ns = sched_slice_end_ns(model, cpu, turn);
         if (at_ns >= end_ns || !is_leaving(&model->threads.items[turn->thread], at_ns, end_ns))
             return in_turn;
         const struct owner next = next_target(model, cpu, index, at_ns, CLOCK_SLACK_NS);
@@ -117,7 +117,7 @@ struct owner owner_at(const struct model *model, uint16_t cpu_number, uint64_t a
 
 struct owner owner_in_kernel(const struct model *model, uint16_t cpu, uint64_t at_ns)
 {
-    const struct turn *turn = model_turn_at(model, cpu, at_ns);
+    const struct sched_slice *turn = model_slice_at(model, cpu, at_ns);
     if (turn && turn->thread != THREAD_NONE && !predates_model(model, at_ns))
         return (struct owner){turn->thread, at_ns};
     return owner_at(model, cpu, at_ns);
@@ -125,17 +125,17 @@ struct owner owner_in_kernel(const struct model *model, uint16_t cpu, uint64_t a
 
 /* Where only targets' switches are stamped, each of them lies within a turn of nobody's. */
 static bool is_still_switching(const struct model *model, const struct cpu *cpu,
-                               const struct turn *turn, uint64_t at_ns)
+                               const struct sched_slice *turn, uint64_t at_ns)
 {
     const uint64_t age_ns = sub_or_zero(at_ns, turn->start_ns);
-    return turn != cpu->turns.items && age_ns < SWITCH_SLACK_NS &&
+    return turn != cpu->slices.items && age_ns < SWITCH_SLACK_NS &&
            (turn->thread == THREAD_NONE ||
-            age_ns < sub_or_zero(turn_end_ns(model, cpu, turn), at_ns));
+            age_ns < sub_or_zero(sched_slice_end_ns(model, cpu, turn), at_ns));
 }
 
 static thread_id thread_before(const struct cpu *cpu, size_t index)
 {
-    const struct turn *turn = &cpu->turns.items[index - 1];
+    const struct sched_slice *turn = &cpu->slices.items[index - 1];
     const bool is_switch =
         turn->thread == THREAD_NONE && turn[1].start_ns - turn->start_ns < SWITCH_SLACK_NS;
     return is_switch && index > 1 ? turn[-1].thread : turn->thread;
@@ -145,19 +145,19 @@ struct handover owner_handover(const struct model *model, uint16_t cpu_number, u
                                bool joined_midway, uint64_t at_ns)
 {
     struct handover handover = {{THREAD_NONE, at_ns}, THREAD_NONE};
-    if (cpu_number >= model->cpus.count || !model->cpus.items[cpu_number].turns.count ||
+    if (cpu_number >= model->cpus.count || !model->cpus.items[cpu_number].slices.count ||
         predates_model(model, at_ns))
         return handover;
     const struct cpu *cpu = &model->cpus.items[cpu_number];
     size_t index = turn_index_at(cpu, at_ns);
-    const struct turn *turn = &cpu->turns.items[index];
+    const struct sched_slice *turn = &cpu->slices.items[index];
     if (turn->start_ns <= since_ns) {
         if (joined_midway && is_still_switching(model, cpu, turn, at_ns))
             handover.previous = thread_before(cpu, index);
-        else if (++index == cpu->turns.count) /* PT's time lags: the next stamp is this switch's */
+        else if (++index == cpu->slices.count) /* PT's time lags: the next stamp is this switch's */
             return handover;
     }
-    turn = &cpu->turns.items[index];
+    turn = &cpu->slices.items[index];
     at_ns = max_u64(at_ns, turn->start_ns);
     handover.next = turn->thread != THREAD_NONE
                         ? (struct owner){turn->thread, at_ns}

@@ -104,8 +104,8 @@ static uint64_t next_turn_ns(const struct replay *replay, size_t cpu)
 {
     const struct cpu *turns = &replay->model->cpus.items[cpu];
     const size_t next = replay->cpus[cpu].next_turn;
-    return next < turns->turns.count
-               ? max_u64(turns->turns.items[next].start_ns, replay->canvas->start_ns)
+    return next < turns->slices.count
+               ? max_u64(turns->slices.items[next].start_ns, replay->canvas->start_ns)
                : NEVER;
 }
 
@@ -113,8 +113,8 @@ static uint64_t first_turn_ns(struct replay *replay, size_t cpu)
 {
     const struct cpu *turns = &replay->model->cpus.items[cpu];
     size_t first =
-        sub_or_zero(vec_count_up_to(&turns->turns, start_ns, replay->canvas->start_ns), 1);
-    while (first < turns->turns.count && turns->turns.items[first].thread == THREAD_NONE)
+        sub_or_zero(vec_count_up_to(&turns->slices, start_ns, replay->canvas->start_ns), 1);
+    while (first < turns->slices.count && turns->slices.items[first].thread == THREAD_NONE)
         first++;
     replay->cpus[cpu] = (struct cpu_cursor){.next_turn = first, .priority = DEFAULT_PRIORITY};
     return next_turn_ns(replay, cpu);
@@ -122,8 +122,8 @@ static uint64_t first_turn_ns(struct replay *replay, size_t cpu)
 
 static uint64_t take_turn(struct replay *replay, size_t cpu, uint64_t time_ns)
 {
-    const struct turn *turn =
-        &replay->model->cpus.items[cpu].turns.items[replay->cpus[cpu].next_turn++];
+    const struct sched_slice *turn =
+        &replay->model->cpus.items[cpu].slices.items[replay->cpus[cpu].next_turn++];
     switch_to(replay, (uint16_t)cpu, time_ns, turn->thread, turn->priority);
     return next_turn_ns(replay, cpu);
 }
