@@ -26,7 +26,7 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(1))
 PROGRAM   := $(BUILD)/hybridtrace
 LIBRARY   := $(BUILD)/libhybridtrace.a
 SUPPORT   := $(BUILD)/libtestsupport.a
-SKELETON  := $(BUILD)/skeletons/tracer.skel.h
+SKELETONS := $(BUILD)/skeletons/kernel.skel.h $(BUILD)/skeletons/uprobe.skel.h
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(call find,tests,test_*.c))
 LIVE_TESTS := $(patsubst %.c,$(BUILD)/%,$(call find,selftests,test_*.c))
@@ -63,17 +63,18 @@ $(BUILD)/obj/%.o: %.c
 	$(call say,CC,$<)
 	$(Q)$(COMPILE) -c -o $@ $<
 
-# -MMD leaves out system headers, which the generated skeleton counts as.
-$(call objects,$(shell grep -rl skel.h user)): $(SKELETON)
+# -MMD leaves out system headers, which the generated skeletons count as.
+$(call objects,$(shell grep -rl skel.h user)): $(SKELETONS)
 
 $(BUILD)/bpf/%.o: bpf/%.bpf.c
 	$(call say,BPF,$<)
 	$(Q)$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
 
-$(SKELETON): $(patsubst bpf/%.bpf.c,$(BUILD)/bpf/%.o,$(call find,bpf,*.bpf.c))
+bpf_objects = $(patsubst bpf/%.bpf.c,$(BUILD)/bpf/%.o,$(wildcard bpf/$(1)/*.bpf.c))
+$(SKELETONS): $(BUILD)/skeletons/%.skel.h: $$(call bpf_objects,$$*)
 	$(call say,SKEL,$@)
-	$(Q)$(BPFTOOL) gen object $(@D)/tracer.o $^
-	$(Q)$(BPFTOOL) gen skeleton $(@D)/tracer.o name tracer_bpf > $@
+	$(Q)$(BPFTOOL) gen object $(@D)/$*.o $^
+	$(Q)$(BPFTOOL) gen skeleton $(@D)/$*.o name $*_bpf > $@
 
 # ---- Installing ----
 
@@ -250,7 +251,7 @@ lint: $(TIDY)
 	$(Q)$(PYTHON) -m flake8 --max-line-length 100 selftests tests
 
 TIDY_FLAGS = $(if $(filter bpf/%,$<),$(BPF_FLAGS),$(if $(filter %.cc,$<),-std=c++17 -I.,$(LANGUAGE)))
-$(BUILD)/tidy/%.ok: % .clang-tidy | $(SKELETON)
+$(BUILD)/tidy/%.ok: % .clang-tidy | $(SKELETONS)
 	$(call say,TIDY,$<)
 	$(Q)clang-tidy --quiet $< -- $(TIDY_FLAGS) > $@.log 2>&1 || { cat $@.log; exit 1; }
 	$(Q)mv $@.log $@

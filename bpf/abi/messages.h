@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* What is too large for a lane, and rare enough for a BPF ring buffer. Shared with user/record/. */
+/* What is too large for a ring, and rare enough for a BPF ring buffer. Shared with user/record/. */
 #pragma once
 
 #include "bpf/abi/records.h"
@@ -11,7 +11,7 @@
 #define AFFINITY_WORDS 16
 
 enum message_kind {
-    MESSAGE_DOORBELL, /* the head alone: a lane is filling */
+    MESSAGE_DOORBELL, /* the head alone: a ring is filling */
     MESSAGE_STACK,
     MESSAGE_THROTTLE,
     MESSAGE_AFFINITY,

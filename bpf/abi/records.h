@@ -3,9 +3,9 @@
  * What the BPF programs and user/record/ share: settings, ring layout and records.
  *
  * Records travel through rings in a mapped array rather than a BPF ring buffer, whose lock costs
- * as much as the rest of a program. Each CPU has a few rings, called lanes. A program takes the
- * first lane that is not busy, so one that interrupts or preempts another never shares a lane with
- * it. That makes a lane single-writer and ordered by time, with no atomic instruction.
+ * as much as the rest of a program. Each CPU has a few rings, called rings. A program takes the
+ * first ring that is not busy, so one that interrupts or preempts another never shares a ring with
+ * it. That makes a ring single-writer and ordered by time, with no atomic instruction.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 #include <linux/types.h>
 #endif
 
-#define LANES_PER_CPU 3
+#define RINGS_PER_CPU 3
 #define SEGMENT_WORDS 512
 #define RECORD_MAX_WORDS 16
 #define PID_LIMIT (1U << 22)
@@ -38,12 +38,17 @@ struct trigger_setting {
     __u32 i386_number;
 };
 
-/* Fixed before the programs are loaded, so that the verifier drops what is not needed. */
-struct settings {
-    __u32 pid_namespace; /* inode of the tracer's */
-    __u32 launched_pid;  /* becomes a target at its exec, and then its descendants; or 0 */
-    __u64 long_wait_ns;  /* a wait that needs a stack */
+/* Of both skeletons. */
+struct common_settings {
     __u64 message_ring_bytes;
+    __u32 pid_namespace; /* the inode number of the tracer's PID namespace */
+    __u32 tracer_pid;
+};
+
+/* Fixed before the programs are loaded, so that the verifier drops what is not needed. */
+struct kernel_settings {
+    __u32 launched_pid; /* becomes a target at its exec, and then its descendants; or 0 */
+    __u64 long_wait_ns; /* a wait that needs a stack */
     struct trigger_setting stall_trigger;
     struct trigger_setting crash_trigger;
     struct trigger_setting syscall_triggers[SYSCALL_TRIGGERS]; /* those that are set come first */
@@ -56,11 +61,11 @@ struct settings {
 };
 
 /* A record that starts in a segment ends in it too, running over into the spare words. */
-struct segment {
+struct ring_segment {
     __u64 words[SEGMENT_WORDS + RECORD_MAX_WORDS];
 };
 
-struct lane {
+struct cpu_ring {
     __u64 head_words; /* ever growing; written by BPF */
     __u64 tail_words; /* written by the reader */
     __u64 size_words; /* a power of two */
@@ -135,8 +140,8 @@ struct watch {
 };
 
 struct cpu_state {
-    struct lane lanes[LANES_PER_CPU];
-    __u64 no_lane_count; /* records lost because every lane was busy */
+    struct cpu_ring rings[RINGS_PER_CPU];
+    __u64 no_ring_count; /* records lost because every ring was busy */
     __u64 lost_messages;
     __s64 waiting;         /* watched threads on its run queue */
     struct open_call call; /* of the running task */
@@ -224,6 +229,7 @@ enum record_task_flags {
     RECORD_TASK_KERNEL_THREAD = 1 << 1,
     RECORD_TASK_HAS_STATE = 1 << 2, /* `state`, `cpu` and ON_CPU are as found at attach */
     RECORD_TASK_ON_CPU = 1 << 3,
+    RECORD_TASK_TRACER = 1 << 4,
 };
 
 /* RECORD_TASK, RECORD_FORK, RECORD_EXEC and RECORD_RENAME. */

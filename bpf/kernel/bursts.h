@@ -19,7 +19,7 @@ static __always_inline void burst_add(struct burst_sum *burst, __u64 start_ns, _
 SUBPROGRAM void burst_send(struct cpu_state *cpu, struct burst_sum *burst, enum record_kind kind,
                            const char *name)
 {
-    struct slot slot;
+    struct ring_slot slot;
     struct record_burst *record = record_reserve(cpu, &slot);
     if (record) {
         record->sum = *burst;

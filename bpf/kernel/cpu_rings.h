@@ -1,20 +1,21 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Writing a record to a lane; records.h explains the scheme. */
+/* Writing a record to a ring; records.h explains the scheme. */
 #pragma once
 
-#include "bpf/lib/common.h"
+#include "bpf/kernel/cpu_state.h"
+#include "bpf/lib/message_ring.h"
 
 /* Sized by the loader. */
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(map_flags, BPF_F_MMAPABLE);
     __type(key, __u32);
-    __type(value, struct segment);
+    __type(value, struct ring_segment);
 } segments __weak SEC(".maps");
 
 /* A record being written. */
-struct slot {
-    struct lane *lane;
+struct ring_slot {
+    struct cpu_ring *ring;
     __u64 time_ns;
 };
 
@@ -25,49 +26,49 @@ static __always_inline void ring_doorbell(void)
     bpf_ringbuf_output(&messages, &message, sizeof(message), BPF_RB_FORCE_WAKEUP);
 }
 
-static __always_inline __u64 *lane_next_words(const struct lane *lane)
+static __always_inline __u64 *cpu_ring_next_words(const struct cpu_ring *ring)
 {
-    const __u64 position = lane->head_words & (lane->size_words - 1);
-    const __u32 index = lane->first_segment + position / SEGMENT_WORDS;
-    struct segment *segment = bpf_map_lookup_elem(&segments, &index);
+    const __u64 position = ring->head_words & (ring->size_words - 1);
+    const __u32 index = ring->first_segment + position / SEGMENT_WORDS;
+    struct ring_segment *segment = bpf_map_lookup_elem(&segments, &index);
     if (!segment)
         return NULL;
     barrier_var(segment); /* else clang may add to it before the test, which the verifier refuses */
     return &segment->words[position % SEGMENT_WORDS];
 }
 
-static __always_inline void lane_publish(const struct slot *slot, __u64 *record,
-                                         enum record_kind kind, __u64 words)
+static __always_inline void cpu_ring_publish(const struct ring_slot *slot, __u64 *record,
+                                             enum record_kind kind, __u64 words)
 {
-    struct lane *lane = slot->lane;
-    const __u64 head_words = lane->head_words;
+    struct cpu_ring *ring = slot->ring;
+    const __u64 head_words = ring->head_words;
     *record = slot->time_ns << STAMP_TIME_SHIFT | words << STAMP_WORDS_SHIFT | kind;
     barrier(); /* x86 keeps stores in order */
-    lane->head_words = head_words + words;
-    if ((head_words ^ (head_words + words)) >= lane->size_words / 4 &&
-        head_words - lane->tail_words >= lane->size_words / 8)
+    ring->head_words = head_words + words;
+    if ((head_words ^ (head_words + words)) >= ring->size_words / 4 &&
+        head_words - ring->tail_words >= ring->size_words / 8)
         ring_doorbell();
 }
 
-static __always_inline void lane_report_loss(const struct slot *slot)
+static __always_inline void cpu_ring_report_loss(const struct ring_slot *slot)
 {
-    struct record_lost *lost = (struct record_lost *)lane_next_words(slot->lane);
+    struct record_lost *lost = (struct record_lost *)cpu_ring_next_words(slot->ring);
     if (!lost)
         return;
-    lost->since_ns = slot->lane->lost_since_ns;
-    lost->count = slot->lane->lost_count;
-    slot->lane->lost_count = 0;
-    lane_publish(slot, &lost->stamp, RECORD_LOST, RECORD_WORDS(*lost));
+    lost->since_ns = slot->ring->lost_since_ns;
+    lost->count = slot->ring->lost_count;
+    slot->ring->lost_count = 0;
+    cpu_ring_publish(slot, &lost->stamp, RECORD_LOST, RECORD_WORDS(*lost));
 }
 
-static __always_inline struct lane *lane_take(struct cpu_state *cpu)
+static __always_inline struct cpu_ring *cpu_ring_take(struct cpu_state *cpu)
 {
 #pragma unroll
-    for (__u32 i = 0; i < LANES_PER_CPU; i++) {
-        if (!cpu->lanes[i].busy) {
-            cpu->lanes[i].busy = 1;
+    for (__u32 i = 0; i < RINGS_PER_CPU; i++) {
+        if (!cpu->rings[i].busy) {
+            cpu->rings[i].busy = 1;
             barrier();
-            return &cpu->lanes[i];
+            return &cpu->rings[i];
         }
     }
     return NULL;
@@ -77,44 +78,44 @@ static __always_inline struct lane *lane_take(struct cpu_state *cpu)
  * Room for any one record, to be passed to record_submit. Where there is none, gives NULL and
  * counts `events` as lost: 0 for a record that will be sent again. Sets the time either way.
  */
-static __always_inline void *record_reserve_counting(struct cpu_state *cpu, struct slot *slot,
+static __always_inline void *record_reserve_counting(struct cpu_state *cpu, struct ring_slot *slot,
                                                      __u64 events)
 {
-    struct lane *lane = lane_take(cpu);
+    struct cpu_ring *ring = cpu_ring_take(cpu);
     slot->time_ns = bpf_ktime_get_ns();
-    if (!lane) {
+    if (!ring) {
         if (events) /* clang turns adding 0 into an atomic "or", which needs Linux 5.12 */
-            __sync_fetch_and_add(&cpu->no_lane_count, events);
+            __sync_fetch_and_add(&cpu->no_ring_count, events);
         return NULL;
     }
-    slot->lane = lane;
+    slot->ring = ring;
 
     /* The margin keeps the writer out of the segment being read, spare words included. */
     __u64 *words = NULL;
-    if (lane->head_words - lane->tail_words < lane->size_words - 2 * SEGMENT_WORDS) {
-        if (lane->lost_count)
-            lane_report_loss(slot);
-        words = lane_next_words(lane);
+    if (ring->head_words - ring->tail_words < ring->size_words - 2 * SEGMENT_WORDS) {
+        if (ring->lost_count)
+            cpu_ring_report_loss(slot);
+        words = cpu_ring_next_words(ring);
     }
     if (!words) {
-        if (!lane->lost_count)
-            lane->lost_since_ns = slot->time_ns;
-        lane->lost_count += events;
+        if (!ring->lost_count)
+            ring->lost_since_ns = slot->time_ns;
+        ring->lost_count += events;
         barrier();
-        lane->busy = 0;
+        ring->busy = 0;
     }
     return words;
 }
 
-static __always_inline void *record_reserve(struct cpu_state *cpu, struct slot *slot)
+static __always_inline void *record_reserve(struct cpu_state *cpu, struct ring_slot *slot)
 {
     return record_reserve_counting(cpu, slot, 1);
 }
 
-static __always_inline void record_submit(const struct slot *slot, void *record,
+static __always_inline void record_submit(const struct ring_slot *slot, void *record,
                                           enum record_kind kind, __u64 words)
 {
-    lane_publish(slot, record, kind, words);
+    cpu_ring_publish(slot, record, kind, words);
     barrier();
-    slot->lane->busy = 0;
+    slot->ring->busy = 0;
 }

@@ -11,6 +11,7 @@
 
 #include "bpf/kernel/cpu_rings.h"
 #include "bpf/kernel/quota.h"
+#include "bpf/lib/visible_ids.h"
 
 #define IDENTITY_CACHE_SIZE (1U << 16)
 
@@ -62,40 +63,6 @@ static __always_inline void set_target_pid(__u32 pid, bool is_target)
         __sync_fetch_and_add(target_word(pid), is_target ? bit : -bit);
 }
 
-/* Negative unless that level is the tracer's namespace. */
-VERIFIED_ONCE int number_at_level(__u64 pid_address, __u64 level)
-{
-    const struct upid *upid =
-        (const struct upid *)(pid_address + bpf_core_field_offset(struct pid, numbers) +
-                              level * bpf_core_type_size(struct upid));
-    return BPF_CORE_READ(upid, ns, ns.inum) == settings.pid_namespace ? BPF_CORE_READ(upid, nr)
-                                                                      : -1;
-}
-
-/* Negative if it has none in the tracer's namespace. */
-VERIFIED_ONCE int number_of_pid(__u64 pid_address)
-{
-    const __u64 deepest = BPF_CORE_READ((const struct pid *)pid_address, level);
-#pragma clang loop unroll(disable)
-    for (__u64 level = 0; level <= MAX_PID_NS_LEVEL && level <= deepest; level++) {
-        const int number = number_at_level(pid_address, level);
-        if (number >= 0)
-            return number;
-    }
-    return -1;
-}
-
-SUBPROGRAM __u32 visible_id(const struct task_struct *task)
-{
-    const int number = number_of_pid((__u64)BPF_CORE_READ(task, thread_pid));
-    return number >= 0 ? number : RECORD_FOREIGN_ID_BASE + BPF_CORE_READ(task, pid);
-}
-
-static __always_inline __u32 visible_pid(const struct task_struct *task)
-{
-    return visible_id(BPF_CORE_READ(task, group_leader));
-}
-
 /* Fills in all but the stamp, `other_tid` and the state. */
 SUBPROGRAM identity_t describe_task(const struct task_struct *task, struct record_task *record)
 {
@@ -104,6 +71,7 @@ SUBPROGRAM identity_t describe_task(const struct task_struct *task, struct recor
     const bool is_target = is_target_pid(record->pid);
     record->flags |= is_target ? RECORD_TASK_TARGET : 0;
     record->flags |= BPF_CORE_READ(task, flags) & PF_KTHREAD ? RECORD_TASK_KERNEL_THREAD : 0;
+    record->flags |= record->pid == common_settings.tracer_pid ? RECORD_TASK_TRACER : 0;
     BPF_CORE_READ_INTO(&record->comm, task, comm);
     find_quota_groups(task, record->quota_groups);
 
@@ -138,7 +106,7 @@ static __always_inline void describe_state(const struct task_struct *task,
 SUBPROGRAM void announce_task(struct cpu_state *cpu, const struct record_task *described,
                               identity_t identity, enum record_kind kind, bool will_retry)
 {
-    struct slot slot;
+    struct ring_slot slot;
     struct record_task *record = record_reserve_counting(cpu, &slot, !will_retry);
     identities[identity % IDENTITY_CACHE_SIZE] = record ? identity : 0;
     if (record) {

@@ -28,7 +28,7 @@ static __always_inline void send_steal(struct cpu_state *cpu, const struct task_
     const __s64 stolen_ns = (__s64)(cpu->stolen_ns - before_ns);
     if (!before_ns || stolen_ns < MIN_STEAL_NS)
         return;
-    struct slot slot;
+    struct ring_slot slot;
     struct record_steal *record = record_reserve(cpu, &slot);
     if (!record)
         return;
@@ -56,7 +56,7 @@ int on_switch(const __u64 *args)
     cpu->soft.serving = (struct interrupt){0};
     send_steal(cpu, prev);
 
-    struct slot slot;
+    struct ring_slot slot;
     struct record_switch *record = record_reserve(cpu, &slot);
     if (record) {
         record->tid = identity_id(outgoing);
@@ -84,7 +84,7 @@ int on_waking(const __u64 *args)
     const identity_t woken = identify((const struct task_struct *)args[0]);
     const identity_t waker = identify_current();
 
-    struct slot slot;
+    struct ring_slot slot;
     struct record_waking *record = record_reserve(cpu, &slot);
     if (record) {
         record->tid = identity_id(woken);
@@ -104,7 +104,7 @@ static __always_inline int send_placement(const struct task_struct *task, __u32 
         return 0;
     const identity_t placed = identify(task);
 
-    struct slot slot;
+    struct ring_slot slot;
     struct record_placement *record = record_reserve(cpu, &slot);
     if (record) {
         record->tid = identity_id(placed);

@@ -13,14 +13,6 @@ static __always_inline void stamp_message(struct message_head *head, enum messag
     head->kind = kind;
 }
 
-/* Wake the reader only when it is falling behind. */
-static __always_inline __u64 message_flags(void)
-{
-    return bpf_ringbuf_query(&messages, BPF_RB_AVAIL_DATA) > settings.message_ring_bytes / 4
-               ? BPF_RB_FORCE_WAKEUP
-               : BPF_RB_NO_WAKEUP;
-}
-
 static __always_inline void send_message(struct cpu_state *cpu, void *message, __u64 size_bytes,
                                          __u64 flags)
 {

@@ -24,7 +24,7 @@ int on_syscall_enter(const __u64 *args)
     if (!cpu || !(task & IDENTITY_TARGET))
         return 0;
 
-    struct slot slot;
+    struct ring_slot slot;
     struct record_syscall_enter *record = record_reserve(cpu, &slot);
     const struct pt_regs *regs = (const struct pt_regs *)args[0];
     const __u64 number = args[1];
@@ -77,7 +77,7 @@ int on_syscall_exit(const __u64 *args)
     if (cpu->call.long_wait_since_ns)
         explain_slow_call(cpu, task, regs);
 
-    struct slot slot;
+    struct ring_slot slot;
     struct record_syscall_exit *record = record_reserve(cpu, &slot);
     check_syscall_triggers(&cpu->call, identity_id(task), slot.time_ns);
     cpu->call = (struct open_call){0};

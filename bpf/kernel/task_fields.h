@@ -2,7 +2,7 @@
 /* Members of task_struct that have moved or changed. Each needs a tracepoint's own pointer. */
 #pragma once
 
-#include "bpf/lib/common.h"
+#include "bpf/kernel/cpu_state.h"
 
 static __always_inline __u32 task_state(const struct task_struct *task)
 {

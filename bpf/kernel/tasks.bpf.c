@@ -77,7 +77,7 @@ int on_rename(const __u64 *args)
         return 0;
     const identity_t renamed = identify((const struct task_struct *)args[0]);
 
-    struct slot slot;
+    struct ring_slot slot;
     struct record_task *record = record_reserve(cpu, &slot);
     if (!record)
         return 0;
@@ -95,7 +95,7 @@ int on_exit_begin(const __u64 *args)
         return 0;
     const identity_t exiting = identify((const struct task_struct *)args[0]);
 
-    struct slot slot;
+    struct ring_slot slot;
     struct record_placement *record = record_reserve(cpu, &slot);
     if (!record)
         return 0;

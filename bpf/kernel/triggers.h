@@ -10,8 +10,6 @@ struct {
     __uint(max_entries, 4096);
 } trigger_hits __weak SEC(".maps");
 
-volatile __u32 triggers_armed __weak = 0;
-
 static __always_inline void fire(const volatile struct trigger_setting *trigger, __u32 tid,
                                  __u64 since_ns, __u64 now_ns, __u16 signal)
 {

@@ -24,41 +24,14 @@
 
 char LICENSE[] SEC("license") __weak = "Dual MIT/GPL";
 
-const volatile struct settings settings __weak = {0};
-/* 0 stops all programs at one instant. Else the epoch, up to LAST_EPOCH: see identity.h. */
+const volatile struct common_settings common_settings __weak = {0};
+/* 0 stops all programs at one instant. In bpf/kernel any other value is the epoch: see identity.h.
+ */
 volatile __u32 recording __weak = 0;
+/* The first trigger that fires clears this. */
+volatile __u32 triggers_armed __weak = 0;
 
-/* Sized by the loader. */
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(map_flags, BPF_F_MMAPABLE);
-    __type(key, __u32);
-    __type(value, struct cpu_state);
-} cpu_states __weak SEC(".maps");
-
-/* Sized by the loader. */
-struct {
-    __uint(type, BPF_MAP_TYPE_RINGBUF);
-    __uint(max_entries, 4096);
-} messages __weak SEC(".maps");
-
-static __always_inline struct cpu_state *cpu_state_of(__u32 cpu)
-{
-    return bpf_map_lookup_elem(&cpu_states, &cpu);
-}
-
-static __always_inline struct cpu_state *own_cpu_state(void)
-{
-    return cpu_state_of(bpf_get_smp_processor_id());
-}
-
-/* NULL unless we are recording. */
-static __always_inline struct cpu_state *this_cpu(void)
-{
-    return recording ? own_cpu_state() : NULL;
-}
-
-/* A number, also to the verifier, which a cast of a tracepoint's pointer is not. */
+/* The pointer as a plain number. After a mere cast the verifier would still see a pointer. */
 static __always_inline __u64 address_of(const void *pointer)
 {
     __u64 address = 0;

@@ -3,7 +3,8 @@
  * Triggers on uprobes, loaded on their own like probes.bpf.c. They send nothing until one fires,
  * and then nothing more until they are armed again.
  */
-#include "bpf/kernel/triggers.h"
+#include "bpf/lib/message_ring.h"
+#include "bpf/lib/visible_ids.h"
 
 #include "bpf/abi/code_triggers.h"
 #include "bpf/uprobe/probe_values.h"

@@ -3,7 +3,8 @@
  * Reports each hit of a uprobe. It is loaded on its own, with maps of its own, as probes do not
  * need --kernel. A ring buffer's lock is nothing beside the trap that brought us here.
  */
-#include "bpf/kernel/send.h"
+#include "bpf/lib/message_ring.h"
+#include "bpf/lib/visible_ids.h"
 
 #include "bpf/uprobe/probe_values.h"
 

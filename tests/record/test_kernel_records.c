@@ -61,11 +61,11 @@ static void syscall_numbers_keep_their_abi(void **state)
     assert_int_equal(decode_exit(UINT32_MAX).exit.number, UINT32_MAX);
 }
 
-/* One CPU's lanes, and what was read from them. */
+/* One CPU's rings, and what was read from them. */
 struct bench {
     struct cpu_state cpu;
-    struct segment segments[LANES_PER_CPU * 4];
-    struct lanes lanes;
+    struct ring_segment segments[RINGS_PER_CPU * 4];
+    struct cpu_rings rings;
     struct event_sink sink;
     VEC(struct event) events;
 };
@@ -77,22 +77,22 @@ static void keep(void *bench, const struct event *event)
 
 static void bench_init(struct bench *bench)
 {
-    *bench = (struct bench){.lanes = {&bench->cpu, bench->segments, 1, 0}, .sink = {keep, bench}};
-    assert_int_equal(lanes_segment_count(1, RING_BYTES), ARRAY_SIZE(bench->segments));
-    lanes_lay_out(&bench->lanes, RING_BYTES);
+    *bench = (struct bench){.rings = {&bench->cpu, bench->segments, 1, 0}, .sink = {keep, bench}};
+    assert_int_equal(cpu_rings_segment_count(1, RING_BYTES), ARRAY_SIZE(bench->segments));
+    cpu_rings_lay_out(&bench->rings, RING_BYTES);
 }
 
 static void write_record(struct bench *bench, uint64_t time_ns, enum record_kind kind,
                          uint64_t second, uint64_t third)
 {
-    struct lane *lane = &bench->cpu.lanes[1];
-    assert_true(lane->size_words > 0);
-    const uint64_t position = lane->head_words % lane->size_words;
+    struct cpu_ring *ring = &bench->cpu.rings[1];
+    assert_true(ring->size_words > 0);
+    const uint64_t position = ring->head_words % ring->size_words;
     const __u64 words[] = {time_ns << STAMP_TIME_SHIFT | 3 << STAMP_WORDS_SHIFT | kind, second,
                            third};
-    struct segment *segment = &bench->segments[lane->first_segment + position / SEGMENT_WORDS];
+    struct ring_segment *segment = &bench->segments[ring->first_segment + position / SEGMENT_WORDS];
     memcpy(&segment->words[position % SEGMENT_WORDS], words, sizeof(words));
-    lane->head_words += ARRAY_SIZE(words);
+    ring->head_words += ARRAY_SIZE(words);
 }
 
 static void records_survive_the_ends_of_segments_ring_and_stamp(void **state)
@@ -104,7 +104,7 @@ static void records_survive_the_ends_of_segments_ring_and_stamp(void **state)
     for (uint64_t i = 0; i < 3000; i++) {
         write_record(&bench, first_ns + i, RECORD_SYSCALL_EXIT, 7, i);
         if (i % 300 == 299)
-            lanes_drain(&bench.lanes, first_ns + i - 5, &bench.sink);
+            cpu_rings_drain(&bench.rings, first_ns + i - 5, &bench.sink);
     }
     assert_int_equal(bench.events.count, 3000);
     for (uint64_t i = 0; i < bench.events.count; i++) {
@@ -119,12 +119,12 @@ static void losses_are_passed_on_in_our_time_namespace(void **state)
     (void)state;
     struct bench bench;
     bench_init(&bench);
-    bench.lanes.clock_offset_ns = -1000;
+    bench.rings.clock_offset_ns = -1000;
     write_record(&bench, 5400, RECORD_LOST, 5000, 17);
-    bench.cpu.lanes[0].lost_since_ns = 7000;
-    bench.cpu.lanes[0].lost_count = 3;
-    lanes_drain(&bench.lanes, 8000, &bench.sink);
-    lanes_drain_last_losses(&bench.lanes, 8000, &bench.sink);
+    bench.cpu.rings[0].lost_since_ns = 7000;
+    bench.cpu.rings[0].lost_count = 3;
+    cpu_rings_drain(&bench.rings, 8000, &bench.sink);
+    cpu_rings_drain_last_losses(&bench.rings, 8000, &bench.sink);
 
     assert_int_equal(bench.events.count, 2);
     const struct event *lost = bench.events.items;

@@ -222,7 +222,7 @@ struct decoder_slot {
     struct event event;
 };
 
-struct decoder {
+struct event_decoder {
     const struct event_schema *schema;
     struct event_batch *batch;
     struct cursor columns[COLUMNS];
@@ -243,7 +243,7 @@ static struct cursor take_bytes(struct cursor *values)
     return cursor_take(values, cursor_varint(values));
 }
 
-static void set_kind(const struct decoder *decoder, struct decoder_slot *slot, uint64_t kind)
+static void set_kind(const struct event_decoder *decoder, struct decoder_slot *slot, uint64_t kind)
 {
     memset(slot, 0, sizeof(*slot));
     slot->layout = kind < decoder->schema->kinds ? &decoder->schema->layouts[kind] : NULL;
@@ -272,7 +272,7 @@ static void attach_list(struct arena *arena, struct event *event, const struct e
     field_set(event, list->count, cursor_left(&bytes) / list->item_bytes);
 }
 
-static inline void decode_event(struct decoder *decoder, uint64_t time_ns)
+static inline void decode_event(struct event_decoder *decoder, uint64_t time_ns)
 {
     struct cursor *values = &decoder->columns[COLUMN_VALUES];
     struct decoder_slot *slot = &decoder->slots[take_byte(&decoder->columns[COLUMN_HEADS])];
@@ -307,7 +307,7 @@ bool event_batch_decode(struct event_batch *batch, const struct event_schema *sc
         return false;
     vec_reserve(&batch->events, header->count);
 
-    struct decoder decoder = {.schema = schema, .batch = batch};
+    struct event_decoder decoder = {.schema = schema, .batch = batch};
     struct cursor sizes = cursor_take(&payload, COLUMNS * sizeof(uint32_t));
     for (size_t i = 0; i < COLUMNS; i++)
         decoder.columns[i] = cursor_take(&payload, cursor_u32(&sizes));

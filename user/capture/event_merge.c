@@ -15,7 +15,7 @@ struct open_chunk {
     size_t runs_left;
 };
 
-struct run {
+struct event_run {
     const struct event *next;
     const struct event *end;
     struct open_chunk *owner;
@@ -23,7 +23,7 @@ struct run {
 
 struct event_merge {
     VEC(const struct chunk *) waiting; /* latest first */
-    VEC(struct run) heap;
+    VEC(struct event_run) heap;
     struct open_chunk *spent; /* its last events are with the caller; then its memory is reused */
     struct chunk_unpacker unpacker;
     uint64_t open_bytes;
@@ -67,17 +67,17 @@ void event_merge_free(struct event_merge *merge)
     free(merge);
 }
 
-static bool comes_before(const struct run *a, const struct run *b)
+static bool comes_before(const struct event_run *a, const struct event_run *b)
 {
     if (a->next->time_ns != b->next->time_ns)
         return a->next->time_ns < b->next->time_ns;
     return a->owner == b->owner ? a->next < b->next : a->owner->chunk < b->owner->chunk;
 }
 
-static void heap_push(struct event_merge *merge, struct run run)
+static void heap_push(struct event_merge *merge, struct event_run run)
 {
     vec_reserve(&merge->heap, merge->heap.count + 1);
-    struct run *heap = merge->heap.items;
+    struct event_run *heap = merge->heap.items;
     size_t place = merge->heap.count++;
     for (; place && comes_before(&run, &heap[(place - 1) / 2]); place = (place - 1) / 2)
         heap[place] = heap[(place - 1) / 2];
@@ -87,16 +87,16 @@ static void heap_push(struct event_merge *merge, struct run run)
 /* The place of the earlier child, or 0 if there is none. */
 static size_t first_child(const struct event_merge *merge, size_t place)
 {
-    const struct run *heap = merge->heap.items;
+    const struct event_run *heap = merge->heap.items;
     const size_t left = 2 * place + 1;
     if (left >= merge->heap.count)
         return 0;
     return left + (left + 1 < merge->heap.count && comes_before(&heap[left + 1], &heap[left]));
 }
 
-static void heap_replace_top(struct event_merge *merge, struct run run)
+static void heap_replace_top(struct event_merge *merge, struct event_run run)
 {
-    struct run *heap = merge->heap.items;
+    struct event_run *heap = merge->heap.items;
     size_t place = 0;
     for (size_t child; (child = first_child(merge, place)) && comes_before(&heap[child], &run);
          place = child)
@@ -140,7 +140,7 @@ static void open_next(struct event_merge *merge)
     for (size_t first = 0, end = 1; first < count; end++) {
         if (end < count && events[end].time_ns >= events[end - 1].time_ns)
             continue;
-        heap_push(merge, (struct run){&events[first], &events[end], open});
+        heap_push(merge, (struct event_run){&events[first], &events[end], open});
         open->runs_left++;
         first = end;
     }
@@ -179,7 +179,7 @@ size_t event_merge_next(struct event_merge *merge, const struct event **events)
     const size_t rival = first_child(merge, 0);
     if (rival)
         limit_ns = min_u64(limit_ns, merge->heap.items[rival].next->time_ns);
-    struct run run = merge->heap.items[0];
+    struct event_run run = merge->heap.items[0];
     *events = run.next;
     do
         run.next++;

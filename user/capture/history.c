@@ -14,7 +14,7 @@ struct block {
 };
 
 /* The rings are read in turn, so a task's events may be noted in any order. */
-struct known_task {
+struct history_task {
     uint32_t tid;
     uint32_t pid; /* 0 unless it is a target */
     uint64_t described_ns;
@@ -35,7 +35,7 @@ struct history {
     struct block *newest;
     uint64_t size_bytes; /* of the blocks */
     uint64_t whole_since_ns;
-    VEC(struct known_task) tasks;
+    VEC(struct history_task) tasks;
     struct map task_by_tid; /* index + 1 */
 };
 
@@ -111,10 +111,10 @@ void history_note_task(struct history *history, const struct event *event)
     if (!place) {
         if (describes && !(event->task.flags & TASK_TARGET))
             return;
-        *vec_add(&history->tasks) = (struct known_task){.tid = event->tid};
+        *vec_add(&history->tasks) = (struct history_task){.tid = event->tid};
         map_set(&history->task_by_tid, event->tid, place = history->tasks.count);
     }
-    struct known_task *task = &history->tasks.items[place - 1];
+    struct history_task *task = &history->tasks.items[place - 1];
     if (describes) {
         task->pid = event->task.flags & TASK_TARGET ? event->task.pid : 0;
         if (!task->described_ns || event->kind == EVENT_FORK)
@@ -130,7 +130,7 @@ void history_note_task(struct history *history, const struct event *event)
     }
 }
 
-static bool is_gone(const struct known_task *task, uint64_t by_ns)
+static bool is_gone(const struct history_task *task, uint64_t by_ns)
 {
     if (!task->pid)
         return max_u64(task->named_ns, task->exited_ns) <= by_ns;
@@ -140,7 +140,7 @@ static bool is_gone(const struct known_task *task, uint64_t by_ns)
 static void forget_tasks(struct history *history)
 {
     for (size_t i = history->tasks.count; i--;) {
-        struct known_task *task = &history->tasks.items[i];
+        struct history_task *task = &history->tasks.items[i];
         if (!is_gone(task, history->whole_since_ns))
             continue;
         const uint32_t tid = task->tid;

@@ -26,7 +26,7 @@ struct capture_reader {
 };
 
 /* What is kept during the one pass over the file. */
-struct scan {
+struct chunk_scan {
     struct capture_reader *reader;
     bool has_end;
     bool is_cut_off;
@@ -62,7 +62,7 @@ static int check_header(struct cursor *file, const char *name, struct error *err
 }
 
 /* Chunks follow the clock only roughly, so a hole may reach across both of its neighbours. */
-static void add_hole(struct scan *scan, const struct chunk_header *next)
+static void add_hole(struct chunk_scan *scan, const struct chunk_header *next)
 {
     struct capture_reader *reader = scan->reader;
     struct chunk_header hole = {.min_ns = reader->contents.start_ns,
@@ -76,7 +76,7 @@ static void add_hole(struct scan *scan, const struct chunk_header *next)
     scan->events_may_be_missing = false;
 }
 
-static void add_events(struct scan *scan, const struct chunk *chunk)
+static void add_events(struct chunk_scan *scan, const struct chunk *chunk)
 {
     if (scan->events_may_be_missing)
         add_hole(scan, &chunk->header);
@@ -99,7 +99,7 @@ static struct pt_setup parse_pt_setup(struct cursor *payload)
     return setup;
 }
 
-static void add_pt_piece(struct scan *scan, struct cursor *payload)
+static void add_pt_piece(struct chunk_scan *scan, struct cursor *payload)
 {
     struct pt_data *pt = &scan->reader->contents.pt;
     struct pt_piece piece = {.reference_tsc = cursor_u64(payload)};
@@ -123,7 +123,7 @@ static void add_pt_piece(struct scan *scan, struct cursor *payload)
 }
 
 /* Takes in a chunk that is read in place. False if it is malformed. */
-static bool add_stored(struct scan *scan, enum chunk_type type, struct cursor payload)
+static bool add_stored(struct chunk_scan *scan, enum chunk_type type, struct cursor payload)
 {
     struct capture_contents *contents = &scan->reader->contents;
     if (type == CHUNK_START) {
@@ -148,7 +148,7 @@ static bool add_stored(struct scan *scan, enum chunk_type type, struct cursor pa
     return !payload.failed;
 }
 
-static bool add_chunk(struct scan *scan, const struct chunk *chunk)
+static bool add_chunk(struct chunk_scan *scan, const struct chunk *chunk)
 {
     const struct chunk_header *header = &chunk->header;
     if (header->type == CHUNK_EVENTS)
@@ -162,7 +162,7 @@ static bool add_chunk(struct scan *scan, const struct chunk *chunk)
     return true;
 }
 
-static void scan_chunk(struct scan *scan, struct cursor *file)
+static void scan_chunk(struct chunk_scan *scan, struct cursor *file)
 {
     const uint8_t *start = file->next;
     struct chunk chunk;
@@ -184,7 +184,7 @@ static void scan_chunk(struct scan *scan, struct cursor *file)
 
 static void scan_file(struct capture_reader *reader, struct cursor file)
 {
-    struct scan scan = {.reader = reader};
+    struct chunk_scan scan = {.reader = reader};
     while (cursor_left(&file))
         scan_chunk(&scan, &file);
     if (scan.events_may_be_missing)

@@ -55,17 +55,17 @@ struct track {
     struct waking early_waking; /* came while it was not yet asleep */
 };
 
-struct loss {
+struct lost_range {
     uint64_t serial; /* counts from 1 over all CPUs */
     uint64_t start_ns;
     uint64_t end_ns; /* the latest end of this and the earlier losses of its list */
 };
 
 struct loss_list {
-    VEC(struct loss) losses;
+    VEC(struct lost_range) losses;
 };
 
-struct cpu_state {
+struct cpu_track {
     struct cpu cpu;
     struct track *holder;  /* NULL if unknown */
     struct track *evicted; /* seen on another CPU before its switch-out from this one */
@@ -96,7 +96,7 @@ struct model_builder {
     struct arena arena;
     VEC(struct track *) tracks; /* by thread_id */
     VEC(struct process_state) processes;
-    VEC(struct cpu_state) cpus; /* holds every CPU that the current event names */
+    VEC(struct cpu_track) cpus; /* holds every CPU that the current event names */
     struct map track_by_tid;
     struct map process_by_pid;      /* index + 1 */
     struct loss_list lost_anywhere; /* every loss */
@@ -108,7 +108,7 @@ struct model_builder {
 };
 
 /* NULL for CPU_UNKNOWN. */
-static inline struct cpu_state *builder_cpu(const struct model_builder *builder, uint16_t cpu)
+static inline struct cpu_track *builder_cpu(const struct model_builder *builder, uint16_t cpu)
 {
     return cpu < builder->cpus.count ? &builder->cpus.items[cpu] : NULL;
 }
@@ -121,7 +121,7 @@ static inline bool track_is_idle(const struct track *track)
 /* The thread on a CPU; NULL if that is unknown, or the idle task. */
 static inline struct track *builder_holder(const struct model_builder *builder, uint16_t cpu)
 {
-    const struct cpu_state *state = builder_cpu(builder, cpu);
+    const struct cpu_track *state = builder_cpu(builder, cpu);
     return state && state->holder && !track_is_idle(state->holder) ? state->holder : NULL;
 }
 

@@ -59,8 +59,8 @@ static void start_at(struct model_builder *builder, uint64_t start_ns)
             call->start_ns = call->end_ns = start_ns;
     }
     vec_foreach(state, &builder->cpus)
-        vec_foreach(turn, &state->cpu.slices)
-            turn->start_ns = start_ns;
+        vec_foreach(slice, &state->cpu.slices)
+            slice->start_ns = start_ns;
 }
 
 static void advance(struct model_builder *builder, uint64_t time_ns)
@@ -81,7 +81,7 @@ static uint16_t admit_cpu(struct model_builder *builder, uint16_t cpu)
     if (cpu >= CPU_LIMIT)
         return CPU_UNKNOWN;
     while (builder->cpus.count <= cpu)
-        *vec_add(&builder->cpus) = (struct cpu_state){0};
+        *vec_add(&builder->cpus) = (struct cpu_track){0};
     return cpu;
 }
 

@@ -77,7 +77,7 @@ void evidence_faults(struct model_builder *builder, const struct event *event)
 
 void evidence_interrupts(struct model_builder *builder, const struct event *event)
 {
-    struct cpu_state *state = builder_cpu(builder, event->cpu);
+    struct cpu_track *state = builder_cpu(builder, event->cpu);
     if (!state || builder->in_scene)
         return;
     const struct interrupt_burst interrupts = {
@@ -91,7 +91,7 @@ void evidence_interrupts(struct model_builder *builder, const struct event *even
 
 void evidence_steal(struct model_builder *builder, const struct event *event)
 {
-    struct cpu_state *state = builder_cpu(builder, event->cpu);
+    struct cpu_track *state = builder_cpu(builder, event->cpu);
     if (state && !builder->in_scene)
         *vec_add(&state->cpu.steals) = (struct steal){builder->now_ns, event->steal.stolen_ns};
 }

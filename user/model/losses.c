@@ -11,7 +11,7 @@
 
 #define NEVER UINT64_MAX
 
-static void append(struct loss_list *list, struct loss loss)
+static void append(struct loss_list *list, struct lost_range loss)
 {
     if (list->losses.count)
         loss.end_ns = max_u64(loss.end_ns, vec_last(&list->losses)->end_ns);
@@ -20,8 +20,9 @@ static void append(struct loss_list *list, struct loss loss)
 
 static void blind(struct model_builder *builder, uint16_t cpu, uint64_t end_ns)
 {
-    const struct loss loss = {builder->lost_anywhere.losses.count + 1, builder->now_ns, end_ns};
-    struct cpu_state *state = builder_cpu(builder, cpu);
+    const struct lost_range loss = {builder->lost_anywhere.losses.count + 1, builder->now_ns,
+                                    end_ns};
+    struct cpu_track *state = builder_cpu(builder, cpu);
     append(&builder->lost_anywhere, loss);
     append(state ? &builder->lost_placed : &builder->lost_unplaced, loss);
     if (state)
@@ -93,7 +94,7 @@ void losses_apply_own(struct model_builder *builder, struct track *track)
     if (track->losses_seen == builder->lost_anywhere.losses.count &&
         track->seen_ns >= losses_end_ns(builder))
         return;
-    const struct cpu_state *state = builder_cpu(builder, track->cpu);
+    const struct cpu_track *state = builder_cpu(builder, track->cpu);
     const bool may_be_anywhere =
         !state || track->state == THREAD_UNKNOWN || track->state == THREAD_RUNNABLE;
     lose_track(

@@ -116,7 +116,7 @@ struct interrupt_burst {
     uint8_t context; /* enum context_kind */
 };
 
-/* An amount, somewhere within the turn that ended at, or just before, time_ns. */
+/* An amount, somewhere within the slice that ended at, or just before, time_ns. */
 struct steal {
     uint64_t time_ns;
     uint64_t stolen_ns;
@@ -175,7 +175,7 @@ struct process {
     VEC(struct mapping) mappings;
 };
 
-/* Who had a CPU, up to the next turn's start or the end of the recording. */
+/* Who had a CPU, up to the next slice's start or the end of the recording. */
 struct sched_slice {
     uint64_t start_ns;
     thread_id thread; /* THREAD_NONE where unknown */
@@ -250,9 +250,9 @@ static inline uint64_t interval_end_ns(const struct thread *thread, const struct
 }
 
 static inline uint64_t sched_slice_end_ns(const struct model *model, const struct cpu *cpu,
-                                          const struct sched_slice *turn)
+                                          const struct sched_slice *slice)
 {
-    return turn == vec_last(&cpu->slices) ? model->end_ns : turn[1].start_ns;
+    return slice == vec_last(&cpu->slices) ? model->end_ns : slice[1].start_ns;
 }
 
 static inline bool state_is_blocked(enum thread_state state)

@@ -40,7 +40,7 @@ static void start_running(struct model_builder *builder, struct track *track, ui
 /* If neither the thread nor the CPU has switched yet, they have been together from the start. */
 static bool run_from_start(struct model_builder *builder, struct track *track, uint16_t cpu)
 {
-    const struct cpu_state *state = builder_cpu(builder, cpu);
+    const struct cpu_track *state = builder_cpu(builder, cpu);
     if (track->placed || track->born || (state && state->cpu.slices.count) ||
         builder_holder(builder, track->cpu) == track)
         return false;
@@ -119,7 +119,7 @@ static void end_sleep_without_wakeup(struct model_builder *builder, struct track
      * A pending signal cancels a sleep, yet some kernels report the sleeping state. The thread then
      * stays queued, so this cannot be the case if its CPU went idle.
      */
-    const struct cpu_state *left = builder_cpu(builder, sleep->cpu);
+    const struct cpu_track *left = builder_cpu(builder, sleep->cpu);
     if (sleep->state == THREAD_SLEEPING && !(sleep->flags & INTERVAL_OPEN_START) && left &&
         left->idle_ns < sleep->start_ns) {
         sleep->state = THREAD_RUNNABLE;
@@ -188,7 +188,7 @@ static struct track *find_leaver(struct model_builder *builder, const struct eve
 static void leave(struct model_builder *builder, const struct event *event)
 {
     struct track *track = find_leaver(builder, event);
-    const struct cpu_state *state = builder_cpu(builder, event->cpu);
+    const struct cpu_track *state = builder_cpu(builder, event->cpu);
     if (track_is_idle(track)) {
         displace_holder(builder, event->cpu);
         if (state && !state->cpu.slices.count && !builder->lost_unplaced.losses.count)

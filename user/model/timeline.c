@@ -43,7 +43,7 @@ void timeline_restart(struct model_builder *builder, struct track *track, uint64
 void timeline_set_holder(struct model_builder *builder, uint16_t cpu, uint64_t at_ns,
                          struct track *track)
 {
-    struct cpu_state *state = builder_cpu(builder, cpu);
+    struct cpu_track *state = builder_cpu(builder, cpu);
     if (!state)
         return;
     state->holder = track;

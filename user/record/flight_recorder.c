@@ -23,11 +23,11 @@ static void set_armed(struct recorder *recorder, bool armed)
     recorder->flight.armed = armed;
 }
 
-static void take_stock(struct recorder *recorder)
+static void snapshot_tasks(struct recorder *recorder)
 {
     vec_foreach(source, &recorder->sources)
-        if ((*source)->ops->take_stock)
-            (*source)->ops->take_stock(*source);
+        if ((*source)->ops->snapshot_tasks)
+            (*source)->ops->snapshot_tasks(*source);
 }
 
 static void drain_with_losses(struct recorder *recorder)
@@ -150,7 +150,7 @@ int flight_save(struct recorder *recorder, int fd, const char *name, struct erro
         recorder->pt->ops->stop(recorder->pt);
         recorder->pt->ops->finish(recorder->pt);
     }
-    take_stock(recorder);
+    snapshot_tasks(recorder);
     drain_with_losses(recorder);
     recorder_set_priority(recorder, false);
     capture_add_clock_pair(capture, clock_pair_now());
@@ -181,7 +181,7 @@ int flight_resume(struct recorder *recorder, struct error *error)
     recorder_set_priority(recorder, true);
 
     capture_add_clock_pair(recorder->context.capture, clock_pair_now());
-    take_stock(recorder);
+    snapshot_tasks(recorder);
     const int result = restart_pt(recorder, error);
     alarm_arm(recorder->context.alarm, recorder->pt);
     recorder->start_ns = clock_now_ns();

@@ -81,6 +81,7 @@ enum syscall_abi {
 enum task_flags {
     TASK_TARGET = 1 << 0,
     TASK_KERNEL_THREAD = 1 << 1,
+    TASK_TRACER = 1 << 2, /* a thread of the program that made the recording */
 };
 
 enum lost_kind {

@@ -15,15 +15,15 @@
 #define MAX_NOTES 16
 #define INDIRECT_CALL_BYTES 2
 #define NOTE(notes, branch_kind) \
-    (*(notes)->next++ = (struct note){branch_kind, (uint64_t)__builtin_return_address(0)})
+    (*(notes)->next++ = (struct path_note){branch_kind, (uint64_t)__builtin_return_address(0)})
 
-struct note {
+struct path_note {
     enum branch_kind kind;
     uint64_t return_ip;
 };
 
 struct notes {
-    struct note *next;
+    struct path_note *next;
 };
 
 /* Addresses in gates.S, which has one for each enum kernel_gate. */
@@ -136,12 +136,12 @@ void kernel_path_enter(struct trace_unit *unit, enum kernel_gate which, uint64_t
 {
     const struct gate *gate = &standin_gates[which];
     const struct bpf_prog *called = READ_ONCE(program);
-    struct note taken[MAX_NOTES];
+    struct path_note taken[MAX_NOTES];
     struct notes notes = {taken};
 
     standin_work(&notes);
     trace(unit, BRANCH_CALL, gate->after_work, 0, tsc);
-    for (const struct note *note = taken; note < notes.next; note++)
+    for (const struct path_note *note = taken; note < notes.next; note++)
         trace(unit, note->kind, note->return_ip, note->kind == BRANCH_CALL ? 0 : note->return_ip,
               tsc);
     trace(unit, BRANCH_RETURN, 0, gate->after_work, tsc);

@@ -17,7 +17,7 @@
 #define CONNECTIONS 50
 #define PRIORITY 120
 
-struct lane {
+struct cpu_events {
     uint16_t cpu;
     uint32_t tid;
     uint64_t time_ns;
@@ -32,89 +32,91 @@ static uint64_t cpu_time_ns(void)
     return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
 }
 
-static uint64_t below(struct lane *lane, uint64_t limit)
+static uint64_t below(struct cpu_events *stream, uint64_t limit)
 {
-    return hash_u64(hash_u64(++lane->seed)) % limit;
+    return hash_u64(hash_u64(++stream->seed)) % limit;
 }
 
-static void add(struct lane *lane, uint64_t least_ns, struct event event)
+static void add(struct cpu_events *stream, uint64_t least_ns, struct event event)
 {
-    lane->time_ns += least_ns + below(lane, least_ns);
-    event.time_ns = lane->time_ns;
-    event.cpu = lane->cpu;
-    *vec_add(&lane->events) = event;
+    stream->time_ns += least_ns + below(stream, least_ns);
+    event.time_ns = stream->time_ns;
+    event.cpu = stream->cpu;
+    *vec_add(&stream->events) = event;
 }
 
-static void add_enter(struct lane *lane, uint32_t number, uint64_t fd, uint64_t address)
+static void add_enter(struct cpu_events *stream, uint32_t number, uint64_t fd, uint64_t address)
 {
-    add(lane, 500,
+    add(stream, 500,
         (struct event){.kind = EVENT_SYSCALL_ENTER,
-                       .tid = lane->tid,
+                       .tid = stream->tid,
                        .enter = {number, ABI_X86_64, {fd, address, 16384}}});
 }
 
-static void add_exit(struct lane *lane, uint32_t number, uint64_t result)
+static void add_exit(struct cpu_events *stream, uint32_t number, uint64_t result)
 {
-    add(lane, 2000,
+    add(stream, 2000,
         (struct event){.kind = EVENT_SYSCALL_EXIT,
-                       .tid = lane->tid,
+                       .tid = stream->tid,
                        .exit = {number, ABI_X86_64, (int64_t)result}});
 }
 
-static void add_sleep(struct lane *lane)
+static void add_sleep(struct cpu_events *stream)
 {
-    add(lane, 800,
+    add(stream, 800,
         (struct event){.kind = EVENT_SWITCH,
-                       .tid = lane->tid,
+                       .tid = stream->tid,
                        .sched_switch = {0, THREAD_SLEEPING, 0, PRIORITY, PRIORITY}});
-    add(lane, 9000,
-        (struct event){.kind = EVENT_WAKING, .tid = lane->tid, .waking = {0, CONTEXT_SOFTIRQ, 3}});
-    add(lane, 900, (struct event){.kind = EVENT_WAKEUP, .tid = lane->tid, .wakeup = {lane->cpu}});
-    add(lane, 700,
+    add(stream, 9000,
+        (struct event){
+            .kind = EVENT_WAKING, .tid = stream->tid, .waking = {0, CONTEXT_SOFTIRQ, 3}});
+    add(stream, 900,
+        (struct event){.kind = EVENT_WAKEUP, .tid = stream->tid, .wakeup = {stream->cpu}});
+    add(stream, 700,
         (struct event){.kind = EVENT_SWITCH,
-                       .sched_switch = {lane->tid, THREAD_RUNNABLE, 0, PRIORITY, PRIORITY}});
+                       .sched_switch = {stream->tid, THREAD_RUNNABLE, 0, PRIORITY, PRIORITY}});
 }
 
-static void add_loop_turn(struct lane *lane)
+static void add_loop_pass(struct cpu_events *stream)
 {
-    const uint64_t ready = 1 + below(lane, 4);
-    add_enter(lane, SYS_epoll_wait, 5, 0x7f3a10000000);
-    if (below(lane, 2))
-        add_sleep(lane);
-    add_exit(lane, SYS_epoll_wait, ready);
+    const uint64_t ready = 1 + below(stream, 4);
+    add_enter(stream, SYS_epoll_wait, 5, 0x7f3a10000000);
+    if (below(stream, 2))
+        add_sleep(stream);
+    add_exit(stream, SYS_epoll_wait, ready);
     for (uint64_t i = 0; i < ready; i++) {
-        const uint64_t fd = 8 + below(lane, CONNECTIONS);
-        add_enter(lane, SYS_read, fd, 0x7f3a20000000 + fd * 0x5000);
-        add_exit(lane, SYS_read, 45);
-        add_enter(lane, SYS_write, fd, 0x7f3a30000000 + fd * 0x5000);
-        add_exit(lane, SYS_write, 5);
+        const uint64_t fd = 8 + below(stream, CONNECTIONS);
+        add_enter(stream, SYS_read, fd, 0x7f3a20000000 + fd * 0x5000);
+        add_exit(stream, SYS_read, 45);
+        add_enter(stream, SYS_write, fd, 0x7f3a30000000 + fd * 0x5000);
+        add_exit(stream, SYS_write, 5);
     }
 }
 
 static int write_capture(int fd, const char *name, struct error *error)
 {
-    struct lane lanes[] = {{.cpu = 0, .tid = 700, .time_ns = NS_PER_S},
-                           {.cpu = 1, .tid = 800, .time_ns = NS_PER_S, .seed = UINT32_MAX}};
+    struct cpu_events streams[] = {{.cpu = 0, .tid = 700, .time_ns = NS_PER_S},
+                                   {.cpu = 1, .tid = 800, .time_ns = NS_PER_S, .seed = UINT32_MAX}};
     struct capture_writer *writer = capture_writer_new(fd, name);
     capture_add_start(writer, NS_PER_S);
     uint64_t count = 0, spent_ns = 0;
     for (size_t turn = 0; count < TOTAL_EVENTS; turn++) {
-        struct lane *lane = &lanes[turn % ARRAY_SIZE(lanes)];
-        for (lane->events.count = 0; lane->events.count < RUN_EVENTS;)
-            add_loop_turn(lane);
+        struct cpu_events *stream = &streams[turn % ARRAY_SIZE(streams)];
+        for (stream->events.count = 0; stream->events.count < RUN_EVENTS;)
+            add_loop_pass(stream);
         const uint64_t start_ns = cpu_time_ns();
-        vec_foreach(event, &lane->events)
+        vec_foreach(event, &stream->events)
             capture_add_event(writer, event);
         spent_ns += cpu_time_ns() - start_ns;
-        count += lane->events.count;
+        count += stream->events.count;
     }
-    capture_add_end(writer, max_u64(lanes[0].time_ns, lanes[1].time_ns));
+    capture_add_end(writer, max_u64(streams[0].time_ns, streams[1].time_ns));
     const int status = capture_flush(writer, error);
     printf("write: %.1f ns and %.2f bytes per event\n", (double)spent_ns / (double)count,
            (double)lseek(fd, 0, SEEK_CUR) / (double)count);
     capture_writer_free(writer);
-    vec_fini(&lanes[0].events);
-    vec_fini(&lanes[1].events);
+    vec_fini(&streams[0].events);
+    vec_fini(&streams[1].events);
     return status;
 }
 

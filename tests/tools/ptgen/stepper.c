@@ -21,7 +21,7 @@
 #define ERESTARTSYS 512
 #define ERESTART_RESTARTBLOCK 516
 
-struct thread {
+struct stepped_thread {
     pid_t tid;
     bool stepping;
     bool in_kernel; /* as far as the log has told */
@@ -35,12 +35,12 @@ struct stepper {
     const struct step_options *options;
     struct step_log *log;
     struct tracee tracee;
-    VEC(struct thread) threads;
+    VEC(struct stepped_thread) threads;
     bool started;
     uint64_t steps;
 };
 
-static void log_branch(struct stepper *stepper, struct thread *thread, struct branch branch)
+static void log_branch(struct stepper *stepper, struct stepped_thread *thread, struct branch branch)
 {
     branch.tid = (uint32_t)thread->tid;
     branch.instructions = thread->instructions;
@@ -49,7 +49,7 @@ static void log_branch(struct stepper *stepper, struct thread *thread, struct br
     *vec_add(&stepper->log->branches) = branch;
 }
 
-static void log_interrupt(struct stepper *stepper, struct thread *thread)
+static void log_interrupt(struct stepper *stepper, struct stepped_thread *thread)
 {
     if (!thread->in_kernel)
         log_branch(stepper, thread,
@@ -58,7 +58,7 @@ static void log_interrupt(struct stepper *stepper, struct thread *thread)
                                    .stack_pointer = thread->regs.rsp});
 }
 
-static void log_entry(struct stepper *stepper, struct thread *thread, enum branch_kind kind,
+static void log_entry(struct stepper *stepper, struct stepped_thread *thread, enum branch_kind kind,
                       const struct user_regs_struct *regs)
 {
     log_branch(stepper, thread,
@@ -70,7 +70,7 @@ static bool is_syscall(struct instruction instruction)
     return instruction.is_branch && instruction.kind == BRANCH_SYSCALL;
 }
 
-static void log_step(struct stepper *stepper, struct thread *thread,
+static void log_step(struct stepper *stepper, struct stepped_thread *thread,
                      const struct user_regs_struct *after)
 {
     const struct user_regs_struct *before = &thread->regs;
@@ -103,7 +103,7 @@ static void log_step(struct stepper *stepper, struct thread *thread,
 }
 
 /* Notes the instruction that the thread will run next. */
-static void prepare_step(struct stepper *stepper, struct thread *thread,
+static void prepare_step(struct stepper *stepper, struct stepped_thread *thread,
                          const struct user_regs_struct *regs)
 {
     const int64_t failure = -(int64_t)regs->rax;
@@ -117,7 +117,7 @@ static void prepare_step(struct stepper *stepper, struct thread *thread,
     thread->instruction = tracee_instruction(&stepper->tracee, thread->regs.rip);
 }
 
-static void begin_stepping(struct stepper *stepper, struct thread *thread,
+static void begin_stepping(struct stepper *stepper, struct stepped_thread *thread,
                            const struct user_regs_struct *regs)
 {
     stepper->started = thread->stepping = true;
@@ -125,7 +125,7 @@ static void begin_stepping(struct stepper *stepper, struct thread *thread,
     prepare_step(stepper, thread, regs);
 }
 
-static struct thread *find_thread(struct stepper *stepper, pid_t tid)
+static struct stepped_thread *find_thread(struct stepper *stepper, pid_t tid)
 {
     vec_foreach(thread, &stepper->threads)
         if (thread->tid == tid)
@@ -134,7 +134,7 @@ static struct thread *find_thread(struct stepper *stepper, pid_t tid)
 }
 
 /* Returns the signal to deliver. */
-static int handle_stop(struct stepper *stepper, struct thread *thread, int stop_signal,
+static int handle_stop(struct stepper *stepper, struct stepped_thread *thread, int stop_signal,
                        const struct user_regs_struct *regs)
 {
     if (stop_signal == SYSCALL_STOP) {
@@ -164,7 +164,7 @@ static int handle_stop(struct stepper *stepper, struct thread *thread, int stop_
 /* A thread killed meanwhile fails these requests, and its end is the next that we hear of it. */
 static void continue_thread(struct stepper *stepper, pid_t tid, int wait_status)
 {
-    struct thread *thread = find_thread(stepper, tid);
+    struct stepped_thread *thread = find_thread(stepper, tid);
     struct user_regs_struct regs;
     long deliver = 0;
 
@@ -172,7 +172,7 @@ static void continue_thread(struct stepper *stepper, pid_t tid, int wait_status)
         return;
     if (!thread) {
         thread = vec_add(&stepper->threads);
-        *thread = (struct thread){.tid = tid, .in_kernel = true};
+        *thread = (struct stepped_thread){.tid = tid, .in_kernel = true};
         if (stepper->started)
             begin_stepping(stepper, thread, &regs);
     } else if (!(wait_status >> 16)) {
@@ -183,7 +183,7 @@ static void continue_thread(struct stepper *stepper, pid_t tid, int wait_status)
 
 static void end_thread(struct stepper *stepper, pid_t tid)
 {
-    struct thread *thread = find_thread(stepper, tid);
+    struct stepped_thread *thread = find_thread(stepper, tid);
     if (!thread)
         return;
     if (is_syscall(thread->instruction))

@@ -10,7 +10,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <sys/uio.h>
-#include <tracer.skel.h>
+#include <uprobe.skel.h>
 
 #define RING_BYTES (256 * KIB)
 #define CALL_CHECK_NS (200 * NS_PER_MS)
@@ -20,7 +20,7 @@
 struct bpf_code_triggers {
     const struct source_context *context;
     struct probed_triggers watched;
-    struct tracer_bpf *skeleton;
+    struct uprobe_bpf *skeleton;
     struct ring_buffer *ring;
     struct uprobes uprobes;
     struct stack_writer stacks;
@@ -210,8 +210,8 @@ static struct timed_site describe_site(const struct probed_triggers *watched,
 static int load(struct bpf_code_triggers *triggers, struct error *error)
 {
     const struct probed_triggers *watched = &triggers->watched;
-    struct tracer_bpf *skeleton = NULL;
-    int result = bpf_open_alone(&skeleton, "this --trigger", RING_BYTES, error);
+    struct uprobe_bpf *skeleton = NULL;
+    int result = bpf_open_uprobe_skeleton(&skeleton, "this --trigger", RING_BYTES, error);
     triggers->skeleton = skeleton;
     if (result)
         return result;
@@ -225,7 +225,7 @@ static int load(struct bpf_code_triggers *triggers, struct error *error)
         bpf_map__set_autocreate(skeleton->maps.timed_threads, true);
         bpf_map__set_max_entries(skeleton->maps.timed_threads, TIMED_THREADS);
     }
-    result = tracer_bpf__load(skeleton);
+    result = uprobe_bpf__load(skeleton);
     for (uint32_t i = 0; !result && i < site_count; i++) {
         const struct timed_site site = describe_site(watched, &watched->plan->sites.items[i]);
         result = bpf_map_update_elem(bpf_map__fd(skeleton->maps.timed_sites), &i, &site, BPF_ANY);
@@ -291,6 +291,6 @@ void bpf_code_triggers_free(struct bpf_code_triggers *triggers)
         return;
     uprobes_detach(&triggers->uprobes);
     ring_buffer__free(triggers->ring);
-    tracer_bpf__destroy(triggers->skeleton);
+    uprobe_bpf__destroy(triggers->skeleton);
     free(triggers);
 }

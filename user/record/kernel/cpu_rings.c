@@ -3,33 +3,33 @@
 #include "record/kernel/records.h"
 
 #define SEGMENT_BYTES (SEGMENT_WORDS * sizeof(uint64_t))
-#define MIN_LANE_SEGMENTS 4
-/* How often a busy lane is given its space back during one drain. */
+#define MIN_RING_SEGMENTS 4
+/* How often a busy ring is given its space back during one drain. */
 #define RELEASE_WORDS (32 * SEGMENT_WORDS)
 
-/* The later lanes take only what interrupts a program. */
-static uint32_t lane_segments(uint32_t lane, uint64_t ring_bytes)
+/* The later rings take only what interrupts a program. */
+static uint32_t cpu_ring_segments(uint32_t ring, uint64_t ring_bytes)
 {
-    return (uint32_t)max_u64((ring_bytes / SEGMENT_BYTES) >> (3 * lane), MIN_LANE_SEGMENTS);
+    return (uint32_t)max_u64((ring_bytes / SEGMENT_BYTES) >> (3 * ring), MIN_RING_SEGMENTS);
 }
 
-uint32_t lanes_segment_count(uint32_t cpu_count, uint64_t ring_bytes)
+uint32_t cpu_rings_segment_count(uint32_t cpu_count, uint64_t ring_bytes)
 {
     uint32_t per_cpu = 0;
-    for (uint32_t lane = 0; lane < LANES_PER_CPU; lane++)
-        per_cpu += lane_segments(lane, ring_bytes);
+    for (uint32_t ring = 0; ring < RINGS_PER_CPU; ring++)
+        per_cpu += cpu_ring_segments(ring, ring_bytes);
     return per_cpu * cpu_count;
 }
 
-void lanes_lay_out(const struct lanes *lanes, uint64_t ring_bytes)
+void cpu_rings_lay_out(const struct cpu_rings *rings, uint64_t ring_bytes)
 {
     uint32_t next_segment = 0;
-    for (uint32_t cpu = 0; cpu < lanes->cpu_count; cpu++) {
-        for (uint32_t i = 0; i < LANES_PER_CPU; i++) {
-            struct lane *lane = &lanes->cpus[cpu].lanes[i];
-            lane->first_segment = next_segment;
-            lane->size_words = (uint64_t)lane_segments(i, ring_bytes) * SEGMENT_WORDS;
-            next_segment += lane_segments(i, ring_bytes);
+    for (uint32_t cpu = 0; cpu < rings->cpu_count; cpu++) {
+        for (uint32_t i = 0; i < RINGS_PER_CPU; i++) {
+            struct cpu_ring *ring = &rings->cpus[cpu].rings[i];
+            ring->first_segment = next_segment;
+            ring->size_words = (uint64_t)cpu_ring_segments(i, ring_bytes) * SEGMENT_WORDS;
+            next_segment += cpu_ring_segments(i, ring_bytes);
         }
     }
 }
@@ -47,15 +47,15 @@ void report_lost_events(const struct event_sink *sink, uint16_t cpu, uint64_t si
         sink->add(sink->context, &event);
 }
 
-/* What it takes to read a lane's records, now or later. */
-struct reading {
+/* What it takes to read a ring's records, now or later. */
+struct ring_reading {
     uint64_t now_ns;
     int64_t clock_offset_ns;
     uint64_t cpu;
 };
 
 /* The time with the stamp's low bits that is nearest to now. */
-static uint64_t stamp_time_ns(const struct reading *reading, uint64_t stamp)
+static uint64_t stamp_time_ns(const struct ring_reading *reading, uint64_t stamp)
 {
     const uint64_t kernel_now_ns = reading->now_ns - (uint64_t)reading->clock_offset_ns;
     const uint64_t time_bits = stamp >> STAMP_TIME_SHIFT << STAMP_TIME_SHIFT;
@@ -68,7 +68,7 @@ static uint64_t record_words(const __u64 *record)
     return max_u64((uint8_t)(*record >> STAMP_WORDS_SHIFT), 1);
 }
 
-static inline void pass_on(const struct reading *reading, const __u64 *record,
+static inline void pass_on(const struct ring_reading *reading, const __u64 *record,
                            const struct event_sink *sink)
 {
     struct event event = {.time_ns = stamp_time_ns(reading, *record),
@@ -82,40 +82,41 @@ static inline void pass_on(const struct reading *reading, const __u64 *record,
     }
 }
 
-static const __u64 *record_at(const struct lanes *lanes, const struct lane *lane, uint64_t position)
+static const __u64 *record_at(const struct cpu_rings *rings, const struct cpu_ring *ring,
+                              uint64_t position)
 {
-    const uint64_t segment = (position & (lane->size_words - 1)) / SEGMENT_WORDS;
-    return &lanes->segments[lane->first_segment + segment].words[position % SEGMENT_WORDS];
+    const uint64_t segment = (position & (ring->size_words - 1)) / SEGMENT_WORDS;
+    return &rings->segments[ring->first_segment + segment].words[position % SEGMENT_WORDS];
 }
 
-static void drain_lane(const struct lanes *lanes, const struct reading *reading, struct lane *lane,
-                       const struct event_sink *sink)
+static void drain_ring(const struct cpu_rings *rings, const struct ring_reading *reading,
+                       struct cpu_ring *ring, const struct event_sink *sink)
 {
-    const struct lane layout = *lane;
-    const uint64_t head = __atomic_load_n(&lane->head_words, __ATOMIC_ACQUIRE);
-    for (uint64_t tail = lane->tail_words; tail < head;) {
+    const struct cpu_ring layout = *ring;
+    const uint64_t head = __atomic_load_n(&ring->head_words, __ATOMIC_ACQUIRE);
+    for (uint64_t tail = ring->tail_words; tail < head;) {
         for (const uint64_t stop = min_u64(head, tail + RELEASE_WORDS); tail < stop;) {
-            const __u64 *record = record_at(lanes, &layout, tail);
+            const __u64 *record = record_at(rings, &layout, tail);
             pass_on(reading, record, sink);
             tail += record_words(record);
         }
-        __atomic_store_n(&lane->tail_words, tail, __ATOMIC_RELEASE);
+        __atomic_store_n(&ring->tail_words, tail, __ATOMIC_RELEASE);
     }
 }
 
-void lanes_drain(const struct lanes *lanes, uint64_t now_ns, const struct event_sink *sink)
+void cpu_rings_drain(const struct cpu_rings *rings, uint64_t now_ns, const struct event_sink *sink)
 {
-    for (uint32_t cpu = 0; cpu < lanes->cpu_count; cpu++) {
-        const struct reading reading = {now_ns, lanes->clock_offset_ns, cpu};
-        for (uint32_t i = 0; i < LANES_PER_CPU; i++)
-            drain_lane(lanes, &reading, &lanes->cpus[cpu].lanes[i], sink);
+    for (uint32_t cpu = 0; cpu < rings->cpu_count; cpu++) {
+        const struct ring_reading reading = {now_ns, rings->clock_offset_ns, cpu};
+        for (uint32_t i = 0; i < RINGS_PER_CPU; i++)
+            drain_ring(rings, &reading, &rings->cpus[cpu].rings[i], sink);
     }
 }
 
-/* `bytes` are a struct reading, and then records. */
+/* `bytes` are a struct ring_reading, and then records. */
 static void expand(const uint8_t *bytes, size_t size_bytes, const struct event_sink *sink)
 {
-    const struct reading *reading = (const void *)bytes;
+    const struct ring_reading *reading = (const void *)bytes;
     const __u64 *end = (const void *)(bytes + size_bytes);
     for (const __u64 *record = (const void *)(reading + 1); record < end;
          record += record_words(record))
@@ -127,15 +128,16 @@ static void note_task(void *history, const struct event *event)
     capture_note_task(history, event);
 }
 
-static void defer_lane(const struct lanes *lanes, const struct reading *reading, struct lane *lane,
-                       struct capture_writer *history, struct buffer *scratch)
+static void defer_ring(const struct cpu_rings *rings, const struct ring_reading *reading,
+                       struct cpu_ring *ring, struct capture_writer *history,
+                       struct buffer *scratch)
 {
-    const uint64_t head = __atomic_load_n(&lane->head_words, __ATOMIC_ACQUIRE);
-    for (uint64_t tail = lane->tail_words; tail < head;) {
+    const uint64_t head = __atomic_load_n(&ring->head_words, __ATOMIC_ACQUIRE);
+    for (uint64_t tail = ring->tail_words; tail < head;) {
         scratch->count = 0;
         buffer_bytes(scratch, reading, sizeof(*reading));
         for (const uint64_t stop = min_u64(head, tail + RELEASE_WORDS); tail < stop;) {
-            const __u64 *first = record_at(lanes, lane, tail);
+            const __u64 *first = record_at(rings, ring, tail);
             const __u64 *record = first;
             const __u64 *end = first + min_u64(stop - tail, SEGMENT_WORDS - tail % SEGMENT_WORDS);
             for (; record < end; record += record_words(record))
@@ -144,30 +146,30 @@ static void defer_lane(const struct lanes *lanes, const struct reading *reading,
             buffer_bytes(scratch, first, (size_t)(record - first) * sizeof(*record));
             tail += (uint64_t)(record - first);
         }
-        __atomic_store_n(&lane->tail_words, tail, __ATOMIC_RELEASE);
+        __atomic_store_n(&ring->tail_words, tail, __ATOMIC_RELEASE);
         capture_add_deferred(history, scratch, expand);
     }
 }
 
-void lanes_defer(const struct lanes *lanes, uint64_t now_ns, struct capture_writer *history,
-                 struct buffer *scratch)
+void cpu_rings_defer(const struct cpu_rings *rings, uint64_t now_ns, struct capture_writer *history,
+                     struct buffer *scratch)
 {
-    for (uint32_t cpu = 0; cpu < lanes->cpu_count; cpu++) {
-        const struct reading reading = {now_ns, lanes->clock_offset_ns, cpu};
-        for (uint32_t i = 0; i < LANES_PER_CPU; i++)
-            defer_lane(lanes, &reading, &lanes->cpus[cpu].lanes[i], history, scratch);
+    for (uint32_t cpu = 0; cpu < rings->cpu_count; cpu++) {
+        const struct ring_reading reading = {now_ns, rings->clock_offset_ns, cpu};
+        for (uint32_t i = 0; i < RINGS_PER_CPU; i++)
+            defer_ring(rings, &reading, &rings->cpus[cpu].rings[i], history, scratch);
     }
 }
 
-void lanes_drain_last_losses(const struct lanes *lanes, uint64_t end_ns,
-                             const struct event_sink *sink)
+void cpu_rings_drain_last_losses(const struct cpu_rings *rings, uint64_t end_ns,
+                                 const struct event_sink *sink)
 {
-    for (uint32_t cpu = 0; cpu < lanes->cpu_count; cpu++) {
-        for (uint32_t i = 0; i < LANES_PER_CPU; i++) {
-            const struct lane *lane = &lanes->cpus[cpu].lanes[i];
+    for (uint32_t cpu = 0; cpu < rings->cpu_count; cpu++) {
+        for (uint32_t i = 0; i < RINGS_PER_CPU; i++) {
+            const struct cpu_ring *ring = &rings->cpus[cpu].rings[i];
             report_lost_events(sink, (uint16_t)cpu,
-                               lane->lost_since_ns + (uint64_t)lanes->clock_offset_ns, end_ns,
-                               lane->lost_count);
+                               ring->lost_since_ns + (uint64_t)rings->clock_offset_ns, end_ns,
+                               ring->lost_count);
         }
     }
 }

@@ -1,32 +1,32 @@
-/* The reading side of the BPF programs' lanes; bpf/abi/records.h explains them. */
+/* The reading side of the BPF programs' rings; bpf/abi/records.h explains them. */
 #pragma once
 
 #include "bpf/abi/records.h"
 #include "capture/writer.h"
 
-struct lanes {
+struct cpu_rings {
     struct cpu_state *cpus; /* both arrays are shared with the kernel */
-    const struct segment *segments;
+    const struct ring_segment *segments;
     uint32_t cpu_count;
     int64_t clock_offset_ns; /* added to every stamp */
 };
 
-/* How many segments `cpu_count` CPUs need, if a first lane holds `ring_bytes`: a power of two. */
-uint32_t lanes_segment_count(uint32_t cpu_count, uint64_t ring_bytes);
-/* Gives each lane its segments. */
-void lanes_lay_out(const struct lanes *lanes, uint64_t ring_bytes);
+/* How many segments `cpu_count` CPUs need, if a first ring holds `ring_bytes`: a power of two. */
+uint32_t cpu_rings_segment_count(uint32_t cpu_count, uint64_t ring_bytes);
+/* Gives each ring its segments. */
+void cpu_rings_lay_out(const struct cpu_rings *rings, uint64_t ring_bytes);
 
 /* Passes on every record, losses included. `now_ns` must be within a day of their times. */
-void lanes_drain(const struct lanes *lanes, uint64_t now_ns, const struct event_sink *sink);
+void cpu_rings_drain(const struct cpu_rings *rings, uint64_t now_ns, const struct event_sink *sink);
 /*
  * The same for a history, most of which is never read: it is given the records as they are, and
  * only those about tasks are looked at. `scratch` is the caller's to free.
  */
-void lanes_defer(const struct lanes *lanes, uint64_t now_ns, struct capture_writer *history,
-                 struct buffer *scratch);
+void cpu_rings_defer(const struct cpu_rings *rings, uint64_t now_ns, struct capture_writer *history,
+                     struct buffer *scratch);
 /* Once the programs have stopped: passes on the losses that no later record came to report. */
-void lanes_drain_last_losses(const struct lanes *lanes, uint64_t end_ns,
-                             const struct event_sink *sink);
+void cpu_rings_drain_last_losses(const struct cpu_rings *rings, uint64_t end_ns,
+                                 const struct event_sink *sink);
 
 /* Passes on the loss of `count` kernel events between the two times. */
 void report_lost_events(const struct event_sink *sink, uint16_t cpu, uint64_t since_ns,

@@ -21,7 +21,8 @@
 #include <bpf/libbpf.h>
 #define bpf_object__destroy_skeleton free
 #endif
-#include <tracer.skel.h>
+#include <kernel.skel.h>
+#include <uprobe.skel.h>
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define TRACEPOINT_SECTION "tp_btf/"
@@ -97,7 +98,7 @@ static int32_t tracepoint_arg_count(const struct tracepoints *known, const char 
 }
 
 /* A missing tracepoint costs only what its program would have recorded. */
-static int fit_to_kernel(struct tracer_bpf *skeleton, const struct notifier *notifier,
+static int fit_to_kernel(struct kernel_bpf *skeleton, const struct notifier *notifier,
                          struct error *error)
 {
     struct btf *btf = btf__parse_raw(BTF_PATH);
@@ -124,22 +125,26 @@ static int fit_to_kernel(struct tracer_bpf *skeleton, const struct notifier *not
     return 0;
 }
 
-static int find_pid_namespace(struct settings *settings, struct error *error)
+static int configure_common(struct common_settings *settings, uint64_t message_ring_bytes,
+                            struct error *error)
 {
     struct stat pid_namespace;
     if (stat("/proc/self/ns/pid", &pid_namespace) != 0)
         return error_set(error, errno, "cannot read /proc/self/ns/pid (%s); mount /proc",
                          strerror(errno));
     settings->pid_namespace = (__u32)pid_namespace.st_ino;
+    settings->tracer_pid = (__u32)getpid();
+    settings->message_ring_bytes = message_ring_bytes;
     return 0;
 }
 
-static int configure(struct tracer_bpf *skeleton, const struct bpf_load_options *options,
+static int configure(struct kernel_bpf *skeleton, const struct bpf_load_options *options,
                      struct error *error)
 {
-    struct settings *settings = &skeleton->rodata->settings;
+    struct kernel_settings *settings = &skeleton->rodata->settings;
     *settings = options->settings;
-    const int result = find_pid_namespace(settings, error);
+    const int result =
+        configure_common(&skeleton->rodata->common_settings, options->message_ring_bytes, error);
     if (result)
         return result;
     for (uint32_t number = 0; number < SYSCALL_TABLE_SIZE; number++) {
@@ -186,38 +191,38 @@ int bpf_load(struct loaded_bpf *loaded, const struct bpf_load_options *options, 
     const int cpu_count = libbpf_num_possible_cpus();
     if (cpu_count <= 0)
         return error_set(error, -cpu_count, "cannot count the CPUs; mount sysfs at /sys");
-    struct tracer_bpf *skeleton = loaded->skeleton = tracer_bpf__open();
+    struct kernel_bpf *skeleton = loaded->skeleton = kernel_bpf__open();
     if (!skeleton)
         return load_failure(errno, error);
     if ((result = configure(skeleton, options, error)))
         return result;
 
-    struct lanes *lanes = &loaded->lanes;
-    lanes->cpu_count = (uint32_t)cpu_count;
-    bpf_map__set_max_entries(skeleton->maps.cpu_states, lanes->cpu_count);
+    struct cpu_rings *rings = &loaded->rings;
+    rings->cpu_count = (uint32_t)cpu_count;
+    bpf_map__set_max_entries(skeleton->maps.cpu_states, rings->cpu_count);
     bpf_map__set_max_entries(skeleton->maps.segments,
-                             lanes_segment_count(lanes->cpu_count, options->ring_bytes));
-    bpf_map__set_max_entries(skeleton->maps.messages, (__u32)options->settings.message_ring_bytes);
+                             cpu_rings_segment_count(rings->cpu_count, options->ring_bytes));
+    bpf_map__set_max_entries(skeleton->maps.messages, (__u32)options->message_ring_bytes);
     if (options->settings.wait_stacks || options->settings.sample_targets)
-        bpf_map__set_max_entries(skeleton->maps.stack_scratches, 2 * lanes->cpu_count);
-    if ((result = tracer_bpf__load(skeleton)))
+        bpf_map__set_max_entries(skeleton->maps.stack_scratches, 2 * rings->cpu_count);
+    if ((result = kernel_bpf__load(skeleton)))
         return load_failure(-result, error);
 
-    lanes->cpus =
+    rings->cpus =
         map_array(skeleton->maps.cpu_states, PROT_READ | PROT_WRITE, &loaded->cpu_states_bytes);
-    lanes->segments = map_array(skeleton->maps.segments, PROT_READ, &loaded->segments_bytes);
-    if (!lanes->cpus || !lanes->segments)
+    rings->segments = map_array(skeleton->maps.segments, PROT_READ, &loaded->segments_bytes);
+    if (!rings->cpus || !rings->segments)
         return load_failure(errno, error);
-    lanes_lay_out(lanes, options->ring_bytes);
+    cpu_rings_lay_out(rings, options->ring_bytes);
 
-    if ((result = tracer_bpf__attach(skeleton)))
+    if ((result = kernel_bpf__attach(skeleton)))
         return error_set(error, -result, "cannot attach our BPF programs (%s); " DEBUG_HINT,
                          strerror(-result));
     return 0;
 }
 
-int bpf_open_alone(struct tracer_bpf **out, const char *option, uint64_t message_ring_bytes,
-                   struct error *error)
+int bpf_open_uprobe_skeleton(struct uprobe_bpf **out, const char *option,
+                             uint64_t message_ring_bytes, struct error *error)
 {
     if (!may_trace())
         return error_set(error, EPERM, "%s needs root; run it with sudo, or leave %s out", option,
@@ -228,23 +233,20 @@ int bpf_open_alone(struct tracer_bpf **out, const char *option, uint64_t message
                          " (%s); mount sysfs and use a kernel built with CONFIG_DEBUG_INFO_BTF=y",
                          option, strerror(errno));
     libbpf_set_print(getenv("HYBRIDTRACE_DEBUG") ? print_libbpf : NULL);
-    struct tracer_bpf *skeleton = *out = tracer_bpf__open();
+    struct uprobe_bpf *skeleton = *out = uprobe_bpf__open();
     if (!skeleton)
         return load_failure(errno, error);
-    for (struct bpf_program *each = NULL; (each = bpf_object__next_program(skeleton->obj, each));)
-        bpf_program__set_autoload(each, false);
     for (struct bpf_map *each = NULL; (each = bpf_object__next_map(skeleton->obj, each));)
         bpf_map__set_autocreate(each,
                                 bpf_map__is_internal(each) || each == skeleton->maps.messages);
     bpf_map__set_max_entries(skeleton->maps.messages, (__u32)message_ring_bytes);
-    skeleton->rodata->settings.message_ring_bytes = message_ring_bytes;
-    return find_pid_namespace(&skeleton->rodata->settings, error);
+    return configure_common(&skeleton->rodata->common_settings, message_ring_bytes, error);
 }
 
 int bpf_attach_to_perf_event(struct loaded_bpf *loaded, struct bpf_program *program,
                              const struct perf_event_attr *attr)
 {
-    for (uint32_t cpu = 0; cpu < loaded->lanes.cpu_count; cpu++) {
+    for (uint32_t cpu = 0; cpu < loaded->rings.cpu_count; cpu++) {
         const int fd = (int)syscall(SYS_perf_event_open, attr, -1, cpu, -1, PERF_FLAG_FD_CLOEXEC);
         if (fd < 0 && errno == ENODEV)
             continue; /* offline */
@@ -281,10 +283,10 @@ void bpf_unload(struct loaded_bpf *loaded)
     vec_foreach(link, &loaded->links)
         bpf_link__destroy(*link);
     vec_fini(&loaded->links);
-    if (loaded->lanes.cpus)
-        munmap(loaded->lanes.cpus, loaded->cpu_states_bytes);
-    if (loaded->lanes.segments)
-        munmap((void *)loaded->lanes.segments, loaded->segments_bytes);
-    tracer_bpf__destroy(loaded->skeleton);
+    if (loaded->rings.cpus)
+        munmap(loaded->rings.cpus, loaded->cpu_states_bytes);
+    if (loaded->rings.segments)
+        munmap((void *)loaded->rings.segments, loaded->segments_bytes);
+    kernel_bpf__destroy(loaded->skeleton);
     *loaded = (struct loaded_bpf){0};
 }

@@ -8,17 +8,19 @@
 struct bpf_link;
 struct bpf_program;
 struct perf_event_attr;
-struct tracer_bpf;
+struct kernel_bpf;
+struct uprobe_bpf;
 
 struct bpf_load_options {
-    uint64_t ring_bytes;      /* of each CPU's first lane; a power of two */
-    struct settings settings; /* the loader adds what it finds out about the machine */
+    uint64_t ring_bytes; /* of each CPU's first ring; a power of two */
+    uint64_t message_ring_bytes;
+    struct kernel_settings settings; /* the loader adds what it finds out about the machine */
     const struct notifier *notifier;
 };
 
 struct loaded_bpf {
-    struct tracer_bpf *skeleton;
-    struct lanes lanes;
+    struct kernel_bpf *skeleton;
+    struct cpu_rings rings;
     VEC(struct bpf_link *) links; /* to perf events */
     size_t cpu_states_bytes;
     size_t segments_bytes;
@@ -33,11 +35,12 @@ int bpf_check_btf(struct error *error);
 int bpf_load(struct loaded_bpf *loaded, const struct bpf_load_options *options,
              struct error *error);
 /*
- * Opens another copy, for a program that needs no map but `messages`: the caller picks it, loads
- * and, also after a failure, destroys `*out`. `option` is named in errors.
+ * Opens the skeleton of bpf/uprobe with no program and no map but `messages` switched on. The
+ * caller switches on what it needs, loads `*out` and destroys it, also after a failure. Errors name
+ * `option`.
  */
-int bpf_open_alone(struct tracer_bpf **out, const char *option, uint64_t message_ring_bytes,
-                   struct error *error);
+int bpf_open_uprobe_skeleton(struct uprobe_bpf **out, const char *option,
+                             uint64_t message_ring_bytes, struct error *error);
 /* Runs a program at each overflow of an event, on every CPU. 0 or a negative errno. */
 int bpf_attach_to_perf_event(struct loaded_bpf *loaded, struct bpf_program *program,
                              const struct perf_event_attr *attr);

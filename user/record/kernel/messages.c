@@ -4,11 +4,11 @@
 #include "record/source/stack_writer.h"
 
 #include <errno.h>
+#include <kernel.skel.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/uio.h>
-#include <tracer.skel.h>
 
 #define USER_CS_32 0x23
 #define PAGE_BYTES 4096
@@ -18,7 +18,7 @@ _Static_assert((int)STACK_AT_TICK == SAMPLE_TICK && (int)STACK_AT_WAIT == SAMPLE
                "one numbering");
 
 struct bpf_messages {
-    const struct lanes *lanes;
+    const struct cpu_rings *rings;
     struct ring_buffer *ring;
     struct stack_writer stacks;
     uint64_t until_ns;     /* of the drain in progress */
@@ -126,7 +126,7 @@ static void read_evidence(struct bpf_messages *messages, const struct message_he
         format_path(&message->path, text);
     } else if (head->kind == MESSAGE_AFFINITY) {
         event.kind = EVENT_AFFINITY;
-        format_cpus((const void *)head, messages->lanes->cpu_count, text);
+        format_cpus((const void *)head, messages->rings->cpu_count, text);
     } else {
         event.kind = EVENT_FILE;
         format_path(&((const struct file_message *)head)->path, text);
@@ -141,7 +141,7 @@ static int read_message(void *context, void *data, size_t size_bytes)
     (void)size_bytes;
     struct bpf_messages *messages = context;
     const struct message_head *head = data;
-    const uint64_t time_ns = head->time_ns + (uint64_t)messages->lanes->clock_offset_ns;
+    const uint64_t time_ns = head->time_ns + (uint64_t)messages->rings->clock_offset_ns;
     if (head->kind == MESSAGE_STACK)
         read_stack(messages, data, time_ns);
     else if (head->kind != MESSAGE_DOORBELL)
@@ -153,8 +153,8 @@ void bpf_messages_drain(struct bpf_messages *messages, uint64_t until_ns)
 {
     messages->until_ns = until_ns;
     ring_buffer__consume(messages->ring);
-    for (uint32_t cpu = 0; cpu < messages->lanes->cpu_count; cpu++) {
-        const uint64_t count = messages->lanes->cpus[cpu].lost_messages;
+    for (uint32_t cpu = 0; cpu < messages->rings->cpu_count; cpu++) {
+        const uint64_t count = messages->rings->cpus[cpu].lost_messages;
         stack_writer_add_loss(&messages->stacks, (uint16_t)cpu, messages->drained_ns, until_ns,
                               count - messages->lost_counts[cpu]);
         messages->lost_counts[cpu] = count;
@@ -173,11 +173,11 @@ int bpf_messages_new(const struct source_context *context, const struct loaded_b
 {
     const int fd = bpf_map__fd(loaded->skeleton->maps.messages);
     struct bpf_messages *messages = xcalloc(1, sizeof(*messages));
-    messages->lanes = &loaded->lanes;
+    messages->rings = &loaded->rings;
     messages->stacks.context = context;
     messages->drained_ns = clock_now_ns();
     messages->end_ns = UINT64_MAX;
-    messages->lost_counts = xcalloc(loaded->lanes.cpu_count, sizeof(*messages->lost_counts));
+    messages->lost_counts = xcalloc(loaded->rings.cpu_count, sizeof(*messages->lost_counts));
     messages->ring = ring_buffer__new(fd, read_message, messages, NULL);
 
     struct epoll_event wanted = {.events = EPOLLIN | EPOLLET};

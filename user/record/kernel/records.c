@@ -112,7 +112,8 @@ static void decode_task(const struct record_task *record, enum event_kind kind, 
     event->task.pid = record->pid;
     event->task.parent_tid = record->other_tid;
     event->task.flags = (record->flags & RECORD_TASK_TARGET ? TASK_TARGET : 0) |
-                        (record->flags & RECORD_TASK_KERNEL_THREAD ? TASK_KERNEL_THREAD : 0);
+                        (record->flags & RECORD_TASK_KERNEL_THREAD ? TASK_KERNEL_THREAD : 0) |
+                        (record->flags & RECORD_TASK_TRACER ? TASK_TRACER : 0);
     event->task.quota_groups[0] = record->quota_groups[0];
     event->task.quota_groups[1] = record->quota_groups[1];
     event->task.state = THREAD_UNKNOWN;

@@ -5,9 +5,9 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <kernel.skel.h>
 #include <linux/perf_event.h>
 #include <string.h>
-#include <tracer.skel.h>
 #include <unistd.h>
 
 /* A thread that makes syscalls flat out fills 16 MiB in about a fifth of a second. */
@@ -59,7 +59,7 @@ static void begin_epoch(struct bpf_source *bpf)
 static int start(struct source *source, struct error *error)
 {
     struct bpf_source *bpf = self(source);
-    struct tracer_bpf *skeleton = bpf->bpf.skeleton;
+    struct kernel_bpf *skeleton = bpf->bpf.skeleton;
     const struct target *target = bpf->context->target;
     if (!target->launched)
         vec_foreach(pid, &target->pids)
@@ -76,7 +76,7 @@ static int start(struct source *source, struct error *error)
     return 0;
 }
 
-/* Events for which a program did not run, as it was already running there, or found no lane. */
+/* Events for which a program did not run, as it was already running there, or found no ring. */
 static uint64_t count_skipped(const struct loaded_bpf *loaded)
 {
     uint64_t count = 0;
@@ -88,8 +88,8 @@ static uint64_t count_skipped(const struct loaded_bpf *loaded)
             bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &info_bytes) == 0)
             count += info.recursion_misses;
     }
-    for (uint32_t cpu = 0; cpu < loaded->lanes.cpu_count; cpu++)
-        count += loaded->lanes.cpus[cpu].no_lane_count;
+    for (uint32_t cpu = 0; cpu < loaded->rings.cpu_count; cpu++)
+        count += loaded->rings.cpus[cpu].no_ring_count;
     return count;
 }
 
@@ -110,9 +110,9 @@ static void drain(struct source *source)
     if (bpf->triggers)
         bpf_triggers_drain(bpf->triggers, now_ns);
     if (bpf->options.window_ns)
-        lanes_defer(&bpf->bpf.lanes, now_ns, bpf->context->capture, &bpf->deferred);
+        cpu_rings_defer(&bpf->bpf.rings, now_ns, bpf->context->capture, &bpf->deferred);
     else
-        lanes_drain(&bpf->bpf.lanes, now_ns, &bpf->sink);
+        cpu_rings_drain(&bpf->bpf.rings, now_ns, &bpf->sink);
     bpf_messages_drain(bpf->messages, now_ns);
     if (now_ns - bpf->skipped_check_ns >= SKIP_CHECK_NS)
         report_skipped(bpf, now_ns);
@@ -131,9 +131,9 @@ static void finish(struct source *source)
 {
     struct bpf_source *bpf = self(source);
     bpf_run_iterator(bpf->bpf.skeleton->links.list_waits);
-    lanes_drain(&bpf->bpf.lanes, bpf->stop_ns, &bpf->sink);
+    cpu_rings_drain(&bpf->bpf.rings, bpf->stop_ns, &bpf->sink);
     bpf_messages_finish(bpf->messages, bpf->stop_ns);
-    lanes_drain_last_losses(&bpf->bpf.lanes, bpf->stop_ns, &bpf->sink);
+    cpu_rings_drain_last_losses(&bpf->bpf.rings, bpf->stop_ns, &bpf->sink);
     report_skipped(bpf, bpf->stop_ns);
 }
 
@@ -153,7 +153,7 @@ static void set_armed(struct source *source, bool armed)
     bpf_triggers_set_armed(self(source)->triggers, armed);
 }
 
-static void take_stock(struct source *source)
+static void snapshot_tasks(struct source *source)
 {
     struct bpf_source *bpf = self(source);
     begin_epoch(bpf);
@@ -165,7 +165,7 @@ static void admit_losses(struct source *source)
 {
     struct bpf_source *bpf = self(source);
     const uint64_t now_ns = clock_now_ns();
-    lanes_drain_last_losses(&bpf->bpf.lanes, now_ns, &bpf->sink);
+    cpu_rings_drain_last_losses(&bpf->bpf.rings, now_ns, &bpf->sink);
     report_skipped(bpf, now_ns);
 }
 
@@ -220,7 +220,7 @@ static void start_ticks(struct bpf_source *bpf)
 
 static void time_faults(struct bpf_source *bpf)
 {
-    struct tracer_bpf *skeleton = bpf->bpf.skeleton;
+    struct kernel_bpf *skeleton = bpf->bpf.skeleton;
     struct perf_event_attr attr = {
         .size = sizeof(attr),
         .type = PERF_TYPE_SOFTWARE,
@@ -250,22 +250,21 @@ int bpf_source_new(const struct source_context *context, const struct bpf_option
                                           .free = free_source,
                                           .remark = remark,
                                           .set_armed = set_armed,
-                                          .take_stock = take_stock,
+                                          .snapshot_tasks = snapshot_tasks,
                                           .admit_losses = admit_losses};
     struct bpf_source *bpf = xcalloc(1, sizeof(*bpf));
     bpf->source.ops = &ops;
     bpf->context = context;
     bpf->options = *options;
     bpf->sink = (struct event_sink){add_to_capture, context->capture};
-    bpf->bpf.lanes.clock_offset_ns = context->clock_offset_ns;
+    bpf->bpf.rings.clock_offset_ns = context->clock_offset_ns;
 
     const bool takes_stacks = options->wait_stacks || options->sample_targets;
     struct bpf_load_options load = {
         .ring_bytes = options->ring_bytes ? options->ring_bytes : default_ring_bytes(),
+        .message_ring_bytes = takes_stacks ? stack_ring_bytes() : SMALL_MESSAGE_RING_BYTES,
         .settings = {.launched_pid = context->target->launched ? context->target->pids.items[0] : 0,
                      .long_wait_ns = options->long_wait_ns,
-                     .message_ring_bytes =
-                         takes_stacks ? stack_ring_bytes() : SMALL_MESSAGE_RING_BYTES,
                      .wait_stacks = options->wait_stacks,
                      .other_stacks = options->other_stacks,
                      .sample_targets = options->sample_targets},

@@ -5,8 +5,8 @@
 
 #include <bpf/bpf.h>
 #include <errno.h>
+#include <kernel.skel.h>
 #include <string.h>
-#include <tracer.skel.h>
 
 #define WAIT_CHECK_NS (200 * NS_PER_MS)
 #define WATCH_BATCH 256
@@ -17,7 +17,7 @@ _Static_assert(SYSCALL_TRIGGERS == MAX_SYSCALL_TRIGGERS, "one limit");
 struct bpf_triggers {
     const struct source_context *context;
     const struct trigger_specs *specs;
-    struct tracer_bpf *skeleton;
+    struct kernel_bpf *skeleton;
     struct ring_buffer *ring;
     uint64_t overdue_ns;
     uint64_t checked_ns;
@@ -29,7 +29,7 @@ static uint32_t number_of(enum syscall_abi abi, const char *name)
     return number < 0 ? NO_SYSCALL : (uint32_t)number | (abi == ABI_I386 ? RECORD_SYSCALL_I386 : 0);
 }
 
-void bpf_triggers_configure(struct settings *settings, const struct trigger_specs *specs)
+void bpf_triggers_configure(struct kernel_settings *settings, const struct trigger_specs *specs)
 {
     struct trigger_setting *next_syscall = settings->syscall_triggers;
     struct trigger_setting *stall = &settings->stall_trigger;
@@ -119,7 +119,7 @@ static void raise_if_overdue(const struct bpf_triggers *triggers,
 static void check_watch(const struct bpf_triggers *triggers, uint32_t tid,
                         const struct watch *watch, uint64_t now_ns)
 {
-    const struct settings *settings = &triggers->skeleton->rodata->settings;
+    const struct kernel_settings *settings = &triggers->skeleton->rodata->settings;
     if (watch->distance || !watch->off_since_ns)
         return;
     raise_if_overdue(triggers, &settings->stall_trigger, tid, watch->stalled_since_ns, now_ns);

@@ -8,7 +8,7 @@
 struct bpf_triggers;
 
 /* Before loading. */
-void bpf_triggers_configure(struct settings *settings, const struct trigger_specs *specs);
+void bpf_triggers_configure(struct kernel_settings *settings, const struct trigger_specs *specs);
 
 /* All is borrowed. */
 int bpf_triggers_new(const struct source_context *context, struct loaded_bpf *loaded,

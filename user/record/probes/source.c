@@ -6,7 +6,7 @@
 
 #include <errno.h>
 #include <sys/epoll.h>
-#include <tracer.skel.h>
+#include <uprobe.skel.h>
 
 #define DEFAULT_RING_BYTES (16 * MIB)
 
@@ -14,7 +14,7 @@ struct bpf_probes {
     struct source source;
     const struct source_context *context;
     struct probe_plan plan;
-    struct tracer_bpf *skeleton;
+    struct uprobe_bpf *skeleton;
     struct ring_buffer *ring;
     struct uprobes uprobes;
     uint64_t until_ns;    /* of the latest drain */
@@ -177,7 +177,7 @@ static void free_source(struct source *source)
                "the kernel is removing the breakpoints in the background, which can take a while; "
                "until then they still slow the target");
     ring_buffer__free(probes->ring);
-    tracer_bpf__destroy(probes->skeleton);
+    uprobe_bpf__destroy(probes->skeleton);
     probe_history_fini(&probes->history);
     probe_plan_fini(&probes->plan);
     free(probes);
@@ -185,13 +185,13 @@ static void free_source(struct source *source)
 
 static int load(struct bpf_probes *probes, uint64_t ring_bytes, struct error *error)
 {
-    struct tracer_bpf *skeleton = NULL;
-    int result = bpf_open_alone(&skeleton, "--probe", ring_bytes, error);
+    struct uprobe_bpf *skeleton = NULL;
+    int result = bpf_open_uprobe_skeleton(&skeleton, "--probe", ring_bytes, error);
     probes->skeleton = skeleton;
     if (result)
         return result;
     uprobes_prepare(&probes->uprobes, skeleton->progs.on_probe);
-    if ((result = tracer_bpf__load(skeleton)))
+    if ((result = uprobe_bpf__load(skeleton)))
         return error_set(error, result == -EINVAL ? ENODEV : -result,
                          "the kernel refused the BPF program for --probe (%s); it needs Linux 5.15 "
                          "with CONFIG_UPROBE_EVENTS=y; set HYBRIDTRACE_DEBUG=1 to see libbpf's log",

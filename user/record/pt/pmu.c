@@ -35,7 +35,7 @@ static const struct {
     [PT_TERM_NORETCOMP] = {"noretcomp", FLAG_MAX, NULL, NULL},
 };
 
-struct settings {
+struct pt_config_settings {
     uint32_t values[PT_TERMS];
     bool given[PT_TERMS];
 };
@@ -127,7 +127,7 @@ static const char *preset_terms(const char *text)
     return strcasecmp(text, "low") == 0 ? "" : NULL;
 }
 
-static int parse_term(const char *text, size_t length, struct settings *settings,
+static int parse_term(const char *text, size_t length, struct pt_config_settings *settings,
                       struct error *error)
 {
     const size_t key_length = strcspn(text, "=,");
@@ -152,7 +152,8 @@ static int parse_term(const char *text, size_t length, struct settings *settings
                      (int)length, text);
 }
 
-static int parse_resolution(const char *text, struct settings *settings, struct error *error)
+static int parse_resolution(const char *text, struct pt_config_settings *settings,
+                            struct error *error)
 {
     const char *preset = preset_terms(text);
     if (preset && !*preset)
@@ -168,7 +169,7 @@ static int parse_resolution(const char *text, struct settings *settings, struct 
 
 int pt_timer_resolution_check(const char *text, struct error *error)
 {
-    struct settings settings = {0};
+    struct pt_config_settings settings = {0};
     return parse_resolution(text, &settings, error);
 }
 
@@ -195,9 +196,9 @@ static uint32_t usual_psb_period(uint64_t ring_bytes)
     return period;
 }
 
-static struct settings default_settings(const struct pt_pmu *pmu, uint64_t ring_bytes)
+static struct pt_config_settings default_settings(const struct pt_pmu *pmu, uint64_t ring_bytes)
 {
-    struct settings settings = {0};
+    struct pt_config_settings settings = {0};
     /* A kernel without these two traces branches anyway. */
     settings.values[PT_TERM_PT] = settings.values[PT_TERM_BRANCH] =
         allows(pmu, PT_TERM_PT, 1) && allows(pmu, PT_TERM_BRANCH, 1);
@@ -211,7 +212,8 @@ static struct settings default_settings(const struct pt_pmu *pmu, uint64_t ring_
 }
 
 /* PT_TERMS if the CPU accepts them all. */
-static enum pt_term first_refused(const struct pt_pmu *pmu, const struct settings *settings)
+static enum pt_term first_refused(const struct pt_pmu *pmu,
+                                  const struct pt_config_settings *settings)
 {
     enum pt_term term = 0;
     while (term < PT_TERMS && (!settings->given[term] || allows(pmu, term, settings->values[term])))
@@ -236,7 +238,7 @@ static int refuse(const struct pt_pmu *pmu, enum pt_term term, uint32_t value, s
 int pt_pmu_config(const struct pt_pmu *pmu, const char *timer_resolution, uint64_t ring_bytes,
                   const struct notifier *notifier, uint64_t *config, struct error *error)
 {
-    struct settings settings = default_settings(pmu, ring_bytes);
+    struct pt_config_settings settings = default_settings(pmu, ring_bytes);
     const int result = parse_resolution(timer_resolution, &settings, error);
     if (result)
         return result;

@@ -42,7 +42,7 @@ struct source_ops {
     /* Comes just before a launched command is released, and may see it through its start. */
     void (*launch)(struct source *source);
     /* Describes the threads as they are now, which the next drain moves into the capture. */
-    void (*take_stock)(struct source *source);
+    void (*snapshot_tasks)(struct source *source);
     /* Follows a drain, and adds the losses that no later record has told of yet. */
     void (*admit_losses)(struct source *source);
 };
