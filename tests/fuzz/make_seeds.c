@@ -1,7 +1,7 @@
 /* make_seeds CAPTURE FOLDER: writes the seeds that are not text, into FOLDER/TARGET/. */
+#include "base/safe_open.h"
 #include "capture/chunk.h"
 #include "perf/export/export.h"
-#include "symbols/files.h"
 #include "tests/fuzz/draft.h"
 #include "tests/fuzz/pt_input.h"
 #include "tests/support/perf_bytes.h"

@@ -1,5 +1,6 @@
 #include "trace/clock.h"
 
+#include "arch/x86_64/tsc.h"
 #include "tests/support/unit.h"
 
 static void the_map_is_linear_between_and_beyond_its_pairs(void **state)

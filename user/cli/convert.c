@@ -1,10 +1,10 @@
 #include "cli/commands.h"
 
 #include "base/descriptors.h"
+#include "base/safe_open.h"
 #include "base/trust.h"
 #include "cli/interruption.h"
 #include "cli/results.h"
-#include "symbols/files.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,5 +1,6 @@
 #include "doctor/checks.h"
 
+#include "arch/x86_64/tsc.h"
 #include "base/text.h"
 #include "doctor/self_test.h"
 #include "record/kernel/loader.h"
@@ -7,7 +8,6 @@
 #include "record/pt/kernel_code.h"
 #include "record/pt/pmu.h"
 
-#include <cpuid.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/capability.h>
@@ -19,8 +19,6 @@
 #include <unistd.h>
 
 #define CLOCK_SOURCE "/sys/devices/system/clocksource/clocksource0/current_clocksource"
-#define CPUID_POWER_LEAF 0x80000007
-#define CPUID_INVARIANT_TSC (1U << 8)
 #define USER_ONLY_PARANOIA 2
 /* Of each CPU: the default PT ring, and the rings of records and samples. */
 #define WANTED_LOCKED_BYTES (5 * MIB)
@@ -74,12 +72,10 @@ static void check_perf_events(const struct finding_sink *sink)
 static void check_clock(const struct finding_sink *sink, bool has_pt)
 {
     char source[32];
-    uint32_t eax = 0, ebx = 0, ecx = 0, edx = 0;
     proc_read_text(CLOCK_SOURCE, source, sizeof(source));
-    __get_cpuid(CPUID_POWER_LEAF, &eax, &ebx, &ecx, &edx);
     if (strcmp(source, "tsc") == 0)
         say(sink, "clock", VERDICT_OK, "the kernel keeps time by the TSC");
-    else if (strcmp(source, "kvm-clock") == 0 && (edx & CPUID_INVARIANT_TSC || !has_pt))
+    else if (strcmp(source, "kvm-clock") == 0 && (tsc_is_invariant() || !has_pt))
         say(sink, "clock", VERDICT_OK, "kvm-clock, which reads the TSC");
     else
         say(sink, "clock", VERDICT_NO,

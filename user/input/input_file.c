@@ -1,6 +1,6 @@
 #include "input/input_file.h"
 
-#include "symbols/files.h"
+#include "base/safe_open.h"
 
 #include <errno.h>
 #include <fcntl.h>

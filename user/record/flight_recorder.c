@@ -1,5 +1,6 @@
 #include "record/flight_recorder.h"
 
+#include "arch/x86_64/tsc.h"
 #include "base/text.h"
 #include "record/recorder_state.h"
 

@@ -1,5 +1,7 @@
 #include "record/recorder_state.h"
 
+#include "arch/x86_64/tsc.h"
+
 #include <errno.h>
 #include <inttypes.h>
 #include <poll.h>

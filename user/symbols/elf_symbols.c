@@ -1,7 +1,7 @@
 #include "symbols/elf_symbols.h"
 
 #include "base/map.h"
-#include "symbols/eh_frame.h"
+#include "symbols/elf/eh_frame.h"
 
 #include <limits.h>
 

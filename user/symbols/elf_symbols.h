@@ -1,7 +1,7 @@
 /* The functions of an ELF file. */
 #pragma once
 
-#include "symbols/elf_file.h"
+#include "symbols/elf/file.h"
 #include "symbols/symbol_table.h"
 
 /*

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "symbols/elf_file.h"
+#include "symbols/elf/file.h"
 #include "symbols/kcore.h"
 #include "symbols/module.h"
 

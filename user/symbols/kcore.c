@@ -1,7 +1,7 @@
 #include "symbols/kcore.h"
 
+#include "base/safe_open.h"
 #include "base/vec.h"
-#include "symbols/files.h"
 
 #include <elf.h>
 #include <errno.h>

@@ -1,9 +1,9 @@
 #include "symbols/module_private.h"
 
+#include "base/safe_open.h"
 #include "symbols/demangle.h"
 #include "symbols/elf_symbols.h"
 #include "symbols/export.h"
-#include "symbols/files.h"
 #include "symbols/text_symbols.h"
 
 #include <inttypes.h>

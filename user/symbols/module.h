@@ -8,16 +8,11 @@
 
 #include "base/buffer.h"
 #include "base/error.h"
+#include "symbols/elf/identity.h"
 #include "trace/function.h"
 
-#define BUILD_ID_MAX_BYTES 20
 /* perf's name for the kernel. As a module's path: one whose list of symbols is missing. */
 #define KERNEL_PATH "[kernel.kallsyms]"
-
-struct build_id {
-    uint8_t bytes[BUILD_ID_MAX_BYTES];
-    uint8_t size_bytes; /* 0 if there is none */
-};
 
 struct module_set_options {
     const char *symfs;               /* root under which to look for files; NULL for "/" */
@@ -34,22 +29,6 @@ struct function_range {
     uint64_t end_offset;
     bool is_cold_part; /* start_offset is then not the function's entry */
     bool is_unbounded; /* neither symbol nor unwind table: the range is the asked byte alone */
-};
-
-enum module_kind { /* stored in captures */
-    MODULE_FILE,
-    MODULE_VDSO,
-    MODULE_JIT,    /* a process's anonymous code; `path` is its perf map, or "" */
-    MODULE_KERNEL, /* its build-id is the boot's id, as addresses hold for one boot */
-    MODULE_KINDS
-};
-
-/* What tells a module from others, and finds it again among local files. */
-struct module_identity {
-    enum module_kind kind;
-    const char *path;
-    struct build_id build_id;
-    uint64_t file_stamp; /* stands in for a missing build-id; 0 takes whatever is at `path` */
 };
 
 /* A function and its code, as they were for a time. */

@@ -1,6 +1,6 @@
 #include "symbols/text_symbols.h"
 
-#include "symbols/files.h"
+#include "base/safe_open.h"
 
 #include <unistd.h>
 

@@ -3,9 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
-#include <x86intrin.h>
 
-#define PAIR_TRIES 16
 /* Their product, with its fraction, fits 64 bits. */
 #define LINE_TICKS (UINT64_C(1) << 24)
 #define LINE_MAX_TICK_NS 128
@@ -15,30 +13,6 @@ uint64_t clock_now_ns(void)
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
-}
-
-static uint64_t fenced_tsc(void)
-{
-    _mm_lfence();
-    const uint64_t tsc = __rdtsc();
-    _mm_lfence();
-    return tsc;
-}
-
-struct clock_pair clock_pair_now(void)
-{
-    struct clock_pair best = {0};
-    uint64_t best_width = UINT64_MAX;
-    for (int attempt = 0; attempt < PAIR_TRIES; attempt++) {
-        const uint64_t before = fenced_tsc();
-        const uint64_t time_ns = clock_now_ns();
-        const uint64_t width = fenced_tsc() - before;
-        if (width <= best_width) {
-            best_width = width;
-            best = (struct clock_pair){.tsc = before + width / 2, .time_ns = time_ns};
-        }
-    }
-    return best;
 }
 
 /* The file describes the namespace of our children, which is ours unless we call unshare. */

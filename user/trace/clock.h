@@ -13,8 +13,7 @@ struct clock_map {
     VEC(struct clock_pair) pairs; /* both members increase */
 };
 
-/* The TSC and CLOCK_MONOTONIC now, from the tightest of several tries. */
-struct clock_pair clock_pair_now(void);
+/* CLOCK_MONOTONIC. */
 uint64_t clock_now_ns(void);
 
 /*

@@ -1,7 +1,7 @@
 /* Shares nothing with the product's reader and writer, so that it can check them. */
 #include "perf_data.h"
 
-#include "symbols/elf_file.h"
+#include "symbols/elf/file.h"
 
 #include <linux/perf_event.h>
 #include <sys/mman.h>

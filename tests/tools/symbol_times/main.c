@@ -4,8 +4,8 @@
  *   symbol_times load FILE...        each file's first name, without and with its line
  *   symbol_times unwind COMMAND...   stacks of the command's main thread, taken by ptrace
  */
+#include "base/safe_open.h"
 #include "record/code/tracker.h"
-#include "symbols/files.h"
 #include "trace/clock.h"
 
 #include <fcntl.h>

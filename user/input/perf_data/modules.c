@@ -1,7 +1,7 @@
 #include "input/perf_data/modules.h"
 
-#include "symbols/elf_file.h"
-#include "symbols/files.h"
+#include "base/safe_open.h"
+#include "symbols/elf/file.h"
 
 /* The landmark is among the first symbols of code, which follow the per-CPU variables. */
 #define LANDMARK_SEARCH_BYTES (256 * KIB)

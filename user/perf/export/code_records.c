@@ -1,6 +1,6 @@
 #include "perf/export/code_records.h"
 
-#include "symbols/elf_file.h"
+#include "symbols/elf/file.h"
 #include "symbols/text_symbols.h"
 
 #include <sys/mman.h>

@@ -1,6 +1,6 @@
 #include "record/code/module_store.h"
 
-#include "symbols/files.h"
+#include "base/safe_open.h"
 #include "symbols/text_symbols.h"
 
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 #include "record/code/process_files.h"
 
-#include "symbols/files.h"
+#include "base/safe_open.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "record/code/tracker.h"
-#include "symbols/elf_file.h"
+#include "symbols/elf/file.h"
 
 /* A process's root folder, kept so that its files can be reached after it has gone. Counted. */
 struct process_root {

@@ -4,7 +4,6 @@
 #include "record/perf/proc.h"
 #include "record/source/stack_writer.h"
 
-#include <asm/perf_regs.h>
 #include <errno.h>
 #include <sys/resource.h>
 #include <sys/uio.h>
@@ -35,14 +34,6 @@ static const struct {
     [COUNTED_CACHE_MISSES] = {"cache-misses", PERF_TYPE_HARDWARE, PERF_COUNT_HW_CACHE_MISSES},
     [COUNTED_BRANCH_MISSES] = {"branch-misses", PERF_TYPE_HARDWARE, PERF_COUNT_HW_BRANCH_MISSES},
     [COUNTED_PAGE_FAULTS] = {"page-faults", PERF_TYPE_SOFTWARE, PERF_COUNT_SW_PAGE_FAULTS},
-};
-
-/* perf's number for each register, in the order of enum unwind_register. */
-static const uint8_t PERF_REGISTERS[UNWIND_REGISTERS] = {
-    PERF_REG_X86_AX,  PERF_REG_X86_DX,  PERF_REG_X86_CX,  PERF_REG_X86_BX,  PERF_REG_X86_SI,
-    PERF_REG_X86_DI,  PERF_REG_X86_BP,  PERF_REG_X86_SP,  PERF_REG_X86_R8,  PERF_REG_X86_R9,
-    PERF_REG_X86_R10, PERF_REG_X86_R11, PERF_REG_X86_R12, PERF_REG_X86_R13, PERF_REG_X86_R14,
-    PERF_REG_X86_R15, PERF_REG_X86_IP,
 };
 
 /* What the sampler of waits knows of a CPU. */
@@ -89,26 +80,12 @@ bool counted_events_parse(const char *list, uint32_t *events)
     }
 }
 
-static struct unwind_registers to_dwarf_order(struct cursor values, uint64_t mask)
-{
-    uint64_t by_number[PERF_REG_X86_64_MAX] = {0};
-    for (size_t number = 0; number < ARRAY_SIZE(by_number); number++)
-        if (mask >> number & 1)
-            by_number[number] = cursor_u64(&values);
-    struct unwind_registers registers = {0};
-    for (size_t i = 0; i < UNWIND_REGISTERS; i++) {
-        registers.values[i] = by_number[PERF_REGISTERS[i]];
-        registers.valid |= mask >> PERF_REGISTERS[i] & 1 ? UNWIND_BIT(i) : 0;
-    }
-    return registers;
-}
-
 struct raw_stack sampler_stack_of(const struct perf_set *set, const struct perf_record *record,
                                   struct stack_copy *user)
 {
     const struct perf_sample *sample = &record->sample;
     *user = (struct stack_copy){
-        to_dwarf_order(sample->user_registers.values, set->attr.sample_regs_user),
+        registers_from_perf(sample->user_registers.values, set->attr.sample_regs_user),
         sample->user_stack.next, cursor_left(&sample->user_stack)};
     return (struct raw_stack){
         .time_ns = record->origin.time_ns,
@@ -332,8 +309,7 @@ int sampler_open_with_stacks(struct perf_set *set, const struct source_context *
                              struct perf_set_options *options, struct error *error)
 {
     options->attr.sample_type |= PERF_SAMPLE_STACK_USER;
-    for (size_t i = 0; i < UNWIND_REGISTERS; i++)
-        options->attr.sample_regs_user |= UINT64_C(1) << PERF_REGISTERS[i];
+    options->attr.sample_regs_user = registers_perf_mask(UNWIND_ALL_REGISTERS);
     for (;;) {
         options->attr.sample_stack_user =
             (uint32_t)min_u64(max_u64(options->data_bytes / COPIES_PER_RING, SMALLEST_COPY_BYTES),
@@ -361,7 +337,7 @@ static int sampler_new(const struct source_context *context, enum sample_kind ki
     options->attr.exclude_kernel = !sampler_can_see_waits();
     options->attr.exclude_hv = 1;
     options->attr.sample_type = PERF_SAMPLE_REGS_USER;
-    options->attr.sample_regs_user = UINT64_C(1) << PERF_REG_X86_IP;
+    options->attr.sample_regs_user = registers_perf_mask(UNWIND_BIT(UNWIND_IP));
     struct perf_set set;
     const int result = kind == SAMPLE_MARK
                            ? perf_set_open(&set, context, options, error)

@@ -1,8 +1,8 @@
 #include "record/probes/files.h"
 
+#include "base/safe_open.h"
 #include "record/code/process_files.h"
 #include "symbols/elf_symbols.h"
-#include "symbols/files.h"
 #include "symbols/search/name_match.h"
 #include "symbols/search/source_search.h"
 

@@ -1,8 +1,8 @@
 #include "record/probes/function_choice.h"
 
 #include "base/alloc.h"
+#include "base/safe_open.h"
 #include "symbols/demangle.h"
-#include "symbols/files.h"
 
 #include <errno.h>
 #include <fcntl.h>

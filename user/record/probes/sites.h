@@ -4,10 +4,9 @@
  */
 #pragma once
 
+#include "arch/x86_64/probe_instruction.h"
 #include "bpf/abi/probes.h"
 #include "record/probes/files.h"
-
-#define SITE_ALWAYS 16
 
 struct probe_site {
     uint64_t offset;
@@ -15,7 +14,7 @@ struct probe_site {
     uint8_t size_bytes;        /* of the instruction */
     bool is_entry;
     uint8_t exit;      /* enum site_exit */
-    uint8_t condition; /* of `exit`: x86's condition code, or SITE_ALWAYS */
+    uint8_t condition; /* of `exit`: x86's condition code, or CONDITION_ALWAYS */
 };
 
 struct code_part {

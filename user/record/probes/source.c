@@ -116,8 +116,8 @@ static void read_up_to(struct bpf_probes *probes, uint64_t until_ns)
     ring_buffer__consume(probes->ring);
 }
 
-uint64_t bpf_probes_true_ip(struct source *source, uint32_t pid, uint32_t tid, uint64_t time_ns,
-                            const struct unwind_registers *registers)
+static uint64_t true_ip(struct source *source, uint32_t pid, uint32_t tid, uint64_t time_ns,
+                        const struct unwind_registers *registers)
 {
     struct bpf_probes *probes = self(source);
     if (time_ns + NS_PER_MS > probes->last_hit_ns)
@@ -214,6 +214,7 @@ int bpf_probes_new(const struct source_context *context, const struct probe_patt
                                           .stop = stop,
                                           .finish = finish,
                                           .free = free_source,
+                                          .true_ip = true_ip,
                                           .admit_losses = admit_losses};
     struct bpf_probes *probes = xcalloc(1, sizeof(*probes));
     probes->source.ops = &ops;

@@ -1,7 +1,7 @@
 #include "record/probes/uprobes.h"
 
 #include "base/descriptors.h"
-#include "symbols/files.h"
+#include "base/safe_open.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>

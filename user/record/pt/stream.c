@@ -1,5 +1,7 @@
 #include "record/pt/stream.h"
 
+#include "arch/x86_64/tsc.h"
+
 #include <string.h>
 
 /* Twice the longest PSB period that CPUs offer. */

@@ -32,6 +32,9 @@ struct source_ops {
     void (*free)(struct source *source);
     /* Tells the user what the data since then lacks that no loss counts. May be NULL. */
     void (*remark)(struct source *source, uint64_t since_ns);
+    /* The probes' source only: the ip to unwind from, for a thread that may be in a uprobe. */
+    uint64_t (*true_ip)(struct source *source, uint32_t pid, uint32_t tid, uint64_t time_ns,
+                        const struct unwind_registers *registers);
 
     /* The rest are for the flight recorder, and may be NULL. */
 

@@ -1,7 +1,5 @@
 #include "record/source/stack_writer.h"
 
-#include "record/probes/source.h"
-
 #define MAX_KERNEL_FRAMES 128
 #define MAX_USER_FRAMES 1024
 
@@ -20,10 +18,10 @@ static struct unwind_result unwind_user(struct stack_writer *writer, const struc
     struct code_tracker *code = writer->context->code;
     catch_up_with_mappings(writer, stack->time_ns);
     struct stack_copy user = *stack->user;
-    if (writer->context->probes)
-        user.registers.values[UNWIND_IP] =
-            bpf_probes_true_ip(writer->context->probes, stack->pid, stack->tid,
-                               stack->time_ns - stack->age_ns, &user.registers);
+    struct source *probes = writer->context->probes;
+    if (probes)
+        user.registers.values[UNWIND_IP] = probes->ops->true_ip(
+            probes, stack->pid, stack->tid, stack->time_ns - stack->age_ns, &user.registers);
     if (!stack->is_32_bit)
         return code_tracker_unwind(code, stack->pid, stack->time_ns, &user, frames,
                                    MAX_USER_FRAMES);

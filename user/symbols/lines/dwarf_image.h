@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "symbols/elf_file.h"
+#include "symbols/elf/file.h"
 
 /* Whether dwarf_image_inflate applies. */
 bool dwarf_is_deflated(const struct elf_file *file);

@@ -1,7 +1,7 @@
 /* Where functions are defined, from DWARF. For one thread at a time. */
 #pragma once
 
-#include "symbols/finder.h"
+#include "symbols/elf/finder.h"
 
 struct source_lines;
 

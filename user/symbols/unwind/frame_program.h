@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "symbols/eh_frame.h"
+#include "symbols/elf/eh_frame.h"
 #include "symbols/unwind/frame_rule.h"
 
 /* The rules at one address. That of a register is VALUE_NONE if it is unchanged or undefined. */

@@ -1,29 +1,7 @@
 /* How to get from a frame to its caller's, at one address. */
 #pragma once
 
-#include "base/util.h"
-
-/* DWARF's numbers for x86-64, which are neither perf's nor the processor's. */
-enum unwind_register {
-    UNWIND_AX,
-    UNWIND_DX,
-    UNWIND_CX,
-    UNWIND_BX,
-    UNWIND_SI,
-    UNWIND_DI,
-    UNWIND_BP,
-    UNWIND_SP,
-    UNWIND_R8,
-    UNWIND_R9,
-    UNWIND_R10,
-    UNWIND_R11,
-    UNWIND_R12,
-    UNWIND_R13,
-    UNWIND_R14,
-    UNWIND_R15,
-    UNWIND_IP,
-    UNWIND_REGISTERS
-};
+#include "arch/x86_64/registers.h"
 
 enum value_kind {
     VALUE_NONE,

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "symbols/elf_file.h"
+#include "symbols/elf/file.h"
 #include "symbols/unwind/frame_rule.h"
 
 struct unwind_table;

@@ -4,14 +4,6 @@
 #include "symbols/unwind/table.h"
 #include "trace/location.h"
 
-#define UNWIND_BIT(register_number) (UINT32_C(1) << (register_number))
-#define UNWIND_ALL_REGISTERS (UNWIND_BIT(UNWIND_REGISTERS) - 1)
-
-struct unwind_registers {
-    uint64_t values[UNWIND_REGISTERS]; /* by enum unwind_register */
-    uint32_t valid;                    /* UNWIND_BIT of each; ip and sp at least */
-};
-
 struct stack_copy {
     struct unwind_registers registers;
     const void *bytes; /* from sp up */

@@ -1,6 +1,7 @@
-#include "symbols/debuginfod.h"
+#include "symbols/elf/debuginfod.h"
 
 #include <dlfcn.h>
+#include <stdlib.h>
 
 struct debuginfod_client;
 

@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "symbols/module.h"
+#include "base/buffer.h"
+#include "symbols/elf/identity.h"
 
 #include <gelf.h>
 

@@ -1,5 +1,5 @@
 /* The format is in the Linux Standard Base, under "Exception Frames". */
-#include "symbols/eh_frame.h"
+#include "symbols/elf/eh_frame.h"
 
 #include <dwarf.h>
 

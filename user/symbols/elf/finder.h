@@ -1,7 +1,7 @@
 /* Finds a module's file and its separate debug file. One with another build-id is never given. */
 #pragma once
 
-#include "symbols/elf_file.h"
+#include "symbols/elf/file.h"
 
 struct search_roots {
     int root_fd;       /* where the module was mapped from, or OWN_ROOT */

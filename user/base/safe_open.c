@@ -1,4 +1,4 @@
-#include "symbols/files.h"
+#include "base/safe_open.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* Files from the servers in DEBUGINFOD_URLS, through libdebuginfod if that is installed. */
 #pragma once
 
-#include "symbols/module.h"
+#include "symbols/elf/identity.h"
 
 enum debuginfod_part {
     DEBUGINFOD_EXECUTABLE,

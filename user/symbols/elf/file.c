@@ -1,8 +1,8 @@
-#include "symbols/elf_file.h"
+#include "symbols/elf/file.h"
 
 #include "base/cursor.h"
 #include "base/map.h"
-#include "symbols/files.h"
+#include "base/safe_open.h"
 
 #include <stdio.h>
 #include <sys/auxv.h>

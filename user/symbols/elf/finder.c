@@ -1,8 +1,8 @@
-#include "symbols/finder.h"
+#include "symbols/elf/finder.h"
 
 #include "base/cursor.h"
-#include "symbols/debuginfod.h"
-#include "symbols/files.h"
+#include "base/safe_open.h"
+#include "symbols/elf/debuginfod.h"
 
 #include <limits.h>
 #include <stdarg.h>
