@@ -232,6 +232,8 @@ struct model {
     uint64_t sample_period_ns; /* between a running thread's ticks; 0 if not known */
     bool is_cut_off;           /* the file ends early, or is damaged from some point on */
     bool has_wakeups;          /* else a sleep includes the wait for a CPU that follows it */
+    bool lacks_wake_context;   /* a waker in CONTEXT_TASK may only have been interrupted */
+    bool lacks_times;          /* the input has none, so each thread's samples are evenly spaced */
     VEC(struct thread) threads;
     VEC(struct process) processes;
     VEC(struct cpu) cpus;
