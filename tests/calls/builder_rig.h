@@ -5,6 +5,7 @@
 #pragma once
 
 #include "calls/call_builder.h"
+#include "spans/merger.h"
 #include "tests/support/events.h"
 #include "tests/support/span_log.h"
 #include "tests/support/unit.h"
@@ -69,6 +70,7 @@ struct fixture {
     struct model *model;
     struct function_table *functions;
     struct span_log *log;
+    struct span_merger *merger;
     struct call_builder *builder;
     size_t budget_edges;
     uint64_t now_ns;
@@ -102,7 +104,9 @@ static inline void begin(struct fixture *f, struct model *model)
 {
     const struct span_inputs inputs = {.model = model, .functions = f->functions};
     f->model = model;
-    f->builder = call_builder_new(&inputs, the_thread(f), &f->log->sink, &f->budget_edges);
+    f->merger = span_merger_new(&inputs, the_thread(f), &f->log->sink);
+    f->builder = call_builder_new(model, f->functions, the_thread(f),
+                                  span_merger_call_sink(f->merger), &f->budget_edges);
     f->now_ns = 100;
 }
 
@@ -184,6 +188,7 @@ static inline const char *finish(struct fixture *f,
                                  const char *(*text)(struct span_log *, thread_id))
 {
     call_builder_finish(f->builder);
+    span_merger_finish(f->merger);
     return text(f->log, the_thread(f));
 }
 

@@ -97,10 +97,10 @@ static uint64_t time_on_cpus_ns(const struct canvas *canvas, uint32_t tid)
     const struct model *model = canvas->model;
     uint64_t total_ns = 0;
     vec_foreach(cpu, &model->cpus)
-        vec_foreach(turn, &cpu->slices)
-            if (turn->thread != THREAD_NONE && model->threads.items[turn->thread].tid == tid)
-                total_ns += canvas_clamp(canvas, sched_slice_end_ns(model, cpu, turn)) -
-                            canvas_clamp(canvas, turn->start_ns);
+        vec_foreach(slice, &cpu->slices)
+            if (slice->thread != THREAD_NONE && model->threads.items[slice->thread].tid == tid)
+                total_ns += canvas_clamp(canvas, sched_slice_end_ns(model, cpu, slice)) -
+                            canvas_clamp(canvas, slice->start_ns);
     return total_ns;
 }
 

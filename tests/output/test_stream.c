@@ -10,7 +10,7 @@
 
 #define WORDS (700 * 1000)
 
-/* Stretches that compress well alternate with ones that do not at all. */
+/* Parts that compress well alternate with ones that do not at all. */
 static uint64_t word_at(uint64_t index)
 {
     return index / 200000 % 2 ? hash_u64(hash_u64(index)) : index % 7;

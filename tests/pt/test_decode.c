@@ -100,10 +100,10 @@ static void a_psb_anywhere_among_direct_calls_neither_loses_nor_repeats_one(void
 {
     struct pt_scene *f = *state;
     QUIET_SCENE(f);
-    const void *const places[] = {loop, work, work_2, leaf, leaf_2};
-    for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+    const void *const addresses[] = {loop, work, work_2, leaf, leaf_2};
+    for (size_t i = 0; i < ARRAY_SIZE(addresses); i++) {
         f->rings[0].count = f->pt.pieces.count = 0;
-        write_two_segments(&f->rings[0], places[i]);
+        write_two_segments(&f->rings[0], addresses[i]);
         pt_scene_decode(f);
         assert_string_equal(shape(f, A), "~loop{work{leaf} sys}");
         assert_counts(f, 3, 0, 0);
@@ -122,7 +122,7 @@ static void packets_may_straddle_pieces(void **state)
     assert_counts(f, 3, 0, 0);
 }
 
-static void a_tail_call_replaces_its_caller_and_a_cold_part_does_not(void **state)
+static void a_tail_call_readdresses_its_caller_and_a_cold_part_does_not(void **state)
 {
     struct pt_scene *f = *state;
     struct buffer *pt = &f->rings[0];
@@ -144,7 +144,7 @@ static void a_ring_is_split_by_where_tracing_was_enabled(void **state)
           ev_switch(400000, 0, B, THREAD_RUNNABLE, OTHER),
           ev_switch(500000, 0, OTHER, THREAD_RUNNABLE, A));
     script_psb(pt, 100, work);
-    script_psb(pt, 150000, work_2); /* both are stamped in B's turn */
+    script_psb(pt, 150000, work_2); /* both are stamped in B's sched slice */
     script_interrupt(pt, 220000, leaf_2);
     script_enable(pt, 230000, pick);
     script_tip(pt, leaf);
@@ -394,7 +394,7 @@ int main(void)
         SCENE_TEST(cycle_and_mini_time_packets_are_read_with_the_recorded_ratios),
         SCENE_TEST(a_psb_anywhere_among_direct_calls_neither_loses_nor_repeats_one),
         SCENE_TEST(packets_may_straddle_pieces),
-        SCENE_TEST(a_tail_call_replaces_its_caller_and_a_cold_part_does_not),
+        SCENE_TEST(a_tail_call_readdresses_its_caller_and_a_cold_part_does_not),
         SCENE_TEST(a_ring_is_split_by_where_tracing_was_enabled),
         SCENE_TEST(switch_records_alone_are_enough),
         SCENE_TEST(a_traced_thread_that_is_no_target_is_left_out),

@@ -353,7 +353,7 @@ static void a_graph_that_is_too_large_starts_afresh_to_no_effect(void **state)
     struct batch *batch = xcalloc(1, sizeof(*batch));
     struct segment_reader reader = {0};
     *vec_add(&reader.pieces) = f->pt.pieces.items;
-    for (struct segment segment; segment_reader_next(&reader, &segment);)
+    for (struct pt_segment segment; segment_reader_next(&reader, &segment);)
         batch_add(batch, &segment);
     batch_decode(decoder, batch);
     assert_int_equal(batch->list.branches.count, f->branches.count);

@@ -63,7 +63,7 @@ static void compare_with_libipt(const struct buffer *pt, const struct pt_setup *
     struct pt_config config = cpu_config(setup);
     config.begin = pt->items;
     config.end = pt->items + pt->count;
-    const struct segment segment = {.bytes = pt->items, .size_bytes = pt->count};
+    const struct pt_segment segment = {.bytes = pt->items, .size_bytes = pt->count};
     struct packets packets = packets_of(&segment, setup, &config.errata);
     struct pt_query_decoder *libipt = pt_qry_alloc_decoder(&config);
     uint64_t ip = 0, tsc = 0;

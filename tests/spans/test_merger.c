@@ -18,7 +18,7 @@ static const struct function G = {.name = "g"};
 struct fixture {
     struct model *model;
     struct span_log *log;
-    struct weaver *weaver;
+    struct span_merger *merger;
 };
 
 static int set_up(void **state)
@@ -47,8 +47,8 @@ static struct fixture *begin(void **state, struct model *model)
 {
     struct fixture *f = *state;
     f->model = model;
-    f->weaver = weaver_new(&(struct span_inputs){.model = model}, model_find_thread(model, TID, 0),
-                           &f->log->sink);
+    f->merger = span_merger_new(&(struct span_inputs){.model = model},
+                                model_find_thread(model, TID, 0), &f->log->sink);
     return f;
 }
 
@@ -57,12 +57,13 @@ static void add_call(struct fixture *f, uint64_t time_ns, const struct function 
 {
     const struct span_edge edge = {
         .time_ns = time_ns, .function = function, .kind = function ? EDGE_BEGIN : EDGE_END};
-    weaver_add_calls(f->weaver, &edge, 1);
+    const struct call_sink calls = span_merger_call_sink(f->merger);
+    calls.add_calls(calls.context, &edge, 1);
 }
 
 static const char *finish(struct fixture *f)
 {
-    weaver_finish(f->weaver);
+    span_merger_finish(f->merger);
     return span_log_timed_text(f->log, model_find_thread(f->model, TID, 0));
 }
 

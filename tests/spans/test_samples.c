@@ -1,4 +1,4 @@
-/* Samples and probes through the weaver. Each letter is a function; capitals are the kernel's. */
+/* Samples and probes through the merger. Each letter is a function; capitals are the kernel's. */
 #include "spans/merger.h"
 #include "tests/support/events.h"
 #include "tests/support/span_log.h"
@@ -77,28 +77,29 @@ static void probe(struct fixture *f, uint64_t start_ns, uint64_t end_ns, char le
     *vec_add(&f->thread->probes) = (struct probe_span){start_ns, end_ns, function(f, letter), 0};
 }
 
-static struct weaver *begin(struct fixture *f)
+static struct span_merger *begin(struct fixture *f)
 {
     const struct span_inputs inputs = {.model = f->model, .functions = f->functions};
-    return weaver_new(&inputs, f->id, &f->log->sink);
+    return span_merger_new(&inputs, f->id, &f->log->sink);
 }
 
-static void add_call(struct fixture *f, struct weaver *weaver, uint64_t start_ns, uint64_t end_ns,
-                     char letter)
+static void add_call(struct fixture *f, struct span_merger *merger, uint64_t start_ns,
+                     uint64_t end_ns, char letter)
 {
     const struct span_edge edges[] = {{.time_ns = start_ns, .function = function(f, letter)},
                                       {.time_ns = end_ns, .kind = EDGE_END}};
-    weaver_add_calls(weaver, edges, ARRAY_SIZE(edges));
-    weaver_end_calls(weaver);
+    const struct call_sink calls = span_merger_call_sink(merger);
+    calls.add_calls(calls.context, edges, ARRAY_SIZE(edges));
+    calls.end_calls(calls.context);
 }
 
-static const char *finish(struct fixture *f, struct weaver *weaver)
+static const char *finish(struct fixture *f, struct span_merger *merger)
 {
-    weaver_finish(weaver);
+    span_merger_finish(merger);
     return span_log_timed_text(f->log, f->id);
 }
 
-#define assert_woven(f, expected) assert_string_equal(finish(f, begin(f)), expected)
+#define assert_merged(f, expected) assert_string_equal(finish(f, begin(f)), expected)
 
 static void ticks_join_where_their_stacks_agree(void **state)
 {
@@ -108,7 +109,7 @@ static void ticks_join_where_their_stacks_agree(void **state)
     sample(f, 200, SAMPLE_TICK, "mfgK");
     sample(f, 300, SAMPLE_TICK, "mg");
     sample(f, 700, SAMPLE_TICK, "mh"); /* three are missing */
-    assert_woven(f, "m?@100-900{f?@100-300{g?@200-300{K?@200-300}} g?@300-500 h?@700-900}");
+    assert_merged(f, "m?@100-900{f?@100-300{g?@200-300{K?@200-300}} g?@300-500 h?@700-900}");
 }
 
 static void a_blocked_syscall_lies_under_its_stack_and_holds_the_kernel_s(void **state)
@@ -119,8 +120,8 @@ static void a_blocked_syscall_lies_under_its_stack_and_holds_the_kernel_s(void *
     sample(f, 250, SAMPLE_TICK, "rK"); /* not unwound to the end */
     sample(f, 300, SAMPLE_WAIT, "mgrKS");
     sample(f, 800, SAMPLE_TICK, "mgh");
-    assert_woven(f, "m?@100-1000{f?@100-200 "
-                    "g?@200-1000{r?@200-700{read@200-700{K?@250-600{S?@300-600}}} h?@800-1000}}");
+    assert_merged(f, "m?@100-1000{f?@100-200 "
+                     "g?@200-1000{r?@200-700{read@200-700{K?@250-600{S?@300-600}}} h?@800-1000}}");
 }
 
 static void a_syscall_without_a_stack_is_not_put_under_another_s_wrapper(void **state)
@@ -130,7 +131,7 @@ static void a_syscall_without_a_stack_is_not_put_under_another_s_wrapper(void **
               RETURN(400, SYS_WRITE), ENTER(500, SYS_READ), RETURN(600, SYS_READ));
     sample(f, 150, SAMPLE_TICK, "mr");
     sample(f, 550, SAMPLE_WAKE, "mr");
-    assert_woven(f, "m?@100-600{r?@100-200{read@100-200} write@300-400 r?@500-600{read@500-600}}");
+    assert_merged(f, "m?@100-600{r?@100-200{read@100-200} write@300-400 r?@500-600{read@500-600}}");
 }
 
 static void a_wait_outside_a_syscall_has_its_stack_for_just_that_time(void **state)
@@ -139,7 +140,7 @@ static void a_wait_outside_a_syscall_has_its_stack_for_just_that_time(void **sta
                               OFF_CPU(600, THREAD_SLEEPING), ON_CPU(800));
     sample(f, 200, SAMPLE_WAIT, "mfS");
     sample(f, 500, SAMPLE_TICK, "mg");
-    assert_woven(f, "m?@200-600{f?@200-400{S?@200-400} g?@500-600}");
+    assert_merged(f, "m?@200-600{f?@200-400{S?@200-400} g?@500-600}");
 }
 
 static void a_mark_names_its_function_and_changes_no_frame(void **state)
@@ -148,7 +149,7 @@ static void a_mark_names_its_function_and_changes_no_frame(void **state)
     sample(f, 100, SAMPLE_TICK, "m");
     sample(f, 200, SAMPLE_MARK, "mf");
     sample(f, 300, SAMPLE_MARK, "");
-    assert_woven(f, "m?@100-1000{!faults: f@200-200 !faults@300-300}");
+    assert_merged(f, "m?@100-1000{!faults: f@200-200 !faults@300-300}");
 }
 
 static void a_sampled_frame_merges_into_the_probe_of_its_function(void **state)
@@ -160,7 +161,7 @@ static void a_sampled_frame_merges_into_the_probe_of_its_function(void **state)
     sample(f, 300, SAMPLE_TICK, "mgfifj");
     probe(f, 600, 610, 'f');
     sample(f, 700, SAMPLE_TICK, "mh");
-    assert_woven(
+    assert_merged(
         f, "m?@100-1000{h?@100-200 g?@200-600{f*@200-500{i?@250-500{f*@250-400{j?@300-400}}}} "
            "f*@600-610 h?@700-1000}");
 }
@@ -170,7 +171,7 @@ static void a_probe_holds_its_syscall_and_the_frames_between(void **state)
     struct fixture *f = SCENE(state, ON_CPU(1), ENTER(200, SYS_READ), RETURN(300, SYS_READ));
     probe(f, 200, 300, 'f');
     sample(f, 250, SAMPLE_TICK, "mfr");
-    assert_woven(f, "m?@200-300{f*@200-300{r?@200-300{read@200-300}}}");
+    assert_merged(f, "m?@200-300{f*@200-300{r?@200-300{read@200-300}}}");
 }
 
 static void pt_replaces_samples_where_it_has_data(void **state)
@@ -178,10 +179,11 @@ static void pt_replaces_samples_where_it_has_data(void **state)
     struct fixture *f = SCENE(state, ON_CPU(1));
     for (uint64_t time_ns = 100; time_ns < END_NS; time_ns += 100)
         sample(f, time_ns, SAMPLE_TICK, "mf");
-    struct weaver *weaver = begin(f);
-    weaver_add_gap(weaver, 1, 250, "none");
-    add_call(f, weaver, 250, 650, 'g');
-    assert_string_equal(finish(f, weaver),
+    struct span_merger *merger = begin(f);
+    const struct call_sink calls = span_merger_call_sink(merger);
+    calls.add_gap(calls.context, 1, 250, "none");
+    add_call(f, merger, 250, 650, 'g');
+    assert_string_equal(finish(f, merger),
                         "<none>@1-250{m?@100-250{f?@100-250}} g@250-650 m?@700-1000{f?@700-1000}");
 }
 
@@ -189,14 +191,15 @@ static void a_probe_stays_whole_across_the_start_of_pt(void **state)
 {
     struct fixture *f = SCENE(state, ON_CPU(1));
     probe(f, 100, 500, 'f');
-    struct weaver *weaver = begin(f);
-    weaver_add_gap(weaver, 1, 300, "none");
-    add_call(f, weaver, 300, 700, 'g');
-    assert_string_equal(finish(f, weaver),
+    struct span_merger *merger = begin(f);
+    const struct call_sink calls = span_merger_call_sink(merger);
+    calls.add_gap(calls.context, 1, 300, "none");
+    add_call(f, merger, 300, 700, 'g');
+    assert_string_equal(finish(f, merger),
                         "<none>@1-100 f*@100-500{<none>@100-300 g@300-500} ~g@500-700");
 }
 
-static void weave_random_samples(struct fixture *f, uint64_t seed)
+static void merge_random_samples(struct fixture *f, uint64_t seed)
 {
     const char *const stacks[] = {"", "K", "m", "mf", "mfK", "mgf", "mff", "fg", "mgKS"};
     f->thread->samples.count = f->thread->probes.count = 0;
@@ -204,12 +207,13 @@ static void weave_random_samples(struct fixture *f, uint64_t seed)
         sample(f, time_ns, (seed >> 8) % 4, stacks[(seed >> 16) % ARRAY_SIZE(stacks)]);
     probe(f, 51 + seed % 3 * 25, 426 + seed % 5 * 25, 'f');
     probe(f, 301, 301 + seed % 2 * 25, 'g');
-    struct weaver *weaver = begin(f);
+    struct span_merger *merger = begin(f);
     if (seed >> 32 & 1) {
-        weaver_add_gap(weaver, 26, 351, "none");
-        add_call(f, weaver, 351, 576, 'h');
+        const struct call_sink calls = span_merger_call_sink(merger);
+        calls.add_gap(calls.context, 26, 351, "none");
+        add_call(f, merger, 351, 576, 'h');
     }
-    weaver_finish(weaver);
+    span_merger_finish(merger);
 }
 
 static void no_samples_can_move_or_cut_an_exact_span(void **state)
@@ -220,7 +224,7 @@ static void no_samples_can_move_or_cut_an_exact_span(void **state)
     for (uint64_t seed = 0; seed < 3000; seed++) {
         span_log_free(f->log);
         f->log = span_log_new();
-        weave_random_samples(f, seed);
+        merge_random_samples(f, seed);
         size_t syscalls = 0;
         size_t probes = 0;
         vec_foreach(span, &f->log->spans) {

@@ -4,8 +4,8 @@
 #include "base/util.h"
 
 /*
- * Fills those of stdin, stdout and stderr that are closed, so that no file of ours takes their
- * place. Using them still fails, and a launched command still finds them closed.
+ * Fills those of stdin, stdout and stderr that are closed, so that no file of ours gets their
+ * numbers. Using them still fails, and a launched command still finds them closed.
  */
 void descriptors_reserve_standard(void);
 /* Raises the soft limit to the hard one. False if there was nothing to gain. */

@@ -28,7 +28,7 @@ struct notifier {
 /* One line. A NULL notifier drops it. */
 void notify(const struct notifier *notifier, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* Receives how far a long step has come. Callers need not limit their rate below 1 kHz. */
+/* Receives the progress of a long step. It may be called up to 1,000 times a second. */
 struct progress {
     void (*show)(void *context, const char *step, uint64_t done, uint64_t total);
     void *context;

@@ -48,7 +48,7 @@ static void grow(struct map *map)
     free(old.slots);
 }
 
-/* Frees a slot, then places again the entries that may have probed past it. */
+/* Frees a slot, then reinserts the entries that may have probed past it. */
 static void remove_slot(struct map *map, struct map_slot *slot)
 {
     slot->value = 0;

@@ -22,11 +22,10 @@ static inline uint64_t hash_u64(uint64_t key)
     return key ^ (key >> 32);
 }
 
-/* Drawn before main(), so that no file can be made to fill one run of a table's slots. */
+/* Random, and set before main(), so that no input file can be made to cause collisions. */
 extern uint64_t hash_secret;
 
-/* These two differ from run to run, as does the order of the slots: let no output depend on them.
- */
+/* Keyed hashes and the order of slots differ from run to run: let no output depend on them. */
 static inline uint64_t hash_keyed(uint64_t key)
 {
     const __uint128_t product = (__uint128_t)(key ^ hash_secret) * UINT64_C(0x9e3779b97f4a7c15);

@@ -23,7 +23,7 @@ struct output_file {
     const char *leaf;   /* within `path` */
     char temporary[48]; /* its name in the folder until the commit; empty while it has none */
     char
-        earlier[NAME_MAX + 1]; /* the name under which the file that it displaced waits; or empty */
+        earlier[NAME_MAX + 1]; /* the temporary name of the file that this one replaces; or empty */
     bool has_name;
     struct output_file *next;
 };
@@ -117,7 +117,7 @@ static bool is_stream(const struct stat *status)
     return S_ISCHR(status->st_mode) || S_ISFIFO(status->st_mode);
 }
 
-/* Its reader could hold us up for ever, and would get what we write. */
+/* Another user's FIFO: its reader could block us for ever, and would get what we write. */
 static bool is_planted_fifo(const struct stat *status)
 {
     return S_ISFIFO(status->st_mode) && !is_trusted_user(status->st_uid);

@@ -20,7 +20,7 @@ int output_file_open(const char *path, mode_t mode, struct output_file **out, st
 int output_file_fd(const struct output_file *file);
 bool output_file_is_in_place(const struct output_file *file);
 /*
- * Names a file that is of use unfinished. Until the commit an earlier one waits beside it, as
+ * Gives the file its name before it is finished. Until the commit an earlier one is kept as
  * NAME.earlier-XXXXXXXX, and closing puts that back.
  */
 int output_file_show(struct output_file *file, struct error *error);
@@ -28,12 +28,12 @@ int output_file_show(struct output_file *file, struct error *error);
 int output_file_commit(struct output_file *file, struct error *error);
 /* Closes and frees, and discards a file that has no name. Takes NULL. */
 void output_file_close(struct output_file *file);
-/* Does to the disk what closing every file would. For any thread, which must then exit. */
+/* Undoes every uncommitted file on disk. Any thread may call it, and must then exit. */
 void output_files_abandon(void);
 
 /* Writes everything, whatever signals arrive. Gives 0 or a negative errno. */
 int write_all(int fd, const void *bytes, size_t size_bytes);
-/* Words a failed write to `name`, with a remedy where one is known, and gives the negative code. */
+/* Describes a failed write to `name`, with a remedy if one is known. Gives the negative code. */
 int write_error(struct error *error, int positive_errno, const char *name);
 /* Flushes, and fails if that or any earlier write to `out` did. */
 int flush_stream(FILE *out, const char *name, struct error *error);

@@ -7,18 +7,18 @@
 #define ELLIPSIS "..."
 #define ELLIPSIS_COLUMNS 3
 
-struct code_range {
+struct unicode_range {
     uint32_t first;
     uint32_t last;
 };
 
 /* Controls, and the characters that break a line or reorder what follows them. */
-static const struct code_range unsafe_ranges[] = {
+static const struct unicode_range unsafe_ranges[] = {
     {0x0, 0x1f}, {0x7f, 0x9f}, {0x61c, 0x61c}, {0x200b, 0x200f}, {0x2028, 0x202e}, {0x2060, 0x206f},
 };
 
 /* The main blocks of double width. wcwidth would tie the output to the locale. */
-static const struct code_range wide_ranges[] = {
+static const struct unicode_range wide_ranges[] = {
     {0x1100, 0x115f}, {0x2e80, 0xa4cf}, {0xac00, 0xd7a3},   {0xf900, 0xfaff},   {0xfe30, 0xfe6f},
     {0xff00, 0xff60}, {0xffe0, 0xffe6}, {0x1f300, 0x1faff}, {0x20000, 0x3fffd},
 };
@@ -81,7 +81,7 @@ size_t text_decode(const char *text, uint32_t *code_point)
     return length;
 }
 
-static bool is_within(uint32_t code, const struct code_range *ranges, size_t count)
+static bool is_within(uint32_t code, const struct unicode_range *ranges, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         if (code >= ranges[i].first && code <= ranges[i].last)

@@ -13,7 +13,7 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
-/* As in the kernel. */
+/* The kernel's limit on symbolic links in one path. */
 #define MAX_LINKS 40
 #define FOLDER_FLAGS (O_PATH | O_DIRECTORY | O_CLOEXEC)
 
@@ -37,15 +37,15 @@ bool is_trusted_user(uid_t uid)
     return uid == 0 || uid == geteuid() || (sudo_caller(&caller, &group) && uid == caller);
 }
 
-struct walk {
+struct path_walk {
     int fd;     /* the folder reached so far */
     char *path; /* owned */
     char *rest; /* of `path`; NULL at its end */
     uint32_t link_count;
-    bool is_abroad; /* in another process's root, where even root's links mean something else */
+    bool in_other_root; /* in another process's root, where even root's links mean something else */
 };
 
-static int move_to(struct walk *walk, int fd)
+static int move_to(struct path_walk *walk, int fd)
 {
     if (fd < 0)
         return error_code(errno);
@@ -61,7 +61,7 @@ static bool is_in_proc(int fd)
 }
 
 /* Reads the very link whose owner was checked, and puts its text before the rest of the path. */
-static int expand_link(struct walk *walk, int link_fd)
+static int expand_link(struct path_walk *walk, int link_fd)
 {
     char text[PATH_MAX];
     const ssize_t length = readlinkat(link_fd, "", text, sizeof(text));
@@ -75,14 +75,14 @@ static int expand_link(struct walk *walk, int link_fd)
     return text[0] == '/' ? move_to(walk, open("/", FOLDER_FLAGS)) : 0;
 }
 
-static int step(struct walk *walk, const char *name)
+static int step(struct path_walk *walk, const char *name)
 {
-    /* Tried first, as it is what sets off an automount. */
+    /* Opening it as a folder comes first, because only that triggers an automount. */
     const int folder_fd = openat(walk->fd, name, FOLDER_FLAGS | O_NOFOLLOW);
     if (folder_fd >= 0 || errno != ENOTDIR)
         return move_to(walk, folder_fd);
     if (is_in_proc(walk->fd)) { /* its links are the kernel's own */
-        walk->is_abroad |= strcmp(name, "root") == 0;
+        walk->in_other_root |= strcmp(name, "root") == 0;
         return move_to(walk, openat(walk->fd, name, FOLDER_FLAGS));
     }
     const int fd = openat(walk->fd, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -92,14 +92,14 @@ static int step(struct walk *walk, const char *name)
     int result = -ENOTDIR;
     if (fstat(fd, &status) == 0 && S_ISLNK(status.st_mode))
         result =
-            is_trusted_user(status.st_uid) && !walk->is_abroad ? expand_link(walk, fd) : -EXDEV;
+            is_trusted_user(status.st_uid) && !walk->in_other_root ? expand_link(walk, fd) : -EXDEV;
     close(fd);
     return result;
 }
 
 int open_trusted_folder(const char *path)
 {
-    struct walk walk = {.fd = open(path[0] == '/' ? "/" : ".", FOLDER_FLAGS)};
+    struct path_walk walk = {.fd = open(path[0] == '/' ? "/" : ".", FOLDER_FLAGS)};
     if (walk.fd < 0)
         return error_code(errno);
     walk.path = walk.rest = xstrdup(path);

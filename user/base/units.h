@@ -1,5 +1,4 @@
-/* Numbers with units, as people type them. Each gives false, and leaves `out` alone, on bad text.
- */
+/* Numbers with units, as people type them. Bad text gives false and leaves `out` alone. */
 #pragma once
 
 #include "base/util.h"

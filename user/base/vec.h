@@ -10,7 +10,7 @@
         size_t capacity; \
     }
 
-/* For the macros below. */
+/* Internal to the macros below. */
 void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_bytes) NEVER_NULL;
 
 /* Makes room for `wanted` items in all. */
@@ -37,7 +37,7 @@ void *vec_grow(void *items, size_t *capacity, size_t wanted, size_t item_bytes) 
 #define vec_fini(vec) \
     (free((vec)->items), (vec)->items = NULL, (void)((vec)->count = (vec)->capacity = 0))
 
-/* For the macro below. */
+/* Internal to the macro below. */
 size_t count_keys_up_to(const void *items, size_t count, size_t item_bytes, size_t key_offset,
                         uint64_t key);
 

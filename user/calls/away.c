@@ -13,7 +13,7 @@ static bool has_fault(const struct thread *thread, uint64_t start_ns, uint64_t e
     return begun && thread->faults.items[begun - 1].burst.end_ns > start_ns;
 }
 
-/* A burst with an edge in the stretch is proof; one that only surrounds it is a likely cause. */
+/* A burst that starts or ends in the time given is proof; one around it is only a likely cause. */
 static const struct interrupt_burst *find_interrupt(const struct cpu *cpu, uint64_t start_ns,
                                                     uint64_t end_ns, bool needs_proof)
 {

@@ -19,36 +19,31 @@ struct pause {
 };
 
 struct call_builder {
-    struct flow flow;
+    struct call_flow flow;
     const struct process *process; /* may be NULL */
     struct pause pause;
-    uint64_t syscall_ns; /* of the last one */
+    uint64_t syscall_ns; /* when the last syscall was made */
     bool synced;
     bool is_away;            /* a STEP_AWAY has not ended */
     const char *lost_reason; /* of the STEP_LOST that has not ended, else NULL */
     uint64_t lost_ns;
     bool in_unknown_kernel; /* the last branch went to kernel code that has no function */
     bool may_have_moved;    /* user code may have run in a gap */
-    struct stretch stretch;
-    const struct span_sink *sink;
-    thread_id thread;
+    struct call_buffer buffer;
 };
 
-struct call_builder *call_builder_new(const struct span_inputs *inputs, thread_id thread,
-                                      const struct span_sink *sink, size_t *budget_edges)
+struct call_builder *call_builder_new(const struct model *model, struct function_table *functions,
+                                      thread_id thread, struct call_sink sink, size_t *budget_edges)
 {
-    const struct model *model = inputs->model;
     const struct thread *own = &model->threads.items[thread];
     struct call_builder *builder = xcalloc(1, sizeof(*builder));
     if (own->process < model->processes.count)
         builder->process = &model->processes.items[own->process];
-    builder->sink = sink;
-    builder->thread = thread;
-    builder->stretch.weaver = weaver_new(inputs, thread, sink);
-    builder->stretch.labels = (struct away_labels){model, own, inputs->functions};
-    builder->stretch.budget_edges = budget_edges;
+    builder->buffer.sink = sink;
+    builder->buffer.labels = (struct away_labels){model, own, functions};
+    builder->buffer.budget_edges = budget_edges;
     builder->flow.shadow.pacer =
-        (struct pacer){.thread = own, .stretch = &builder->stretch, .floor_ns = own->start_ns};
+        (struct pacer){.thread = own, .buffer = &builder->buffer, .floor_ns = own->start_ns};
     return builder;
 }
 
@@ -76,7 +71,7 @@ static void push_at(struct call_builder *builder, const struct branch *branch, e
     shadow_push(&builder->flow.shadow, frame);
 }
 
-/* Leaves the pause saying where the kernel was entered. */
+/* Sets `pause` to where the kernel was entered. */
 static void pop_kernel_frames(struct call_builder *builder)
 {
     struct shadow *shadow = &builder->flow.shadow;
@@ -174,10 +169,10 @@ static void switch_in(struct shadow *shadow, const struct branch *branch)
     shadow_push(shadow, frame_of(branch, FRAME_INFERRED, 0));
 }
 
-/* Text that leaves out jumps shows one as the thread being somewhere else. */
+/* perf's text may leave out jumps, so a sync in another function stands for one. */
 static void on_sync(struct call_builder *builder, const struct branch *branch)
 {
-    struct flow *flow = &builder->flow;
+    struct call_flow *flow = &builder->flow;
     const struct frame *top = shadow_top(&flow->shadow);
     if (top &&
         (exits_is_under_way(&flow->shadow) || top->function->role || top->kind == FRAME_UNDRAWN))
@@ -188,7 +183,7 @@ static void on_sync(struct call_builder *builder, const struct branch *branch)
 
 static void follow_in_mode(struct call_builder *builder, const struct branch *branch)
 {
-    struct flow *flow = &builder->flow;
+    struct call_flow *flow = &builder->flow;
     switch (branch->kind) {
     case BRANCH_CALL:
         flow_call(flow, branch);
@@ -277,7 +272,7 @@ static void catch_up(struct call_builder *builder, const struct branch *branch)
 
 static void follow(struct call_builder *builder, const struct branch *branch)
 {
-    struct flow *flow = &builder->flow;
+    struct call_flow *flow = &builder->flow;
     const bool in_transaction =
         branch->flags & BRANCH_IN_TRANSACTION && branch->kind != BRANCH_ABORT;
     catch_up(builder, branch);
@@ -303,7 +298,7 @@ static void follow(struct call_builder *builder, const struct branch *branch)
     builder->pause = (struct pause){0};
 }
 
-/* The step marks the end of those before it, and so takes no instant of its own. */
+/* A gap or absence starts when the step before it happens, so the two are joined. */
 static void add_absence(struct call_builder *builder, enum step_kind kind, const char *reason)
 {
     builder->flow.shadow.joined = true;
@@ -353,7 +348,7 @@ static void leave_traced_code(struct call_builder *builder, const struct branch 
         builder->in_unknown_kernel = goes_to_kernel(branch);
 }
 
-/* As against a ring that lacks a part, in which the thread may have done anything. */
+/* True for an overflow or a decode error. Where a ring lacks data, anything may have run. */
 static bool is_brief(const char *reason)
 {
     return !strstr(reason, "PT data");
@@ -382,15 +377,15 @@ static void on_gap(struct call_builder *builder, const struct branch *branch)
 static void add_branch(struct call_builder *builder, const struct branch *branch)
 {
     struct shadow *shadow = &builder->flow.shadow;
-    const struct span_sink *sink = builder->sink;
+    const struct call_sink *sink = &builder->buffer.sink;
     pacer_stamp(&shadow->pacer, branch->time_ns);
     shadow->joined = false;
     if (branch->kind == BRANCH_GAP) {
         on_gap(builder, branch);
     } else if (branch->kind == BRANCH_PTWRITE) {
         pacer_add(&shadow->pacer, (struct step){.value = branch->to, .kind = STEP_PTWRITE});
-    } else if (branch->kind == BRANCH_FREQUENCY && sink->set_frequency) {
-        sink->set_frequency(sink->context, builder->thread, branch->time_ns, branch->to);
+    } else if (branch->kind == BRANCH_FREQUENCY) {
+        sink->set_frequency(sink->context, branch->time_ns, branch->to);
     } else if (branch->kind == BRANCH_TIME || branch->kind >= BRANCH_FREQUENCY) {
         return;
     } else if (branch->function && branch->kind != BRANCH_STOP) {
@@ -429,7 +424,7 @@ static const struct branch *add_plain_branches(struct shadow *shadow, const stru
         const uint8_t kind = branch->kind;
         const struct function *function = branch->function;
         if (kind == BRANCH_RETURN) {
-            /* The caller's frame vouches for the function and the mode. */
+            /* A match with the caller's frame proves the function and the mode. */
             if (UNLIKELY(branch->flags || top == bottom || top->kind != FRAME_CALL ||
                          top[-1].function != function || top->function->role ||
                          !follows_call(branch->to, top->origin_ip)))
@@ -490,8 +485,7 @@ void call_builder_finish(struct call_builder *builder)
     shadow->joined = builder->is_away;
     end_calls(builder);
     pacer_fini(&shadow->pacer);
-    stretch_fini(&builder->stretch, shadow->pacer.thread->end_ns);
-    weaver_finish(builder->stretch.weaver);
+    call_buffer_fini(&builder->buffer, shadow->pacer.thread->end_ns);
     flow_fini(&builder->flow);
     free(builder);
 }

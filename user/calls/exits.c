@@ -23,7 +23,7 @@ static void note_setjmp(struct exits *exits, struct shadow *shadow)
 
 /*
  * The unwinder's last walk is one call, which looks up each frame from the unwinder's caller to the
- * handler's. Its earlier walks are calls from other places.
+ * handler's. Its earlier walks are calls from other addresses.
  */
 static void note_lookup(struct exits *exits, const struct shadow *shadow)
 {

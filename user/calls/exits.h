@@ -14,8 +14,8 @@ struct landing {
 
 struct exits {
     VEC(struct landing) landings; /* by depth */
-    uint64_t walk_ip;             /* the unwinder's call that last looked up a frame, */
-    size_t walked_frames;         /* and how many it has */
+    uint64_t walk_ip;             /* the unwinder's call that last looked up a frame */
+    size_t walked_frames;         /* the frames that this call has looked up */
 };
 
 /* The top frame has just been entered, and its function has a role. */
@@ -25,6 +25,6 @@ void exits_note_entry(struct exits *exits, struct shadow *shadow);
  * top; false, with nothing done, if the jump stays in its frame.
  */
 bool exits_follow(struct exits *exits, struct shadow *shadow, const struct branch *branch);
-/* Whether the top frame is one of those that end with such a jump. */
+/* Whether longjmp or the unwinder is running, both of which end with an indirect jump. */
 bool exits_is_under_way(const struct shadow *shadow);
 void exits_fini(struct exits *exits);

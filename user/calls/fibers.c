@@ -64,7 +64,7 @@ static void park(struct fibers *fibers, const struct shadow *shadow, size_t inde
 }
 
 /* Go's scheduler runs on a stack of its own, which is drawn on top of the goroutine that left. */
-static size_t index_of_leaver(const struct shadow *shadow)
+static size_t index_of_switch(const struct shadow *shadow)
 {
     size_t index = 0;
     while (index + 1 < shadow->frames.count &&
@@ -75,23 +75,23 @@ static size_t index_of_leaver(const struct shadow *shadow)
 
 void fibers_switch(struct fibers *fibers, struct shadow *shadow, const struct branch *branch)
 {
-    const size_t leaver = index_of_leaver(shadow);
-    const bool may_go_on =
-        leaver && leaver + 1 < shadow->frames.count && shadow_returns_from(shadow, leaver, branch);
+    const size_t switch_index = index_of_switch(shadow);
+    const bool may_resume = switch_index && switch_index + 1 < shadow->frames.count &&
+                            shadow_returns_from(shadow, switch_index, branch);
     uint64_t call_ip = 0;
     struct parked *parked = find_parked(fibers, branch, &call_ip);
-    if (may_go_on && !parked) {
-        shadow_pop_to(shadow, leaver);
+    if (may_resume && !parked) {
+        shadow_pop_to(shadow, switch_index);
         return;
     }
-    /* If the stack that leaves is among those that may go on, its frames have a say. */
-    if (may_go_on)
-        park(fibers, shadow, leaver);
+    /* The stack that leaves may be the one that resumes, so it is parked first. */
+    if (may_resume)
+        park(fibers, shadow, switch_index);
     const bool is_last = parked && !--parked->stacks;
     if (is_last)
         map_set(&fibers->by_call, call_ip, 0);
-    if (!may_go_on)
-        park(fibers, shadow, leaver);
+    if (!may_resume)
+        park(fibers, shadow, switch_index);
     shadow_close(shadow);
     if (parked)
         shadow_restore(shadow, parked->frames, parked->count);

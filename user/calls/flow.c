@@ -4,13 +4,13 @@
 /* Lock elision returns from a few frames within its transaction. */
 #define TRANSACTION_FRAMES 32
 
-static void note_entry(struct flow *flow, const struct branch *branch)
+static void note_entry(struct call_flow *flow, const struct branch *branch)
 {
     if (branch->function->role && shadow_top(&flow->shadow)->function == branch->function)
         exits_note_entry(&flow->exits, &flow->shadow);
 }
 
-void flow_call(struct flow *flow, const struct branch *branch)
+void flow_call(struct call_flow *flow, const struct branch *branch)
 {
     struct shadow *shadow = &flow->shadow;
     const struct frame *top = shadow_top(shadow);
@@ -24,8 +24,8 @@ void flow_call(struct flow *flow, const struct branch *branch)
     note_entry(flow, branch);
 }
 
-/* The undrawn call at the top turns out to be one of the branch's function. */
-static void call_through_thunk(struct flow *flow, const struct branch *branch)
+/* The top frame is a thunk that has reached its target: draws a call of the branch's function. */
+static void call_through_thunk(struct call_flow *flow, const struct branch *branch)
 {
     struct shadow *shadow = &flow->shadow;
     const uint64_t call_ip = shadow->frames.items[--shadow->frames.count].origin_ip;
@@ -38,7 +38,7 @@ static bool is_resumed_elsewhere(const struct frame *frame)
     return frame->kind == FRAME_HANDLER || frame->kind == FRAME_DETOUR;
 }
 
-void flow_jump(struct flow *flow, const struct branch *branch)
+void flow_jump(struct call_flow *flow, const struct branch *branch)
 {
     struct shadow *shadow = &flow->shadow;
     const struct frame *top = shadow_top(shadow);
@@ -71,7 +71,7 @@ static void return_from(struct shadow *shadow, size_t index, const struct branch
 }
 
 /* A retpoline overwrites the address that its last call left. False if it is a return after all. */
-static bool return_from_undrawn(struct flow *flow, const struct branch *branch)
+static bool return_from_undrawn(struct call_flow *flow, const struct branch *branch)
 {
     struct shadow *shadow = &flow->shadow;
     if (shadow_returns_from(shadow, shadow->frames.count - 1, branch)) {
@@ -127,7 +127,7 @@ static bool return_from_handler(struct shadow *shadow, const struct branch *bran
 }
 
 /* The top frame's call did not leave this address: an unwinder, a trampoline, or another stack. */
-static void stray_return(struct flow *flow, const struct branch *branch)
+static void stray_return(struct call_flow *flow, const struct branch *branch)
 {
     struct shadow *shadow = &flow->shadow;
     for (size_t i = shadow->frames.count, floor = shadow_floor(shadow); i-- > floor;) {
@@ -148,7 +148,7 @@ static void stray_return(struct flow *flow, const struct branch *branch)
         fibers_switch(&flow->fibers, shadow, branch);
 }
 
-void flow_return(struct flow *flow, const struct branch *branch)
+void flow_return(struct call_flow *flow, const struct branch *branch)
 {
     struct shadow *shadow = &flow->shadow;
     const struct frame *top = shadow_top(shadow);
@@ -179,7 +179,7 @@ void flow_return(struct flow *flow, const struct branch *branch)
         stray_return(flow, branch);
 }
 
-void flow_begin_transaction(struct flow *flow)
+void flow_begin_transaction(struct call_flow *flow)
 {
     const struct shadow *shadow = &flow->shadow;
     struct transaction *transaction = &flow->transaction;
@@ -189,7 +189,7 @@ void flow_begin_transaction(struct flow *flow)
         *vec_add(&transaction->frames) = shadow->frames.items[i];
 }
 
-bool flow_undo_transaction(struct flow *flow, const struct branch *branch)
+bool flow_undo_transaction(struct call_flow *flow, const struct branch *branch)
 {
     struct shadow *shadow = &flow->shadow;
     const struct transaction *transaction = &flow->transaction;
@@ -211,7 +211,7 @@ bool flow_undo_transaction(struct flow *flow, const struct branch *branch)
     return true;
 }
 
-void flow_fini(struct flow *flow)
+void flow_fini(struct call_flow *flow)
 {
     vec_fini(&flow->shadow.frames);
     vec_fini(&flow->transaction.frames);

@@ -27,7 +27,7 @@ static void pass_syscall(struct pacer *pacer)
     pacer->in_syscall = false;
 }
 
-/* Finds the place in the list of syscalls by time alone. */
+/* Sets `next_syscall` by time alone, where counting has lost track. */
 static void sync_syscalls(struct pacer *pacer, bool from_kernel)
 {
     const uint64_t now_ns = max_u64(pacer->stamp_ns, pacer->floor_ns);
@@ -95,7 +95,7 @@ static uint64_t move_on_cpu(const struct pacer *pacer, uint64_t at_ns, uint64_t 
     return at_ns - before_ns <= max_u64(SWITCH_SLACK_NS, after_ns - at_ns) ? before_ns : after_ns;
 }
 
-/* Moves the time on to a CPU, and notes from when until when the thread has that. */
+/* Gives the nearest time at which the thread ran, and caches the bounds of that interval. */
 static uint64_t find_on_cpu(struct pacer *pacer, uint64_t at_ns, uint64_t limit_ns)
 {
     if (LIKELY(pacer->on_cpu_from_ns <= at_ns && at_ns < pacer->on_cpu_until_ns))
@@ -111,7 +111,7 @@ static uint64_t find_on_cpu(struct pacer *pacer, uint64_t at_ns, uint64_t limit_
     return at_ns;
 }
 
-/* The latest time for the steps at hand. Those of the kernel lie within their syscall. */
+/* The latest time that the waiting steps may get. Steps in the kernel stay within their syscall. */
 static uint64_t find_limit(struct pacer *pacer)
 {
     /* The way out of the kernel may take long after a syscall's end: a preemption comes there. */
@@ -136,13 +136,13 @@ static void switch_in(struct pacer *pacer)
 }
 
 /* Spreads steps that no syscall and no resumption lies between. */
-static void place(struct pacer *pacer, struct step *steps, size_t count, uint64_t until_ns)
+static void spread_steps(struct pacer *pacer, struct step *steps, size_t count, uint64_t until_ns)
 {
     uint64_t later_instants = 0;
     for (size_t i = 0; i < count; i++) {
         later_instants += i && !steps[i].joined;
         if (steps[i].kind == STEP_GAP || steps[i].kind == STEP_LOST || steps[i].kind == STEP_AWAY)
-            until_ns = 0; /* the next stamp is from when that is over */
+            until_ns = 0; /* the next stamp is from after the gap or absence */
     }
     uint64_t limit_ns = find_limit(pacer);
     uint64_t from_ns = min_u64(max_u64(pacer->stamp_ns, pacer->floor_ns), limit_ns);
@@ -161,7 +161,7 @@ static void place(struct pacer *pacer, struct step *steps, size_t count, uint64_
         steps[i].time_ns = from_ns;
     }
     pacer->floor_ns = from_ns;
-    stretch_add(pacer->stretch, steps, count);
+    call_buffer_add(pacer->buffer, steps, count);
 }
 
 static void follow_guide(struct pacer *pacer, const struct step *step, uint64_t until_ns)
@@ -186,16 +186,16 @@ void pacer_flush(struct pacer *pacer, uint64_t until_ns)
 {
     struct step *steps = pacer->steps.items;
     const size_t count = pacer->steps.count;
-    stretch_add(pacer->stretch, steps, pacer->placed);
-    for (size_t first = pacer->placed, end = first; first < count; first = ++end) {
+    call_buffer_add(pacer->buffer, steps, pacer->timed_count);
+    for (size_t first = pacer->timed_count, end = first; first < count; first = ++end) {
         while (end < count && steps[end].kind < STEP_SYNC)
             end++;
         if (end > first)
-            place(pacer, steps + first, end - first, until_ns == NEVER ? 0 : until_ns);
+            spread_steps(pacer, steps + first, end - first, until_ns == NEVER ? 0 : until_ns);
         if (end < count)
             follow_guide(pacer, &steps[end], until_ns);
     }
-    pacer->steps.count = pacer->placed = pacer->joined_count = 0;
+    pacer->steps.count = pacer->timed_count = pacer->joined_count = 0;
     pacer->stamp_ns = until_ns;
     pacer->quiet_until_ns = 0;
     if (pacer->on_cpu_until_ns && pacer->on_cpu_from_ns <= max_u64(until_ns, pacer->floor_ns))

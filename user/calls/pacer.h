@@ -5,26 +5,26 @@
  */
 #pragma once
 
-#include "calls/stretch.h"
+#include "calls/call_buffer.h"
 
 #define PACER_BATCH_STEPS 512
 
 struct pacer {
     const struct thread *thread;
-    struct stretch *stretch;
+    struct call_buffer *buffer;
     VEC(struct step) steps;
-    size_t placed;       /* that many have their times; the rest share `stamp_ns` */
-    size_t joined_count; /* among the rest */
+    size_t timed_count;  /* steps that have their times; the rest wait at `stamp_ns` */
+    size_t joined_count; /* waiting steps that are `joined` */
     uint64_t stamp_ns;
     uint64_t floor_ns;       /* no step may be earlier */
-    uint64_t quiet_until_ns; /* only the stamps matter before then; 0 if a step needs a look */
+    uint64_t quiet_until_ns; /* no syscall or switch before then; 0 forces the slow path */
     size_t next_syscall;
     bool in_syscall;
-    uint64_t on_cpu_from_ns; /* the last such time that was looked up */
+    uint64_t on_cpu_from_ns; /* the running interval that was last looked up */
     uint64_t on_cpu_until_ns;
 };
 
-/* Places the steps that are waiting, which were over by `until_ns`, and passes all on. */
+/* Gives times up to `until_ns` to the steps that have none, and passes all steps on. */
 void pacer_flush(struct pacer *pacer, uint64_t until_ns);
 void pacer_fini(struct pacer *pacer);
 
@@ -34,7 +34,7 @@ static inline void pacer_stamp(struct pacer *pacer, uint64_t time_ns)
     if (time_ns <= pacer->stamp_ns)
         return;
     const size_t count = pacer->steps.count;
-    const uint64_t instants = count - pacer->placed - pacer->joined_count;
+    const uint64_t instants = count - pacer->timed_count - pacer->joined_count;
     uint64_t at_ns = max_u64(pacer->stamp_ns, pacer->floor_ns);
     const uint64_t until_ns = max_u64(time_ns, at_ns + instants);
     if (UNLIKELY(until_ns >= pacer->quiet_until_ns || count >= PACER_BATCH_STEPS ||
@@ -46,17 +46,17 @@ static inline void pacer_stamp(struct pacer *pacer, uint64_t time_ns)
     if (!instants)
         return;
     struct step *steps = pacer->steps.items;
-    steps[pacer->placed].time_ns = at_ns;
-    if (count - pacer->placed > 1) {
+    steps[pacer->timed_count].time_ns = at_ns;
+    if (count - pacer->timed_count > 1) {
         /* A wider division would cost as much as all else that is done to a call here. */
         const uint64_t stride_ns = (uint32_t)(until_ns - at_ns) / (uint32_t)instants;
-        for (size_t i = pacer->placed + 1; i < count; i++) {
+        for (size_t i = pacer->timed_count + 1; i < count; i++) {
             at_ns += stride_ns & ((uint64_t)steps[i].joined - 1);
             steps[i].time_ns = at_ns;
         }
     }
     pacer->floor_ns = at_ns;
-    pacer->placed = count;
+    pacer->timed_count = count;
     pacer->joined_count = 0;
 }
 

@@ -29,13 +29,13 @@ struct frame {
     uint64_t origin_ip;            /* of the instruction that made the frame, or was interrupted */
     uint8_t kind;                  /* enum frame_kind */
     bool in_kernel;
-    bool at_syscall;  /* is what the origin is */
+    bool at_syscall;  /* origin_ip is a syscall instruction */
     bool has_landing; /* it has called setjmp */
 };
 
 struct shadow {
     VEC(struct frame) frames;
-    bool joined; /* the branch at hand has made a step already */
+    bool joined; /* the current branch has made a step already */
     struct pacer pacer;
 };
 
@@ -65,7 +65,7 @@ void shadow_push(struct shadow *shadow, struct frame frame);
 /* Pushes frames that were open before, outermost first, as inferred. */
 void shadow_restore(struct shadow *shadow, const struct frame *frames, size_t count);
 void shadow_pop_to(struct shadow *shadow, size_t depth);
-/* Pops all, and ends the stretch. */
+/* Pops all frames, and ends the call sequence. */
 void shadow_close(struct shadow *shadow);
 
 /* The depth without the undrawn frames at the top. */
@@ -77,13 +77,13 @@ size_t shadow_floor(const struct shadow *shadow);
 /* Whether a return to the branch's target would end the frame at `index`. */
 bool shadow_returns_from(const struct shadow *shadow, size_t index, const struct branch *branch);
 
-/* Each of these leaves the branch's function running. */
+/* Each of the following puts the branch's function at the top of the stack. */
 
-/* In the top frame, as after a tail call: it returns where the one before would have. */
+/* Replaces the top frame's function, as a tail call does. The return address stays. */
 void shadow_be_in(struct shadow *shadow, const struct branch *branch);
-/* In the innermost of its frames below the top. False, with nothing done, if it has none. */
+/* Pops to the function's innermost frame below the top. False, with nothing done, if none. */
 bool shadow_unwind_to(struct shadow *shadow, const struct branch *branch);
-/* As the caller of the frame at `index`, which is the first of the user's or of the kernel's. */
+/* Makes it the caller of the frame at `index`, which is the outermost user or kernel frame. */
 void shadow_find_caller(struct shadow *shadow, size_t index, const struct branch *branch);
-/* On a stack of which nothing else is known. In the kernel, the user's frames stay. */
+/* Forgets all other frames. In the kernel, the user's frames stay. */
 void shadow_start_afresh(struct shadow *shadow, const struct branch *branch);

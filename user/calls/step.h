@@ -1,4 +1,4 @@
-/* What the stages of the call builder pass on: call_builder -> pacer -> stretch -> weaver. */
+/* What the stages of the call builder pass on: call_builder -> pacer -> call_buffer. */
 #pragma once
 
 #include "trace/function.h"
@@ -7,20 +7,20 @@ enum step_kind {
     STEP_BEGIN, /* .function is called */
     STEP_END,
     STEP_INFERRED,      /* .function is found to be running */
-    STEP_CALLER,        /* .function is found to have called all that the stretch has seen */
+    STEP_CALLER,        /* .function is found to have called the whole call sequence so far */
     STEP_KERNEL_BASE,   /* kernel code is found to be running on top of the open calls */
     STEP_KERNEL_CALLER, /* .function is found to have called all since then */
     STEP_PTWRITE,       /* .value */
-    STEP_CLOSE,         /* the stretch is over, and has no open call */
+    STEP_CLOSE,         /* the call sequence is over, and no call is open */
     STEP_BACK,          /* ends STEP_LOST or STEP_AWAY */
-    /* The pacer looks at each of those from here on. */
-    STEP_GAP,  /* .reason; lasts until the next stretch */
+    /* The kinds from here on take the pacer's slow path. */
+    STEP_GAP,  /* .reason; lasts until the next call sequence */
     STEP_LOST, /* .reason: a gap within the open calls, unless STEP_CLOSE comes first */
     STEP_AWAY, /* the thread leaves user mode for .reason; if that is NULL, the model may know */
     /* The rest only guide the pacer. */
     STEP_SYNC,        /* branches begin, or go on after a gap */
     STEP_SYNC_KERNEL, /* the same, in kernel code */
-    STEP_SYSCALL,     /* the thread makes one */
+    STEP_SYSCALL,     /* the thread makes a syscall */
     STEP_RESUME,      /* it is back from the kernel */
     STEP_SWITCH_IN,   /* it is back on a CPU, and still in the kernel */
 };

@@ -15,7 +15,7 @@ struct batch_decoder {
     struct attempt attempt;
 };
 
-void batch_add(struct batch *batch, const struct segment *segment)
+void batch_add(struct batch *batch, const struct pt_segment *segment)
 {
     buffer_bytes(&batch->bytes, segment->bytes, segment->size_bytes);
     *vec_add(&batch->parts) = (struct batch_part){.segment = *segment};
@@ -57,7 +57,7 @@ void batch_decoder_free(struct batch_decoder *decoder)
 }
 
 /* Replaces what an earlier try has added to `list`, which had the counts of `before`. */
-static uint32_t try_segment(struct batch_decoder *decoder, const struct segment *segment,
+static uint32_t try_segment(struct batch_decoder *decoder, const struct pt_segment *segment,
                             struct branch_list *list, const struct branch_list *before,
                             enum pt_decoder engine, enum return_rule rule)
 {
@@ -79,17 +79,18 @@ static bool compresses_returns(const struct pt_setup *setup)
 }
 
 /* By the manual's rule for returns, unless the other fits better. Gives the mismatches. */
-static uint32_t try_rules(struct batch_decoder *decoder, const struct segment *segment,
+static uint32_t try_rules(struct batch_decoder *decoder, const struct pt_segment *segment,
                           struct branch_list *list, const struct branch_list *before,
                           enum pt_decoder engine)
 {
     const uint32_t popping = try_segment(decoder, segment, list, before, engine, RETURNS_POP);
     const struct return_stack *returns = &decoder->attempt.returns;
-    const bool in_doubt = returns->casts_doubt && compresses_returns(&decoder->inputs->data->setup);
+    const bool in_doubt =
+        returns->contradicts_rule && compresses_returns(&decoder->inputs->data->setup);
     if (!returns->has_missed || (!popping && !in_doubt))
         return popping;
     const uint32_t keeping = try_segment(decoder, segment, list, before, engine, RETURNS_KEEP);
-    if (keeping < popping || (!keeping && !returns->casts_doubt))
+    if (keeping < popping || (!keeping && !returns->contradicts_rule))
         return keeping;
     return try_segment(decoder, segment, list, before, engine, RETURNS_POP);
 }
@@ -98,7 +99,7 @@ void batch_decode(struct batch_decoder *decoder, struct batch *batch)
 {
     size_t offset = 0;
     vec_foreach(part, &batch->parts) {
-        struct segment *segment = &part->segment;
+        struct pt_segment *segment = &part->segment;
         const struct branch_list before = batch->list;
         segment->bytes = segment->size_bytes ? batch->bytes.items + offset : NULL;
         offset += segment->size_bytes;

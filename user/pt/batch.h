@@ -4,9 +4,9 @@
 #include "pt/branch_log.h"
 
 struct batch_part {
-    struct segment segment; /* its bytes are the next of the batch's */
-    size_t end_run;         /* its runs follow those of the part before */
-    bool ends_tracing;      /* tracing is on at its end */
+    struct pt_segment segment; /* its bytes are the next of the batch's */
+    size_t end_run;            /* its runs follow those of the part before */
+    bool ends_tracing;         /* tracing is on at its end */
 };
 
 /* Zero-initialised is empty. */
@@ -22,7 +22,7 @@ struct batch {
 };
 
 /* Copies the bytes. */
-void batch_add(struct batch *batch, const struct segment *segment);
+void batch_add(struct batch *batch, const struct pt_segment *segment);
 /* Keeps the memory. */
 void batch_clear(struct batch *batch);
 void batch_free(struct batch *batch);

@@ -11,24 +11,24 @@
 
 #include <intel-pt.h>
 
-/* In place of a status of libipt's. */
+/* Our own status beside libipt's: decoding has to restart at another address. */
 #define STATUS_RESTART (-0x1000)
 
-struct walk {
+struct block_walk {
     struct attempt *attempt;
     struct branch_log *log;
     struct pt_block_decoder *decoder;
     struct packets packets;
     uint64_t outcomes;
-    uint32_t shared_returns; /* how many of the latest calls libipt's stack has as ours does */
+    uint32_t shared_returns; /* top entries on which libipt's return stack and ours agree */
     uint32_t blocks_without_packet;
-    uint64_t lap_ip;   /* the end of one of those, unless an event has come since */
-    uint32_t runaways; /* times that those passed their limit, or went in a circle */
+    uint64_t lap_ip;   /* the end of a block without a packet, for finding loops */
+    uint32_t runaways; /* how often such blocks passed their limit or looped */
     bool aborted;      /* the next asynchronous branch is that of a transaction's abort */
 
     /* The instruction that waits for its successor, unless `last_ip` is 0. */
     uint64_t last_ip;
-    struct instruction last;
+    struct pt_instruction last;
     uint64_t expected_ip; /* that successor by our own reading, for when libipt never tells */
 };
 
@@ -40,32 +40,33 @@ static int read_code(uint8_t *buffer, size_t size_bytes, const struct pt_asid *a
     return read_bytes ? (int)read_bytes : -pte_nomap;
 }
 
-static struct instruction instruction_at(const struct walk *walk, uint64_t ip, enum code_mode mode)
+static struct pt_instruction instruction_at(const struct block_walk *walk, uint64_t ip,
+                                            enum code_mode mode)
 {
     uint8_t code[INSTRUCTION_MAX_BYTES];
     return instruction_read(code, branch_log_read(walk->log, ip, code, sizeof(code)), ip, mode);
 }
 
 /* The next packet that a branch or an event takes. libipt reports the others by itself. */
-static struct packet peek(struct walk *walk)
+static struct packet peek(struct block_walk *walk)
 {
     for (;;) {
         const struct packet packet = packets_next(&walk->packets);
         if (packet.kind != PACKET_RATIO && packet.kind != PACKET_TRANSACTION &&
-            packet.kind != PACKET_PLACE && packet.kind != PACKET_HEADER_END) {
+            packet.kind != PACKET_BOUND_IP && packet.kind != PACKET_HEADER_END) {
             packets_unread(&walk->packets);
             return packet;
         }
     }
 }
 
-static void note_progress(struct walk *walk)
+static void note_progress(struct block_walk *walk)
 {
     walk->blocks_without_packet = 0;
     walk->lap_ip = 0;
 }
 
-static uint64_t take_packet(struct walk *walk)
+static uint64_t take_packet(struct block_walk *walk)
 {
     const struct packet packet = packets_next(&walk->packets);
     branch_log_time(walk->log, walk->packets.timing.tsc);
@@ -74,7 +75,7 @@ static uint64_t take_packet(struct walk *walk)
 }
 
 /* Takes the last packet of an event that libipt has reported. */
-static void catch_up(struct walk *walk, enum packet_kind kind)
+static void catch_up(struct block_walk *walk, enum packet_kind kind)
 {
     struct packet packet;
     while ((packet = peek(walk)).kind != kind && packet.kind < PACKET_BAD)
@@ -86,14 +87,14 @@ static void catch_up(struct walk *walk, enum packet_kind kind)
     walk->outcomes = NO_OUTCOMES;
 }
 
-static bool has_outcome(struct walk *walk)
+static bool has_outcome(struct block_walk *walk)
 {
     if (walk->outcomes == NO_OUTCOMES && peek(walk).kind == PACKET_OUTCOMES)
         walk->outcomes = take_packet(walk);
     return walk->outcomes != NO_OUTCOMES;
 }
 
-static bool take_outcome(struct walk *walk)
+static bool take_outcome(struct block_walk *walk)
 {
     const bool taken = walk->outcomes >> 63;
     walk->outcomes <<= 1;
@@ -101,10 +102,10 @@ static bool take_outcome(struct walk *walk)
     return taken;
 }
 
-static void arrive(struct walk *walk, uint64_t ip)
+static void arrive(struct block_walk *walk, uint64_t ip)
 {
     struct branch_log *log = walk->log;
-    const enum flow flow = walk->last.flow;
+    const enum flow_kind flow = walk->last.flow;
     const uint64_t from = walk->last_ip;
     walk->last_ip = 0;
     if (!from || !ip || !log->tracing)
@@ -113,14 +114,14 @@ static void arrive(struct walk *walk, uint64_t ip)
         return_stack_push(&walk->attempt->returns, walk->last.next_ip);
         walk->shared_returns++;
     }
-    if (branch_kind_of(flow) != BRANCH_JUMP || !place_holds(&log->place, ip))
+    if (branch_kind_of(flow) != BRANCH_JUMP || !code_range_holds(&log->range, ip))
         branch_log_add(log, branch_kind_of(flow), from, ip, branch_flags_of(flow));
 }
 
 /* Code may fall through into the next function. */
-static void run_through(struct walk *walk, uint64_t ip, uint64_t last_ip, enum code_mode mode)
+static void run_through(struct block_walk *walk, uint64_t ip, uint64_t last_ip, enum code_mode mode)
 {
-    while (ip < last_ip && !place_holds(&walk->log->place, last_ip)) {
+    while (ip < last_ip && !code_range_holds(&walk->log->range, last_ip)) {
         walk->last = instruction_at(walk, ip, mode);
         if (walk->last.flow <= FLOW_INVALID)
             return;
@@ -131,7 +132,7 @@ static void run_through(struct walk *walk, uint64_t ip, uint64_t last_ip, enum c
 }
 
 /* With errata, tracing resumes at some later packet than the FUP that should follow at once. */
-static void resume_after_overflow(struct walk *walk, uint64_t ip)
+static void resume_after_overflow(struct block_walk *walk, uint64_t ip)
 {
     struct packets trial = walk->packets;
     struct packet packet;
@@ -144,7 +145,7 @@ static void resume_after_overflow(struct walk *walk, uint64_t ip)
     branch_log_start(walk->log, BRANCH_SYNC, ip);
 }
 
-static void overflow(struct walk *walk, const struct pt_event *event)
+static void overflow(struct block_walk *walk, const struct pt_event *event)
 {
     arrive(walk, walk->expected_ip);
     catch_up(walk, PACKET_OVERFLOW);
@@ -155,7 +156,7 @@ static void overflow(struct walk *walk, const struct pt_event *event)
         resume_after_overflow(walk, event->variant.overflow.ip);
 }
 
-static void interrupt(struct walk *walk, uint64_t from, uint64_t to)
+static void interrupt(struct block_walk *walk, uint64_t from, uint64_t to)
 {
     const enum branch_kind kind = walk->aborted ? BRANCH_ABORT : BRANCH_INTERRUPT;
     walk->aborted = false;
@@ -165,7 +166,7 @@ static void interrupt(struct walk *walk, uint64_t from, uint64_t to)
         branch_log_add(walk->log, to ? kind : BRANCH_STOP, from, to, 0);
 }
 
-static void handle_event(struct walk *walk, const struct pt_event *event)
+static void handle_event(struct block_walk *walk, const struct pt_event *event)
 {
     struct branch_log *log = walk->log;
     switch (event->type) {
@@ -206,7 +207,7 @@ static void handle_event(struct walk *walk, const struct pt_event *event)
     }
 }
 
-static int next_event(struct walk *walk)
+static int next_event(struct block_walk *walk)
 {
     struct pt_event event;
     const int status = pt_blk_event(walk->decoder, &event, sizeof(event));
@@ -216,7 +217,7 @@ static int next_event(struct walk *walk)
     return status;
 }
 
-static int follow_compressed_return(struct walk *walk, int status)
+static int follow_compressed_return(struct block_walk *walk, int status)
 {
     if (!take_outcome(walk))
         return -pte_bad_retcomp;
@@ -231,9 +232,9 @@ static int follow_compressed_return(struct walk *walk, int status)
 
 /*
  * Counts the block that ends at `ip`. A walk that is back there with no packet or event in between
- * will never leave. The mark moves on at each power of two, which finds a circle of any length.
+ * will never leave. `lap_ip` moves at each power of two, as in Brent's cycle detection.
  */
-static bool runs_away(struct walk *walk, uint64_t ip)
+static bool runs_away(struct block_walk *walk, uint64_t ip)
 {
     const uint32_t count = ++walk->blocks_without_packet;
     if (ip == walk->lap_ip)
@@ -244,9 +245,9 @@ static bool runs_away(struct walk *walk, uint64_t ip)
 }
 
 /* Takes the packet that libipt took for the last instruction. Without one, tracing stops there. */
-static int follow_last(struct walk *walk, uint64_t ip, int status)
+static int follow_last(struct block_walk *walk, uint64_t ip, int status)
 {
-    const struct instruction *last = &walk->last;
+    const struct pt_instruction *last = &walk->last;
     struct return_stack *returns = &walk->attempt->returns;
     walk->expected_ip = 0;
     if (last->flow == FLOW_RETURN && has_outcome(walk))
@@ -280,7 +281,7 @@ static enum code_mode mode_of(const struct pt_block *block)
 }
 
 /* After the last packet only the next PSB proves how far the thread went: up to its address. */
-static int next_block(struct walk *walk)
+static int next_block(struct block_walk *walk)
 {
     const uint64_t stop_ip = walk->log->segment->stop_ip;
     struct packets ahead = walk->packets;
@@ -325,7 +326,7 @@ static enum fault fault_of(int status)
 }
 
 /* Runs libipt up to its first error. `start_ip` is to be logged, if libipt finds tracing on. */
-static int run_libipt(struct walk *walk, const uint8_t *begin, const uint8_t *end,
+static int run_libipt(struct block_walk *walk, const uint8_t *begin, const uint8_t *end,
                       uint64_t start_ip)
 {
     struct pt_config config = *walk->attempt->config;
@@ -347,7 +348,7 @@ static int run_libipt(struct walk *walk, const uint8_t *begin, const uint8_t *en
 }
 
 /* Where libipt is to go on after it stopped with `status`, or 0. */
-static uint64_t find_restart(struct walk *walk, int status)
+static uint64_t find_restart(struct block_walk *walk, int status)
 {
     arrive(walk, walk->expected_ip);
     walk->runaways += walk->blocks_without_packet > STEPS_WITHOUT_PACKET_LIMIT;
@@ -369,10 +370,10 @@ static uint64_t find_restart(struct walk *walk, int status)
 
 void block_engine_decode(struct attempt *attempt)
 {
-    const struct segment *segment = attempt->log->segment;
+    const struct pt_segment *segment = attempt->log->segment;
     uint64_t ip = 0;
-    struct walk walk = {attempt, attempt->log, .packets = read_psb_header(attempt, &ip),
-                        .outcomes = NO_OUTCOMES};
+    struct block_walk walk = {attempt, attempt->log, .packets = read_psb_header(attempt, &ip),
+                              .outcomes = NO_OUTCOMES};
     struct buffer copy = {0};
     int status = run_libipt(&walk, segment->bytes, segment->bytes + segment->size_bytes, ip);
     while ((ip = find_restart(&walk, status))) {

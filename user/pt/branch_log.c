@@ -20,7 +20,7 @@ void branch_log_move_line(struct branch_log *log, uint64_t tsc)
 
 static void begin_run(struct branch_log *log, thread_id thread, uint64_t order_ns)
 {
-    *vec_add(&log->list.runs) = (struct run){order_ns, log->list.branches.count, thread};
+    *vec_add(&log->list.runs) = (struct branch_run){order_ns, log->list.branches.count, thread};
     log->over_ns = UINT64_MAX;
 }
 
@@ -42,7 +42,7 @@ static void add_bare_time(struct branch_log *log)
 static void end_break(struct branch_log *log, uint64_t end_ns)
 {
     const struct model *model = log->inputs->model;
-    const struct segment *segment = log->segment;
+    const struct pt_segment *segment = log->segment;
     const uint64_t start_ns = log->gap_start_ns;
     if (!log->gap_reason)
         return;
@@ -51,13 +51,13 @@ static void end_break(struct branch_log *log, uint64_t end_ns)
         add_gap(log, start_ns);
     } else if (segment->cpu < model->cpus.count) {
         const struct cpu *cpu = &model->cpus.items[segment->cpu];
-        for (size_t i = turn_index_at(cpu, start_ns);
+        for (size_t i = sched_slice_index_at(cpu, start_ns);
              i < cpu->slices.count && cpu->slices.items[i].start_ns < end_ns; i++) {
-            const struct sched_slice *turn = &cpu->slices.items[i];
-            if (!is_target(model, turn->thread))
+            const struct sched_slice *slice = &cpu->slices.items[i];
+            if (!is_target(model, slice->thread))
                 continue;
-            begin_run(log, turn->thread, max_u64(turn->start_ns, start_ns));
-            add_gap(log, max_u64(turn->start_ns, start_ns));
+            begin_run(log, slice->thread, max_u64(slice->start_ns, start_ns));
+            add_gap(log, max_u64(slice->start_ns, start_ns));
         }
     }
     log->gap_reason = NULL;
@@ -81,7 +81,7 @@ void branch_log_break(struct branch_log *log, enum break_kind kind, const char *
 }
 
 void branch_log_begin(struct branch_log *log, struct branch_list list,
-                      const struct pt_inputs *inputs, const struct segment *segment,
+                      const struct pt_inputs *inputs, const struct pt_segment *segment,
                       struct code_cache *cache)
 {
     *log = (struct branch_log){
@@ -108,7 +108,7 @@ struct branch_list branch_log_end(struct branch_log *log)
     return log->list;
 }
 
-struct place branch_log_place(const struct branch_log *log, uint64_t ip)
+struct code_range branch_log_range(const struct branch_log *log, uint64_t ip)
 {
     return code_cache_find(log->cache, log->process, ip, log->now_ns, log->end_ns);
 }
@@ -144,7 +144,7 @@ static void start_run(struct branch_log *log, struct owner owner, enum branch_ki
     begin_run(log, owner.thread, owner.time_ns);
     log->now_ns = max_u64(log->now_ns, owner.time_ns);
     log->process = owner_process(log->inputs->model, owner, ip);
-    log->place = log->read_place = (struct place){0};
+    log->range = log->read_range = (struct code_range){0};
     log->tracing = true;
     branch_log_add(log, kind, 0, ip, 0);
     show_ratio(log);
@@ -153,7 +153,7 @@ static void start_run(struct branch_log *log, struct owner owner, enum branch_ki
 static struct owner find_owner(const struct branch_log *log, uint64_t ip)
 {
     const struct model *model = log->inputs->model;
-    const struct segment *segment = log->segment;
+    const struct pt_segment *segment = log->segment;
     if (segment->tid)
         return (struct owner){model_find_thread(model, segment->tid, log->now_ns), log->now_ns};
     return is_kernel_address(ip) ? owner_in_kernel(model, segment->cpu, log->now_ns)
@@ -168,16 +168,16 @@ void branch_log_start(struct branch_log *log, enum branch_kind kind, uint64_t ip
 bool branch_log_would_have_code(const struct branch_log *log, uint64_t ip)
 {
     const struct owner owner = find_owner(log, ip);
-    const struct place place =
+    const struct code_range range =
         code_cache_find(log->cache, owner_process(log->inputs->model, owner, ip), ip,
                         max_u64(log->now_ns, owner.time_ns), log->end_ns);
-    return ip - place.address < place.code_bytes;
+    return ip - range.address < range.code_bytes;
 }
 
 /* The last run ends in the scheduler. Corrects its thread, and gives the next one. */
 static struct owner hand_over(struct branch_log *log)
 {
-    struct run *run = vec_last(&log->list.runs);
+    struct branch_run *run = vec_last(&log->list.runs);
     const struct handover handover = owner_handover(log->inputs->model, log->segment->cpu,
                                                     run->order_ns, log->joined_midway, log->now_ns);
     if (handover.previous != THREAD_NONE)
@@ -200,9 +200,9 @@ void branch_log_switch(struct branch_log *log, uint64_t ip)
 void branch_log_add(struct branch_log *log, enum branch_kind kind, uint64_t from, uint64_t to,
                     uint8_t flags)
 {
-    if (!place_holds(&log->place, to))
-        log->place = to ? branch_log_place(log, to) : (struct place){0};
-    branch_log_put(log, kind, from, to, log->place.function, flags | place_flags(&log->place, to));
+    if (!code_range_holds(&log->range, to))
+        log->range = to ? branch_log_range(log, to) : (struct code_range){0};
+    branch_log_put(log, kind, from, to, log->range.function, flags | target_flags(&log->range, to));
     if (kind == BRANCH_STOP || (kind == BRANCH_SYSCALL && !to))
         log->tracing = false;
     if (kind == BRANCH_STOP && log->joined_midway && !log->segment->tid && is_kernel_address(from))
@@ -211,13 +211,13 @@ void branch_log_add(struct branch_log *log, enum branch_kind kind, uint64_t from
 
 size_t branch_log_read(struct branch_log *log, uint64_t ip, uint8_t *out, size_t size_bytes)
 {
-    struct place *place = &log->read_place;
-    if (ip - place->address >= place->code_bytes || !place_is_current(place, log->now_ns))
-        *place = branch_log_place(log, ip);
-    const uint64_t offset = ip - place->address;
-    if (offset >= place->code_bytes)
+    struct code_range *range = &log->read_range;
+    if (ip - range->address >= range->code_bytes || !code_range_is_current(range, log->now_ns))
+        *range = branch_log_range(log, ip);
+    const uint64_t offset = ip - range->address;
+    if (offset >= range->code_bytes)
         return 0;
-    size_bytes = min_u64(size_bytes, place->code_bytes - offset);
-    memcpy(out, place->code + offset, size_bytes);
+    size_bytes = min_u64(size_bytes, range->code_bytes - offset);
+    memcpy(out, range->code + offset, size_bytes);
     return size_bytes;
 }

@@ -9,7 +9,7 @@
 #include "pt/segment.h"
 
 /* Consecutive branches of one thread. */
-struct run {
+struct branch_run {
     uint64_t order_ns; /* sorts a thread's runs from different rings */
     size_t first_branch;
     thread_id thread; /* may be THREAD_NONE, or no target */
@@ -27,7 +27,7 @@ enum break_kind {
 /* The results of consecutive segments. Zero-initialised is empty. */
 struct branch_list {
     VEC(struct branch) branches;
-    VEC(struct run) runs;
+    VEC(struct branch_run) runs;
 };
 
 struct branch_log {
@@ -35,32 +35,32 @@ struct branch_log {
     struct pt_counts counts;
 
     const struct function *function; /* where the thread is */
-    uint8_t place_flags;             /* likewise */
+    uint8_t last_target_flags;       /* target_flags of the last target */
     uint8_t transaction_flag;
     bool tracing;
     bool joined_midway; /* the last run began with a PSB in kernel code */
     uint64_t tsc;
     uint64_t now_ns;
-    uint64_t over_ns; /* the first time after the last branch; UINT64_MAX until there is one */
+    uint64_t over_ns; /* the first timestamp after the last branch; UINT64_MAX until there is one */
     struct clock_line clock_line; /* for the TSC as PT has it */
-    const struct segment *segment;
+    const struct pt_segment *segment;
     const struct process *process;
 
     const struct pt_inputs *inputs;
     struct code_cache *cache;
-    struct place place; /* of the last target that branch_log_add had to look up */
-    struct place read_place;
+    struct code_range range; /* of the last target that branch_log_add had to look up */
+    struct code_range read_range;
     uint64_t end_ns;
     const char *gap_reason; /* of the break that has not ended yet, else NULL */
     uint64_t gap_start_ns;
     uint8_t ratio;       /* of the core's clock to the bus's; 0 if unknown */
-    uint8_t shown_ratio; /* the last that became a branch, and for whom */
+    uint8_t shown_ratio; /* the last ratio logged, which was for `shown_thread` */
     thread_id shown_thread;
 };
 
 /* Adds to `list`, which branch_log_end gives back. All else is borrowed until then. */
 void branch_log_begin(struct branch_log *log, struct branch_list list,
-                      const struct pt_inputs *inputs, const struct segment *segment,
+                      const struct pt_inputs *inputs, const struct pt_segment *segment,
                       struct code_cache *cache);
 struct branch_list branch_log_end(struct branch_log *log);
 
@@ -76,16 +76,16 @@ void branch_log_break(struct branch_log *log, enum break_kind kind, const char *
 void branch_log_ratio(struct branch_log *log, uint8_t ratio);
 void branch_log_ptwrite(struct branch_log *log, uint64_t value);
 
-struct place branch_log_place(const struct branch_log *log, uint64_t ip);
+struct code_range branch_log_range(const struct branch_log *log, uint64_t ip);
 /* Copies the code at `ip`, and says how much of it there was. */
 size_t branch_log_read(struct branch_log *log, uint64_t ip, uint8_t *out, size_t size_bytes);
 
-/* Of a branch to `ip`. */
-static inline uint8_t place_flags(const struct place *place, uint64_t ip)
+/* The flags that a branch to `ip` gets from its target. */
+static inline uint8_t target_flags(const struct code_range *range, uint64_t ip)
 {
-    if (ip && ip == place->entry)
-        return BRANCH_TO_ENTRY | (place->switches_thread ? SWITCHES_THREAD : 0);
-    return place->is_unbounded ? BRANCH_UNBOUNDED : 0;
+    if (ip && ip == range->entry)
+        return BRANCH_TO_ENTRY | (range->switches_thread ? SWITCHES_THREAD : 0);
+    return range->is_unbounded ? BRANCH_UNBOUNDED : 0;
 }
 
 static inline void branch_log_transaction(struct branch_log *log, bool is_open)
@@ -93,7 +93,7 @@ static inline void branch_log_transaction(struct branch_log *log, bool is_open)
     log->transaction_flag = is_open ? BRANCH_IN_TRANSACTION : 0;
 }
 
-/* For the function below. */
+/* Internal to the function below. */
 void branch_log_move_line(struct branch_log *log, uint64_t tsc);
 
 /* `tsc` as PT has it. Time never goes back. */
@@ -111,7 +111,7 @@ static ALWAYS_INLINE void branch_log_time(struct branch_log *log, uint64_t tsc)
     log->over_ns = min_u64(log->over_ns, now_ns);
 }
 
-/* For the functions below. A branch says all that a bare time of its own does. */
+/* Internal. Puts a BRANCH_TIME first if the clock moved more than once since the last branch. */
 static ALWAYS_INLINE void branch_log_append(struct branch_log *log, enum branch_kind kind,
                                             uint64_t from, uint64_t to,
                                             const struct function *function, uint8_t flags)
@@ -133,14 +133,15 @@ static ALWAYS_INLINE void branch_log_append(struct branch_log *log, enum branch_
 
 void branch_log_switch(struct branch_log *log, uint64_t ip);
 
-/* branch_log_add for a target that is not 0, whose function and place_flags are known. */
+/* branch_log_add for a target that is not 0, whose function and target_flags are known. */
 static ALWAYS_INLINE void branch_log_put(struct branch_log *log, enum branch_kind kind,
                                          uint64_t from, uint64_t to,
                                          const struct function *function, uint8_t flags)
 {
-    const bool stays = function == log->function || flags & log->place_flags & BRANCH_UNBOUNDED;
+    const bool stays =
+        function == log->function || flags & log->last_target_flags & BRANCH_UNBOUNDED;
     log->function = function;
-    log->place_flags = flags;
+    log->last_target_flags = flags;
     if (kind == BRANCH_JUMP && stays)
         return;
     branch_log_append(log, kind, from, to, function,

@@ -4,7 +4,7 @@
 
 struct slot {
     const struct process *process; /* NULL for the kernel */
-    struct place place;
+    struct code_range range;
 };
 
 struct code_cache {
@@ -26,46 +26,46 @@ void code_cache_free(struct code_cache *cache)
     free(cache);
 }
 
-static struct place read_place(struct module *module, const struct mapping *mapping,
-                               uint64_t address)
+static struct code_range read_range(struct module *module, const struct mapping *mapping,
+                                    uint64_t address)
 {
     const uint64_t offset = address - mapping->address + mapping->offset;
-    const struct function_range range = module_function_at(module, offset);
-    uint64_t before = min_u64(sub_or_zero(offset, range.start_offset), address - mapping->address);
+    const struct function_range bounds = module_function_at(module, offset);
+    uint64_t before = min_u64(sub_or_zero(offset, bounds.start_offset), address - mapping->address);
     const uint64_t room = mapping->size_bytes - (address - mapping->address);
-    struct place place = {.function = range.function,
-                          .is_unbounded = range.is_unbounded,
-                          .end_ns = UINT64_MAX,
-                          .mapping = mapping};
-    if (!range.is_cold_part && !range.is_unbounded && before == offset - range.start_offset)
-        place.entry = address - before;
+    struct code_range range = {.function = bounds.function,
+                               .is_unbounded = bounds.is_unbounded,
+                               .end_ns = UINT64_MAX,
+                               .mapping = mapping};
+    if (!bounds.is_cold_part && !bounds.is_unbounded && before == offset - bounds.start_offset)
+        range.entry = address - before;
 
-    place.code = module_code(module, offset - before, &place.code_bytes);
-    if (!place.code || place.code_bytes <= before) {
+    range.code = module_code(module, offset - before, &range.code_bytes);
+    if (!range.code || range.code_bytes <= before) {
         before = 0;
-        place.code = module_code(module, offset, &place.code_bytes);
+        range.code = module_code(module, offset, &range.code_bytes);
     }
-    place.code_bytes = place.code ? min_u64(place.code_bytes, before + room) : 0;
-    place.address = address - before;
-    place.size_bytes = before + min_u64(max_u64(sub_or_zero(range.end_offset, offset), 1), room);
-    return place;
+    range.code_bytes = range.code ? min_u64(range.code_bytes, before + room) : 0;
+    range.address = address - before;
+    range.size_bytes = before + min_u64(max_u64(sub_or_zero(bounds.end_offset, offset), 1), room);
+    return range;
 }
 
-static struct place read_kernel_place(struct module *kernel, uint64_t address, uint64_t at_ns)
+static struct code_range read_kernel_range(struct module *kernel, uint64_t address, uint64_t at_ns)
 {
     const struct code_version version = module_version_at(kernel, address, at_ns);
-    const struct function_range *range = &version.range;
-    return (struct place){
-        .address = range->start_offset,
-        .size_bytes = range->end_offset - range->start_offset,
-        .entry = range->is_cold_part || range->is_unbounded ? 0 : range->start_offset,
-        .function = range->function,
-        .is_unbounded = range->is_unbounded,
+    const struct function_range *bounds = &version.range;
+    return (struct code_range){
+        .address = bounds->start_offset,
+        .size_bytes = bounds->end_offset - bounds->start_offset,
+        .entry = bounds->is_cold_part || bounds->is_unbounded ? 0 : bounds->start_offset,
+        .function = bounds->function,
+        .is_unbounded = bounds->is_unbounded,
         .code = version.code,
         .code_bytes = version.code_bytes,
         .start_ns = version.start_ns,
         .end_ns = version.end_ns,
-        .switches_thread = strcmp(range->function->name, "__switch_to") == 0,
+        .switches_thread = strcmp(bounds->function->name, "__switch_to") == 0,
     };
 }
 
@@ -87,36 +87,36 @@ static struct slot *slot_for(struct code_cache *cache, uint64_t address)
     return &cache->slots[hash_u64(address >> 6) % CACHE_SLOTS];
 }
 
-struct place code_cache_in(struct code_cache *cache, const struct process *process,
-                           const struct mapping *mapping, uint64_t address)
+struct code_range code_cache_in(struct code_cache *cache, const struct process *process,
+                                const struct mapping *mapping, uint64_t address)
 {
     struct slot *slot = slot_for(cache, address);
-    if (slot->place.mapping == mapping && place_holds(&slot->place, address))
-        return slot->place;
+    if (slot->range.mapping == mapping && code_range_holds(&slot->range, address))
+        return slot->range;
     struct module *module = module_set_get(cache->modules, mapping->module);
     if (!module)
-        return (struct place){0};
-    *slot = (struct slot){process, read_place(module, mapping, address)};
-    return slot->place;
+        return (struct code_range){0};
+    *slot = (struct slot){process, read_range(module, mapping, address)};
+    return slot->range;
 }
 
-struct place code_cache_find(struct code_cache *cache, const struct process *process,
-                             uint64_t address, uint64_t at_ns, uint64_t latest_ns)
+struct code_range code_cache_find(struct code_cache *cache, const struct process *process,
+                                  uint64_t address, uint64_t at_ns, uint64_t latest_ns)
 {
     struct slot *slot = slot_for(cache, address);
     if (is_kernel_address(address) && cache->kernel) {
-        if (!place_holds(&slot->place, address) || !place_is_current(&slot->place, at_ns))
-            *slot = (struct slot){.place = read_kernel_place(cache->kernel, address, at_ns)};
-        return slot->place;
+        if (!code_range_holds(&slot->range, address) || !code_range_is_current(&slot->range, at_ns))
+            *slot = (struct slot){.range = read_kernel_range(cache->kernel, address, at_ns)};
+        return slot->range;
     }
     if (!process || !cache->modules)
-        return (struct place){0};
-    if (slot->process == process && place_holds(&slot->place, address) &&
-        slot->place.mapping->start_ns <= at_ns && at_ns < slot->place.mapping->end_ns)
-        return slot->place;
+        return (struct code_range){0};
+    if (slot->process == process && code_range_holds(&slot->range, address) &&
+        slot->range.mapping->start_ns <= at_ns && at_ns < slot->range.mapping->end_ns)
+        return slot->range;
 
     const struct mapping *mapping = process_mapping_at(process, address, at_ns);
     if (!mapping)
         mapping = first_mapped_after(process, address, at_ns, latest_ns);
-    return mapping ? code_cache_in(cache, process, mapping, address) : (struct place){0};
+    return mapping ? code_cache_in(cache, process, mapping, address) : (struct code_range){0};
 }

@@ -35,7 +35,7 @@ struct pt_inputs {
     struct decode_options options;
 };
 
-/* What a snapshot ring has overwritten is a gap, but no break: that is how it is meant to work. */
+/* Data that a snapshot ring has overwritten is a gap, but is not counted in `breaks`. */
 struct pt_counts {
     uint64_t bytes;
     uint64_t breaks;

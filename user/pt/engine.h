@@ -16,7 +16,7 @@ struct attempt {
     struct branch_log *log;
     const struct pt_config *config; /* from cpu_config */
     struct return_stack returns;
-    uint32_t mismatches; /* places where packets and code disagreed */
+    uint32_t mismatches; /* how often packets and code disagreed */
     bool missed_calls;   /* packets have been skipped, so returns may lack their calls */
     uint64_t (*address_of)(uintptr_t entry); /* of `returns`; NULL if they are addresses */
     struct return_stack user_returns; /* set aside at a fault in the kernel, for `user_thread` */
@@ -30,7 +30,7 @@ void block_engine_decode(struct attempt *attempt);
 void graph_engine_decode(struct attempt *attempt, struct graph *graph);
 
 /* What an instruction of that flow is logged as, unless it is a jump within its function. */
-static inline enum branch_kind branch_kind_of(enum flow flow)
+static inline enum branch_kind branch_kind_of(enum flow_kind flow)
 {
     switch (flow) {
     case FLOW_CALL:
@@ -48,7 +48,7 @@ static inline enum branch_kind branch_kind_of(enum flow flow)
     }
 }
 
-static inline uint8_t branch_flags_of(enum flow flow)
+static inline uint8_t branch_flags_of(enum flow_kind flow)
 {
     if (flow == FLOW_RESUME)
         return BRANCH_RESUMES;

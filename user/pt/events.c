@@ -29,7 +29,7 @@ struct packets read_psb_header(struct attempt *attempt, uint64_t *ip)
     return packets;
 }
 
-void log_last_instruction(struct branch_log *log, enum flow flow, uint64_t ip)
+void log_last_instruction(struct branch_log *log, enum flow_kind flow, uint64_t ip)
 {
     const enum branch_kind kind = branch_kind_of(flow);
     if (log->tracing && kind != BRANCH_JUMP && kind != BRANCH_INTERRUPT)
@@ -137,8 +137,8 @@ uint64_t recover(struct attempt *attempt, struct packets *packets)
         case PACKET_OVERFLOW:
             log_overflow(attempt);
             break;
-        case PACKET_PLACE:
-            if (!packets_place_is_past(packets) && try_address(packets, log, packet))
+        case PACKET_BOUND_IP:
+            if (!packets_bound_ip_is_past(packets) && try_address(packets, log, packet))
                 return packet.value;
             break;
         case PACKET_BAD:

@@ -1,4 +1,4 @@
-/* What both engines do around the flow of instructions: start, stop, lose the way and find it. */
+/* What both engines do around the flow of instructions: start, stop, fail and resynchronise. */
 #pragma once
 
 #include "pt/engine.h"
@@ -15,7 +15,7 @@ enum fault {
 struct packets read_psb_header(struct attempt *attempt, uint64_t *ip);
 
 /* Tracing stops with the instruction at `ip`. */
-void log_last_instruction(struct branch_log *log, enum flow flow, uint64_t ip);
+void log_last_instruction(struct branch_log *log, enum flow_kind flow, uint64_t ip);
 /* At the target of an iret or a sysret: the user's calls outlast a fault in the kernel. */
 void resume_returns(struct attempt *attempt, uint64_t ip);
 void log_overflow(struct attempt *attempt);

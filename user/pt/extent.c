@@ -16,7 +16,7 @@ uint64_t pt_whole_since_ns(const struct pt_data *data)
         map_set(&seen_rings, key, true);
         struct segment_reader reader = {.snapshot = data->setup.snapshot};
         *vec_add(&reader.pieces) = piece;
-        struct segment first;
+        struct pt_segment first;
         if (segment_reader_next(&reader, &first) && first.start_tsc) {
             earliest_tsc = min_u64(earliest_tsc, first.start_tsc);
             if (first.after_overwritten)

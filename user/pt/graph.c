@@ -36,34 +36,35 @@ static struct node *node_at(struct graph *graph, struct region *region, uint64_t
     return node;
 }
 
-static struct place place_of(const struct node *node, struct code_cache *cache)
+static struct code_range range_of(const struct node *node, struct code_cache *cache)
 {
     const struct region *region = node->region;
-    return region->place.mapping
-               ? code_cache_in(cache, region->process, region->place.mapping, node->ip)
-               : region->place;
+    return region->range.mapping
+               ? code_cache_in(cache, region->process, region->range.mapping, node->ip)
+               : region->range;
 }
 
-static struct instruction read_at(const struct place *place, uint64_t ip, enum code_mode mode)
+static struct pt_instruction read_at(const struct code_range *range, uint64_t ip,
+                                     enum code_mode mode)
 {
-    const uint64_t offset = ip - place->address;
-    if (offset >= place->code_bytes)
-        return (struct instruction){.flow = FLOW_MISSING};
-    return instruction_read(place->code + offset, place->code_bytes - offset, ip, mode);
+    const uint64_t offset = ip - range->address;
+    if (offset >= range->code_bytes)
+        return (struct pt_instruction){.flow = FLOW_MISSING};
+    return instruction_read(range->code + offset, range->code_bytes - offset, ip, mode);
 }
 
 /*
  * Reads up to the first branch, or else to the instruction before the end of the function or of
- * the readable code. Where no function's bounds are known, `place` is one byte long.
+ * the readable code. Where no function's bounds are known, `range` is one byte long.
  */
-static struct instruction read_block(struct node *node, const struct place *place)
+static struct pt_instruction read_block(struct node *node, const struct code_range *range)
 {
     const enum code_mode mode = node->region->mode;
-    struct instruction last = read_at(place, node->ip, mode);
+    struct pt_instruction last = read_at(range, node->ip, mode);
     node->last_ip = node->ip;
     while (last.flow == FLOW_NEXT && last.next_ip - node->ip < NODE_MAX_BYTES &&
-           place_holds(place, last.next_ip)) {
-        const struct instruction next = read_at(place, last.next_ip, mode);
+           code_range_holds(range, last.next_ip)) {
+        const struct pt_instruction next = read_at(range, last.next_ip, mode);
         if (next.flow <= FLOW_INVALID)
             break;
         node->last_ip = last.next_ip;
@@ -94,15 +95,15 @@ static void join_target(struct graph *graph, struct code_cache *cache, struct no
 static void read_node(struct graph *graph, struct code_cache *cache, struct node *node, int depth)
 {
     struct region *region = node->region;
-    const struct place place = place_of(node, cache);
-    const struct instruction last = read_block(node, &place);
-    node->function = place.function;
-    node->flags = place_flags(&place, node->ip);
+    const struct code_range range = range_of(node, cache);
+    const struct pt_instruction last = read_block(node, &range);
+    node->function = range.function;
+    node->flags = target_flags(&range, node->ip);
     node->kind = (uint8_t)last.flow;
     if (last.flow == FLOW_NEXT || last.flow == FLOW_JUMP) {
         const uint64_t to = last.flow == FLOW_JUMP ? last.target : last.next_ip;
         node->next[1] = node_at(graph, region, to);
-        node->kind = place_holds(&place, to) ? FLOW_NEXT : FLOW_JUMP;
+        node->kind = code_range_holds(&range, to) ? FLOW_NEXT : FLOW_JUMP;
         if (node->kind == FLOW_NEXT)
             join_target(graph, cache, node, depth);
         return;
@@ -111,25 +112,25 @@ static void read_node(struct graph *graph, struct code_cache *cache, struct node
         node->next[1] = node_at(graph, region, last.target);
     if (node->next[1] || last.flow == FLOW_INDIRECT_CALL || last.flow == FLOW_WRITE)
         node->next[0] = node_at(graph, region, last.next_ip);
-    if (last.flow == FLOW_CONDITION && place_holds(&place, last.target) &&
-        place_holds(&place, last.next_ip))
+    if (last.flow == FLOW_CONDITION && code_range_holds(&range, last.target) &&
+        code_range_holds(&range, last.next_ip))
         node->kind = NODE_LOCAL_CONDITION;
 }
 
-static struct region region_around(const struct process *process, const struct place *place,
+static struct region region_around(const struct process *process, const struct code_range *range,
                                    enum code_mode mode)
 {
-    const struct mapping *mapping = place->mapping;
+    const struct mapping *mapping = range->mapping;
     if (mapping)
         return (struct region){process,          mapping->start_ns,   mapping->end_ns, mode,
-                               mapping->address, mapping->size_bytes, .place = *place};
-    return (struct region){NULL,           place->start_ns,   place->end_ns,  mode,
-                           place->address, place->size_bytes, .place = *place};
+                               mapping->address, mapping->size_bytes, .range = *range};
+    return (struct region){NULL,           range->start_ns,   range->end_ns,  mode,
+                           range->address, range->size_bytes, .range = *range};
 }
 
 static bool is_same_region(const struct region *a, const struct region *b)
 {
-    return a->place.mapping == b->place.mapping && a->mode == b->mode && a->address == b->address &&
+    return a->range.mapping == b->range.mapping && a->mode == b->mode && a->address == b->address &&
            a->size_bytes == b->size_bytes && a->start_ns == b->start_ns && a->end_ns == b->end_ns;
 }
 
@@ -151,12 +152,12 @@ static struct region *find_region(struct graph *graph, const struct region *want
 struct node *graph_look_up(struct graph *graph, struct branch_log *log, uint64_t ip,
                            enum code_mode mode)
 {
-    const struct place place = branch_log_place(log, ip);
-    if (!place_holds(&place, ip)) {
+    const struct code_range range = branch_log_range(log, ip);
+    if (!code_range_holds(&range, ip)) {
         graph->nowhere = (struct node){.kind = FLOW_MISSING, .ip = ip, .last_ip = ip};
         return &graph->nowhere;
     }
-    const struct region wanted = region_around(log->process, &place, mode);
+    const struct region wanted = region_around(log->process, &range, mode);
     struct node *node = node_at(graph, find_region(graph, &wanted), ip);
     if (node->kind == NODE_UNREAD)
         read_node(graph, log->cache, node, 0);
@@ -175,10 +176,10 @@ static bool part_has_instruction(const struct node *node, struct code_cache *cac
 {
     if (ip - node->ip > node->own_bytes || node->ip == ip)
         return node->ip == ip;
-    const struct place place = place_of(node, cache);
+    const struct code_range range = range_of(node, cache);
     uint64_t at = node->ip;
     while (at < ip)
-        at = read_at(&place, at, node->region->mode).next_ip;
+        at = read_at(&range, at, node->region->mode).next_ip;
     return at == ip;
 }
 

@@ -7,7 +7,7 @@
 #include "pt/branch_log.h"
 #include "pt/instruction.h"
 
-/* How a node ends, beyond the values of enum flow. */
+/* How a node ends, beyond the values of enum flow_kind. */
 enum node_kind {
     NODE_LOCAL_CONDITION = FLOW_RESUME + 1, /* both ways stay in the function */
     NODE_UNREAD,
@@ -22,8 +22,8 @@ struct region {
     enum code_mode mode;
     uint64_t address;
     uint64_t size_bytes;
-    struct place place; /* any within it */
-    struct map nodes;   /* by address */
+    struct code_range range; /* any range within the region */
+    struct map nodes;        /* by address */
     struct region *next_with_key;
 };
 
@@ -33,8 +33,9 @@ struct region {
  */
 struct node {
     struct node *next[2]; /* the next instruction, and a direct branch's target */
-    uint8_t kind;  /* enum flow or enum node_kind; FLOW_NEXT stays in the function, at next[1] */
-    uint8_t flags; /* of a branch to `ip` */
+    uint8_t
+        kind; /* enum flow_kind or enum node_kind; FLOW_NEXT stays in the function, at next[1] */
+    uint8_t flags;      /* of a branch to `ip` */
     uint32_t own_bytes; /* from `ip` to the last instruction before `via` or the branch */
     uint64_t ip;
     uint64_t last_ip;
@@ -58,7 +59,7 @@ void graph_fini(struct graph *graph);
 /* Starts afresh if the graph has more nodes than that. No node may be in use. */
 void graph_limit(struct graph *graph, size_t node_count);
 
-/* For the functions below. */
+/* Internal to the functions below. */
 struct node *graph_look_up(struct graph *graph, struct branch_log *log, uint64_t ip,
                            enum code_mode mode);
 struct node *graph_read(struct graph *graph, struct branch_log *log, struct node *node);
@@ -75,8 +76,7 @@ static inline bool region_applies(const struct region *region, const struct bran
            region->start_ns <= log->now_ns && log->now_ns < region->end_ns;
 }
 
-/* The node at `ip`, in the log's process at the log's time. An unmapped one lasts until the next.
- */
+/* The node at `ip`, in the log's process and time. If unmapped, it is valid until the next call. */
 static inline struct node *graph_find(struct graph *graph, struct branch_log *log, uint64_t ip,
                                       enum code_mode mode)
 {
@@ -86,7 +86,7 @@ static inline struct node *graph_find(struct graph *graph, struct branch_log *lo
     return graph_look_up(graph, log, ip, mode);
 }
 
-/* A node's successors have only an address until they have been through here. */
+/* Reads the node's code on first use. Before that, a node has only its address. */
 static inline struct node *graph_enter(struct graph *graph, struct branch_log *log,
                                        struct node *node)
 {

@@ -4,49 +4,49 @@
  */
 #include "pt/events.h"
 
-struct walk {
+struct graph_walk {
     struct attempt *attempt;
     struct branch_log *log;
     struct graph *graph;
     struct packets packets;
     uint64_t source_ip;  /* of an interrupt or an abort whose target is still to come, else 0 */
     bool aborted;        /* it is an abort */
-    bool after_overflow; /* and tracing has not resumed */
+    bool after_overflow; /* tracing has not resumed since an overflow */
     bool awaits_place;   /* of a transaction's begin or end */
     bool opens_transaction;
 };
 
 /*
  * Below, a function that takes a node gives the one at which the thread then is. NULL means that
- * tracing is off, or that the way is lost.
+ * tracing is off, or that the address is unknown after an error.
  */
 
-static ALWAYS_INLINE struct node *find(struct walk *walk, uint64_t ip)
+static ALWAYS_INLINE struct node *find(struct graph_walk *walk, uint64_t ip)
 {
     return graph_find(walk->graph, walk->log, ip, walk->packets.mode);
 }
 
-static ALWAYS_INLINE struct node *arrive(struct walk *walk, const struct node *from, enum flow flow,
-                                         struct node *to)
+static ALWAYS_INLINE struct node *arrive(struct graph_walk *walk, const struct node *from,
+                                         enum flow_kind flow, struct node *to)
 {
     branch_log_put(walk->log, branch_kind_of(flow), from->last_ip, to->ip, to->function,
                    to->flags | branch_flags_of(flow));
     return to;
 }
 
-static ALWAYS_INLINE struct node *go(struct walk *walk, const struct node *from, enum flow flow,
-                                     struct node *to)
+static ALWAYS_INLINE struct node *go(struct graph_walk *walk, const struct node *from,
+                                     enum flow_kind flow, struct node *to)
 {
     return arrive(walk, from, flow, graph_enter(walk->graph, walk->log, to));
 }
 
-static struct node *give_up(struct walk *walk)
+static struct node *give_up(struct graph_walk *walk)
 {
     walk->attempt->mismatches++;
     return NULL;
 }
 
-static struct node *lose_way(struct walk *walk, enum fault fault)
+static struct node *lose_way(struct graph_walk *walk, enum fault fault)
 {
     log_fault(walk->attempt, fault);
     const uint64_t ip = walk->attempt->mismatches ? 0 : recover(walk->attempt, &walk->packets);
@@ -55,7 +55,7 @@ static struct node *lose_way(struct walk *walk, enum fault fault)
 }
 
 /* The last packet does not fit the node. */
-static struct node *refuse(struct walk *walk, const struct node *node)
+static struct node *refuse(struct graph_walk *walk, const struct node *node)
 {
     if (node->kind != FLOW_MISSING)
         return give_up(walk);
@@ -68,7 +68,7 @@ static ALWAYS_INLINE bool needs_no_packet(const struct node *node)
     return (node->kind >= FLOW_NEXT && node->kind <= FLOW_CALL) || node->kind >= NODE_UNREAD;
 }
 
-static ALWAYS_INLINE struct node *step(struct walk *walk, struct node *node)
+static ALWAYS_INLINE struct node *step(struct graph_walk *walk, struct node *node)
 {
     if (node->kind == FLOW_CALL) {
         if (leaves_return_address(FLOW_CALL, (uintptr_t)node->next[0], (uintptr_t)node->next[1]))
@@ -81,7 +81,7 @@ static ALWAYS_INLINE struct node *step(struct walk *walk, struct node *node)
 }
 
 /* Stops short only in an endless loop, at a node that no packet fits. */
-static ALWAYS_INLINE struct node *run_to_decision(struct walk *walk, struct node *node)
+static ALWAYS_INLINE struct node *run_to_decision(struct graph_walk *walk, struct node *node)
 {
     for (int steps = 0; needs_no_packet(node) && steps < STEPS_WITHOUT_PACKET_LIMIT; steps++)
         node = step(walk, node);
@@ -89,14 +89,14 @@ static ALWAYS_INLINE struct node *run_to_decision(struct walk *walk, struct node
 }
 
 /* The code has been replaced since the node was entered: its branch leads into the new. */
-static struct node *renew(struct walk *walk, struct node *node)
+static struct node *renew(struct graph_walk *walk, struct node *node)
 {
     struct node *fresh = graph_find(walk->graph, walk->log, node->last_ip, node->region->mode);
     return fresh->kind == node->kind && fresh->last_ip == node->last_ip ? fresh : node;
 }
 
-/* The last packet dates the node's branch. */
-static ALWAYS_INLINE struct node *take_time(struct walk *walk, struct node *node)
+/* Gives the node's branch the time of the last packet. */
+static ALWAYS_INLINE struct node *take_time(struct graph_walk *walk, struct node *node)
 {
     struct branch_log *log = walk->log;
     if (walk->packets.timing.tsc == log->tsc)
@@ -110,7 +110,7 @@ static ALWAYS_INLINE bool takes_target(const struct node *node)
     return node->kind >= FLOW_RETURN && node->kind <= FLOW_RESUME;
 }
 
-static ALWAYS_INLINE struct node *jump(struct walk *walk, struct node *node, uint64_t ip)
+static ALWAYS_INLINE struct node *jump(struct graph_walk *walk, struct node *node, uint64_t ip)
 {
     node = take_time(walk, node);
     struct node *to = find(walk, ip);
@@ -129,7 +129,7 @@ static ALWAYS_INLINE struct node *jump(struct walk *walk, struct node *node, uin
 }
 
 /* The CPU may hold an indirect branch's packet back until the outcomes after it fill their own. */
-static struct node *jump_deferred(struct walk *walk, struct node *node)
+static struct node *jump_deferred(struct graph_walk *walk, struct node *node)
 {
     const struct packet packet = packets_next(&walk->packets);
     if (packet.kind != PACKET_TARGET || !packet.value)
@@ -138,7 +138,7 @@ static struct node *jump_deferred(struct walk *walk, struct node *node)
 }
 
 /* The call may have been another process's, or in code that has changed since. */
-static ALWAYS_INLINE struct node *return_to(struct walk *walk, const struct node *node,
+static ALWAYS_INLINE struct node *return_to(struct graph_walk *walk, const struct node *node,
                                             struct node *to)
 {
     if (to->region != node->region &&
@@ -147,7 +147,7 @@ static ALWAYS_INLINE struct node *return_to(struct walk *walk, const struct node
     return go(walk, node, FLOW_RETURN, to);
 }
 
-static ALWAYS_INLINE struct node *follow_outcomes(struct walk *walk, struct node *node,
+static ALWAYS_INLINE struct node *follow_outcomes(struct graph_walk *walk, struct node *node,
                                                   uint64_t outcomes)
 {
     node = run_to_decision(walk, node);
@@ -187,14 +187,15 @@ static ALWAYS_INLINE struct node *follow_outcomes(struct walk *walk, struct node
     }
 }
 
-static ALWAYS_INLINE struct node *follow_target(struct walk *walk, struct node *node, uint64_t ip)
+static ALWAYS_INLINE struct node *follow_target(struct graph_walk *walk, struct node *node,
+                                                uint64_t ip)
 {
     node = run_to_decision(walk, node);
     return LIKELY(takes_target(node) && ip) ? jump(walk, node, ip) : refuse(walk, node);
 }
 
 /* Up to the instruction at `ip`, which has yet to run. False if it takes a packet to get there. */
-static bool run_to(struct walk *walk, struct node **node, uint64_t ip)
+static bool run_to(struct graph_walk *walk, struct node **node, uint64_t ip)
 {
     for (int steps = 0; steps < STEPS_WITHOUT_PACKET_LIMIT; steps++) {
         *node = graph_enter(walk->graph, walk->log, *node);
@@ -208,7 +209,7 @@ static bool run_to(struct walk *walk, struct node **node, uint64_t ip)
 }
 
 /* `ip` is where an address filter stopped the trace, which even a direct branch may reach. */
-static struct node *disable(struct walk *walk, struct node *node, uint64_t ip)
+static struct node *disable(struct graph_walk *walk, struct node *node, uint64_t ip)
 {
     for (int steps = 0; needs_no_packet(node) && steps < STEPS_WITHOUT_PACKET_LIMIT; steps++) {
         if (ip && (node->kind == FLOW_CALL || node->kind == FLOW_JUMP) && node->next[1]->ip == ip)
@@ -222,7 +223,7 @@ static struct node *disable(struct walk *walk, struct node *node, uint64_t ip)
     return NULL;
 }
 
-static struct node *follow_write(struct walk *walk, struct node *node, uint64_t value)
+static struct node *follow_write(struct graph_walk *walk, struct node *node, uint64_t value)
 {
     for (int steps = 0; node->kind != FLOW_WRITE; steps++) {
         if (!needs_no_packet(node) || steps == STEPS_WITHOUT_PACKET_LIMIT)
@@ -234,7 +235,7 @@ static struct node *follow_write(struct walk *walk, struct node *node, uint64_t 
     return step(walk, node);
 }
 
-static struct node *follow_place(struct walk *walk, struct node *node, uint64_t ip)
+static struct node *follow_place(struct graph_walk *walk, struct node *node, uint64_t ip)
 {
     if (!walk->awaits_place)
         return node;
@@ -247,7 +248,8 @@ static struct node *follow_place(struct walk *walk, struct node *node, uint64_t 
     return find(walk, ip);
 }
 
-static struct node *follow_while_on(struct walk *walk, struct node *node, struct packet packet)
+static struct node *follow_while_on(struct graph_walk *walk, struct node *node,
+                                    struct packet packet)
 {
     switch (packet.kind) {
     case PACKET_DISABLE:
@@ -257,7 +259,7 @@ static struct node *follow_while_on(struct walk *walk, struct node *node, struct
             return refuse(walk, node);
         walk->source_ip = packet.value;
         return NULL;
-    case PACKET_PLACE:
+    case PACKET_BOUND_IP:
         return follow_place(walk, node, packet.value);
     case PACKET_TRANSACTION:
         walk->aborted = packet.value & TRANSACTION_ABORTED;
@@ -272,7 +274,7 @@ static struct node *follow_while_on(struct walk *walk, struct node *node, struct
 }
 
 /* The packet after an interrupt's FUP. */
-static struct node *interrupt(struct walk *walk, struct packet packet)
+static struct node *interrupt(struct graph_walk *walk, struct packet packet)
 {
     struct branch_log *log = walk->log;
     const uint64_t from = walk->source_ip;
@@ -293,22 +295,22 @@ static struct node *interrupt(struct walk *walk, struct packet packet)
     return to;
 }
 
-static struct node *follow_while_off(struct walk *walk, struct packet packet)
+static struct node *follow_while_off(struct graph_walk *walk, struct packet packet)
 {
     if (packet.kind == PACKET_TRANSACTION) {
         branch_log_transaction(walk->log, packet.value & TRANSACTION_OPEN);
         return NULL;
     }
-    const bool resumes = packet.kind == PACKET_PLACE && walk->after_overflow;
+    const bool resumes = packet.kind == PACKET_BOUND_IP && walk->after_overflow;
     if ((!resumes && packet.kind != PACKET_ENABLE) || !packet.value)
-        return packet.kind == PACKET_WRITE || packet.kind == PACKET_PLACE ? NULL : give_up(walk);
+        return packet.kind == PACKET_WRITE || packet.kind == PACKET_BOUND_IP ? NULL : give_up(walk);
     walk->after_overflow = false;
     branch_log_time(walk->log, walk->packets.timing.tsc);
     branch_log_start(walk->log, resumes ? BRANCH_SYNC : BRANCH_START, packet.value);
     return find(walk, packet.value);
 }
 
-static struct node *follow_rare(struct walk *walk, struct node *node, struct packet packet)
+static struct node *follow_rare(struct graph_walk *walk, struct node *node, struct packet packet)
 {
     if (packet.kind == PACKET_RATIO) {
         branch_log_ratio(walk->log, (uint8_t)packet.value);
@@ -327,7 +329,7 @@ static struct node *follow_rare(struct walk *walk, struct node *node, struct pac
 }
 
 /* After the last packet only the next PSB proves how far the thread went: up to its address. */
-static void finish(struct walk *walk, struct node *node)
+static void finish(struct graph_walk *walk, struct node *node)
 {
     const uint64_t stop_ip = walk->log->segment->stop_ip;
     if (node && stop_ip && !run_to(walk, &node, stop_ip))
@@ -343,7 +345,8 @@ void graph_engine_decode(struct attempt *attempt, struct graph *graph)
 {
     attempt->address_of = address_of_node;
     uint64_t ip = 0;
-    struct walk walk = {attempt, attempt->log, graph, .packets = read_psb_header(attempt, &ip)};
+    struct graph_walk walk = {attempt, attempt->log, graph,
+                              .packets = read_psb_header(attempt, &ip)};
     struct node *node = NULL;
     if (ip) {
         branch_log_start(walk.log, BRANCH_SYNC, ip);

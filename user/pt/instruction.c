@@ -5,7 +5,7 @@
 #define LEGACY_SYSCALL_VECTOR 0x80
 #define FRED_RETURN_BYTES 4
 
-static enum flow flow_of_call_or_jump(const ZydisDecodedInstruction *decoded)
+static enum flow_kind flow_of_call_or_jump(const ZydisDecodedInstruction *decoded)
 {
     const bool is_call = decoded->mnemonic == ZYDIS_MNEMONIC_CALL;
     if (decoded->raw.imm[0].is_relative)
@@ -15,7 +15,7 @@ static enum flow flow_of_call_or_jump(const ZydisDecodedInstruction *decoded)
     return decoded->opcode == 0xff && decoded->raw.modrm.reg == 2 ? FLOW_INDIRECT_CALL : FLOW_TRAP;
 }
 
-static enum flow flow_of(const ZydisDecodedInstruction *decoded)
+static enum flow_kind flow_of(const ZydisDecodedInstruction *decoded)
 {
     switch (decoded->mnemonic) {
     case ZYDIS_MNEMONIC_CALL:
@@ -73,24 +73,24 @@ static bool set_up(ZydisDecoder *decoder, enum code_mode mode)
            ZYAN_SUCCESS(ZydisDecoderEnableMode(decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE));
 }
 
-struct instruction instruction_read(const uint8_t *code, size_t code_bytes, uint64_t ip,
-                                    enum code_mode mode)
+struct pt_instruction instruction_read(const uint8_t *code, size_t code_bytes, uint64_t ip,
+                                       enum code_mode mode)
 {
     ZydisDecoder decoder;
     ZydisDecodedInstruction decoded;
     if (!code_bytes)
-        return (struct instruction){.flow = FLOW_MISSING};
+        return (struct pt_instruction){.flow = FLOW_MISSING};
     if (mode == MODE_64_BIT && is_fred_return(code, code_bytes))
-        return (struct instruction){.flow = FLOW_RESUME, .next_ip = ip + FRED_RETURN_BYTES};
+        return (struct pt_instruction){.flow = FLOW_RESUME, .next_ip = ip + FRED_RETURN_BYTES};
     if (!set_up(&decoder, mode))
-        return (struct instruction){.flow = FLOW_INVALID};
+        return (struct pt_instruction){.flow = FLOW_INVALID};
     const ZyanStatus status =
         ZydisDecoderDecodeInstruction(&decoder, NULL, code, code_bytes, &decoded);
     if (!ZYAN_SUCCESS(status))
-        return (struct instruction){.flow = status == ZYDIS_STATUS_NO_MORE_DATA ? FLOW_MISSING
-                                                                                : FLOW_INVALID};
+        return (struct pt_instruction){.flow = status == ZYDIS_STATUS_NO_MORE_DATA ? FLOW_MISSING
+                                                                                   : FLOW_INVALID};
     const uint64_t next_ip = ip + decoded.length;
     const uint64_t target = next_ip + decoded.raw.imm[0].value.u;
-    return (struct instruction){flow_of(&decoded), next_ip,
-                                mode == MODE_64_BIT ? target : (uint32_t)target};
+    return (struct pt_instruction){flow_of(&decoded), next_ip,
+                                   mode == MODE_64_BIT ? target : (uint32_t)target};
 }

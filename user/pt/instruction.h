@@ -5,7 +5,7 @@
 
 #define INSTRUCTION_MAX_BYTES 15
 
-enum flow {
+enum flow_kind {
     FLOW_MISSING, /* its bytes are not all there */
     FLOW_INVALID,
     FLOW_NEXT,
@@ -21,17 +21,17 @@ enum flow {
     FLOW_RESUME, /* iret, sysret and other far returns */
 };
 
-struct instruction {
-    enum flow flow;
+struct pt_instruction {
+    enum flow_kind flow;
     uint64_t next_ip;
     uint64_t target; /* of a jump, a call or a condition */
 };
 
 /* A call to the next instruction only reads the program counter, and no return is matched to it. */
-static inline bool leaves_return_address(enum flow flow, uint64_t next_ip, uint64_t target)
+static inline bool leaves_return_address(enum flow_kind flow, uint64_t next_ip, uint64_t target)
 {
     return flow == FLOW_INDIRECT_CALL || (flow == FLOW_CALL && target != next_ip);
 }
 
-struct instruction instruction_read(const uint8_t *code, size_t code_bytes, uint64_t ip,
-                                    enum code_mode mode);
+struct pt_instruction instruction_read(const uint8_t *code, size_t code_bytes, uint64_t ip,
+                                       enum code_mode mode);

@@ -48,7 +48,7 @@ static const uint8_t EXTENDED_PACKET_BYTES[256] = {
 static const struct packet KEPT = {PACKET_END, 0};
 static const struct packet BAD = {PACKET_BAD, 0};
 
-struct packets packets_of(const struct segment *segment, const struct pt_setup *setup,
+struct packets packets_of(const struct pt_segment *segment, const struct pt_setup *setup,
                           const struct pt_errata *errata)
 {
     return (struct packets){.next = segment->bytes + PSB_BYTES,
@@ -139,7 +139,7 @@ static struct packet read_address(struct packets *packets, const uint8_t *at)
         return (struct packet){PACKET_DISABLE, ip};
     default:
         return (struct packet){packets->bound_until && packets->last <= packets->bound_until
-                                   ? PACKET_PLACE
+                                   ? PACKET_BOUND_IP
                                    : PACKET_SOURCE,
                                ip};
     }
@@ -270,7 +270,7 @@ void packets_find_whole_address(struct packets *packets)
     packets->in_header = false;
 }
 
-bool packets_place_is_past(const struct packets *packets)
+bool packets_bound_ip_is_past(const struct packets *packets)
 {
     const uint8_t *bound = packets->bound_until;
     return bound[0] == OPCODE_EXTENDED && bound[1] != EXTENDED_OVF && bound[1] != EXTENDED_CBR;

@@ -13,7 +13,7 @@ enum packet_kind {
     PACKET_ENABLE,     /* TIP.PGE */
     PACKET_DISABLE,    /* TIP.PGD */
     PACKET_SOURCE,     /* the FUP of an interrupt or an abort */
-    PACKET_PLACE,      /* a FUP that says where the packet before it applies */
+    PACKET_BOUND_IP,   /* a FUP that gives the address for the packet before it */
     PACKET_HEADER_END, /* PSBEND */
     PACKET_OVERFLOW,
     PACKET_TRANSACTION, /* MODE.TSX: enum transaction_bits */
@@ -60,22 +60,22 @@ struct packets {
 struct pt_errata;
 
 /* Starts after the segment's PSB, within its header. */
-struct packets packets_of(const struct segment *segment, const struct pt_setup *setup,
+struct packets packets_of(const struct pt_segment *segment, const struct pt_setup *setup,
                           const struct pt_errata *errata);
 
 /* After PACKET_BAD: goes on to a packet with a whole address, or else to the end. */
 void packets_find_whole_address(struct packets *packets);
 
-/* After PACKET_PLACE: whether its instruction has run already, as that of a PTW packet has. */
-bool packets_place_is_past(const struct packets *packets);
+/* After PACKET_BOUND_IP: whether its instruction has run already, as that of a PTW packet has. */
+bool packets_bound_ip_is_past(const struct packets *packets);
 
-/* Gives the last packet again; PACKET_PLACE comes back as PACKET_SOURCE. */
+/* Gives the last packet again; PACKET_BOUND_IP comes back as PACKET_SOURCE. */
 static inline void packets_unread(struct packets *packets)
 {
     packets->next = packets->last;
 }
 
-/* For the function below. */
+/* Internal to the function below. */
 struct packet packets_next_slowly(struct packets *packets);
 
 enum opcode {
@@ -107,7 +107,7 @@ static inline uint64_t outcomes_of(uint64_t marked_bits)
     return (marked_bits << 1 | 1) << __builtin_clzll(marked_bits);
 }
 
-/* These two give the size of a packet that they have read, else 0. Neither branches on its size. */
+/* These two give the size of a packet that they have read, else 0. Neither branches on the size. */
 static ALWAYS_INLINE size_t read_short_cyc(struct packets *packets, const uint8_t *at)
 {
     const uint32_t is_long = at[0] >> 2 & 1;

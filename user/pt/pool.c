@@ -2,7 +2,7 @@
 
 #include "base/threads.h"
 
-/* One thread takes all the branches, and cannot keep more than these busy. */
+/* One thread consumes all branches, and cannot keep more workers busy. */
 #define MAX_WORKERS 7
 #define BATCHES_PER_WORKER 8
 /* Of all the threads' graphs together. A node takes about 100 bytes. */
@@ -81,7 +81,7 @@ void pool_free(struct pool *pool)
     free(pool);
 }
 
-size_t pool_appetite(const struct pool *pool)
+size_t pool_lookahead(const struct pool *pool)
 {
     return pool->worker_count * BATCHES_PER_WORKER;
 }

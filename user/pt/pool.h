@@ -10,7 +10,7 @@ struct pool *pool_new(const struct pt_inputs *inputs);
 void pool_free(struct pool *pool);
 
 /* How many batches to submit ahead of need, so that no thread is idle. */
-size_t pool_appetite(const struct pool *pool);
+size_t pool_lookahead(const struct pool *pool);
 void pool_submit(struct pool *pool, struct batch *batch);
 /* Decodes this batch or others until this one is done. */
 void pool_await(struct pool *pool, struct batch *batch);

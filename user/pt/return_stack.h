@@ -16,8 +16,8 @@ struct return_stack {
     uint32_t top;
     uint32_t count;
     enum return_rule rule;
-    bool has_missed;  /* a return went elsewhere than to the latest call, so the rule matters */
-    bool casts_doubt; /* a later one was not compressed, though by this rule it could have been */
+    bool has_missed; /* a return went elsewhere than to the latest call, so the rule matters */
+    bool contradicts_rule; /* a later return that `rule` would compress was not */
     uintptr_t entries[RETURN_STACK_DEPTH];
 };
 
@@ -45,7 +45,7 @@ static inline uintptr_t return_stack_top(const struct return_stack *stack)
 /* For a return that came with its address, which `hits` the latest call or not. */
 static inline void return_stack_pass(struct return_stack *stack, bool hits)
 {
-    stack->casts_doubt |= hits && stack->has_missed;
+    stack->contradicts_rule |= hits && stack->has_missed;
     stack->has_missed |= !hits && stack->count;
     if (hits || stack->rule == RETURNS_POP)
         return_stack_pop(stack);

@@ -101,7 +101,7 @@ static void drop_front(struct buffer *window, size_t size_bytes)
 }
 
 /*
- * Leaves the bytes that have ended for the next PSB after them, and says what lay between.
+ * Skips from the end of consecutive data to the next PSB, and says why data is missing there.
  * A ring cannot be cleared, so a snapshot may repeat segments from `after_tsc` and before.
  */
 static enum segment_end cross_break(struct segment_reader *reader, uint64_t after_tsc)
@@ -142,7 +142,7 @@ static bool start(struct segment_reader *reader)
            (reader->snapshot && first_bytes && first_bytes % PAGE_BYTES == 0);
 }
 
-static void end_at_break(struct segment_reader *reader, struct segment *segment)
+static void end_at_break(struct segment_reader *reader, struct pt_segment *segment)
 {
     const struct buffer spare = reader->last_bytes;
     reader->last_bytes = reader->window;
@@ -152,10 +152,10 @@ static void end_at_break(struct segment_reader *reader, struct segment *segment)
         segment->end_tsc = read_header(reader, reader->window_offset).tsc;
 }
 
-bool segment_reader_next(struct segment_reader *reader, struct segment *segment)
+bool segment_reader_next(struct segment_reader *reader, struct pt_segment *segment)
 {
     const struct pt_piece *first = reader->pieces.items[0];
-    *segment = (struct segment){.tid = first->tid, .cpu = first->cpu};
+    *segment = (struct pt_segment){.tid = first->tid, .cpu = first->cpu};
     if (!reader->started) {
         segment->after_overwritten = start(reader);
         if (reader->window_offset == NOT_FOUND) {

@@ -14,15 +14,15 @@ enum segment_end {
     SEGMENT_LAST,
 };
 
-struct segment {
+struct pt_segment {
     const uint8_t *bytes; /* from its PSB; none if the ring has no PSB at all */
     size_t size_bytes;
     uint64_t reference_tsc;
     uint64_t start_tsc; /* 0 if unknown */
     uint64_t end_tsc;   /* the start of the next; 0 if unknown */
     uint64_t start_ip;  /* 0 if tracing is off at its PSB */
-    uint64_t stop_ip;   /* the same for the next, if that continues it */
-    uint32_t tid;       /* as in its pieces */
+    uint64_t stop_ip;   /* the next segment's start_ip, if no data is missing between */
+    uint32_t tid;       /* see struct pt_piece */
     uint16_t cpu;
     bool after_overwritten; /* the first of a ring that had wrapped */
     bool is_skipped;        /* stands for segments that are not wanted, and has no bytes */
@@ -43,7 +43,7 @@ struct segment_reader {
 };
 
 /* The bytes are valid until the next call. False at the end of the ring. */
-bool segment_reader_next(struct segment_reader *reader, struct segment *segment);
+bool segment_reader_next(struct segment_reader *reader, struct pt_segment *segment);
 void segment_reader_fini(struct segment_reader *reader);
 
 /* PT holds the low 56 bits of the TSC: gives the whole value that is nearest to the reference. */

@@ -5,7 +5,7 @@ struct extent {
     bool is_in_window;
 };
 
-static bool is_in_window(const struct segment *segment, const struct clock_map *clock,
+static bool is_in_window(const struct pt_segment *segment, const struct clock_map *clock,
                          const struct pt_window *windows, size_t window_count)
 {
     if (!segment->start_tsc)
@@ -34,7 +34,7 @@ void selection_narrow(struct selection *selection, const struct clock_map *clock
         *vec_add(&scout.pieces) = *piece;
     VEC(struct extent) extents = {0};
     uint64_t left_bytes = 0;
-    for (struct segment segment; segment_reader_next(&scout, &segment);) {
+    for (struct pt_segment segment; segment_reader_next(&scout, &segment);) {
         const struct extent extent = {segment.size_bytes,
                                       is_in_window(&segment, clock, windows, window_count)};
         *vec_add(&extents) = extent;
@@ -53,7 +53,7 @@ static bool skips_next(const struct selection *selection)
            !selection->is_wanted.items[selection->next_index];
 }
 
-bool selection_next(struct selection *selection, struct segment *segment)
+bool selection_next(struct selection *selection, struct pt_segment *segment)
 {
     const bool skips = skips_next(selection);
     if (!segment_reader_next(&selection->reader, segment))
@@ -62,8 +62,8 @@ bool selection_next(struct selection *selection, struct segment *segment)
     if (!skips)
         return true;
     selection->skipped_bytes += segment->size_bytes;
-    for (struct segment next; segment->end == SEGMENT_CONTINUED && skips_next(selection) &&
-                              segment_reader_next(&selection->reader, &next);) {
+    for (struct pt_segment next; segment->end == SEGMENT_CONTINUED && skips_next(selection) &&
+                                 segment_reader_next(&selection->reader, &next);) {
         selection->next_index++;
         selection->skipped_bytes += next.size_bytes;
         segment->end = next.end;

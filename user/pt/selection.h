@@ -15,5 +15,5 @@ struct selection {
 void selection_narrow(struct selection *selection, const struct clock_map *clock,
                       const struct pt_window *windows, size_t window_count, uint64_t margin_bytes);
 /* Like segment_reader_next. One skipped segment stands for as many as follow without a break. */
-bool selection_next(struct selection *selection, struct segment *segment);
+bool selection_next(struct selection *selection, struct pt_segment *segment);
 void selection_fini(struct selection *selection);

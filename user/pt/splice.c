@@ -41,7 +41,7 @@ static const uint8_t *put_next_address(struct buffer *out, struct packets packet
         const struct packet packet = packets_next(&packets);
         if (packet.kind == PACKET_OVERFLOW || packet.kind >= PACKET_BAD)
             return from;
-        if (packet.kind >= PACKET_TARGET && packet.kind <= PACKET_PLACE && packet.value) {
+        if (packet.kind >= PACKET_TARGET && packet.kind <= PACKET_BOUND_IP && packet.value) {
             buffer_bytes(out, from, (size_t)(packets.last - from));
             buffer_u8(out, (uint8_t)((*packets.last & OPCODE_MASK) | pt_ipc_full << 5));
             buffer_u64(out, packet.value);

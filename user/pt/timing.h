@@ -8,7 +8,7 @@
 struct timing {
     uint64_t tsc;         /* 0 until a TSC packet */
     uint64_t base_tsc;    /* at the last MTC or TSC packet */
-    uint64_t fast_ticks;  /* since then, by the CYC packets */
+    uint64_t fast_ticks;  /* TSC ticks since `base_tsc`, by the CYC packets */
     uint64_t cycle_ticks; /* with CYCLE_FRACTION_BITS; 0 while nothing says how long a cycle is */
     uint64_t measured_cycles; /* since `measured_crystal` */
     uint32_t measured_crystal;
@@ -16,7 +16,7 @@ struct timing {
     uint32_t cyc_crystal; /* the same, for the MTC period in which the next CYC began to count */
     bool has_tsc;
     bool has_tma;
-    bool has_crystal; /* all the bits that an MTC packet has */
+    bool has_crystal; /* `crystal` has all the bits that an MTC packet has */
     bool is_measuring;
     bool dropped_cyc;
     const struct pt_setup *setup;
@@ -36,7 +36,7 @@ void timing_forget_rate(struct timing *timing);
 /* `ratio` is not 0. */
 void timing_cbr(struct timing *timing, uint8_t ratio);
 
-/* For the function below. */
+/* Internal to the function below. */
 uint64_t timing_cycles_in_period(const struct timing *timing, uint64_t cycles);
 
 static inline void timing_cyc(struct timing *timing, uint64_t cycles)

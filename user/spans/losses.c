@@ -31,14 +31,14 @@ static void add_overlaps(struct losses *losses, const struct thread *thread, con
         if (start_ns > end_ns || (start_ns == end_ns && start_ns != gap->start_ns))
             return;
         if (may_run_on(interval, gap->cpu))
-            *vec_add(losses) = (struct loss){start_ns, end_ns, gap->what};
+            *vec_add(losses) = (struct thread_loss){start_ns, end_ns, gap->what};
     }
 }
 
 static int compare_losses(const void *left, const void *right)
 {
-    const struct loss *a = left;
-    const struct loss *b = right;
+    const struct thread_loss *a = left;
+    const struct thread_loss *b = right;
     const int by_start = compare_u64(a->start_ns, b->start_ns);
     return by_start ? by_start : compare_u64(a->what, b->what);
 }
@@ -49,7 +49,7 @@ static void make_disjoint(struct losses *losses)
     size_t kept = 0;
     vec_sort(losses, compare_losses);
     vec_foreach(loss, losses) {
-        struct loss *last = kept ? &losses->items[kept - 1] : NULL;
+        struct thread_loss *last = kept ? &losses->items[kept - 1] : NULL;
         if (last && last->what == loss->what && loss->start_ns <= last->end_ns) {
             last->end_ns = max_u64(last->end_ns, loss->end_ns);
         } else if (!last || loss->end_ns > last->end_ns) {
@@ -67,8 +67,8 @@ struct losses losses_of_thread(const struct model *model, const struct thread *t
         add_overlaps(&losses, thread, gap);
     vec_foreach(interval, &thread->intervals) {
         if (interval->flags & INTERVAL_LOST)
-            *vec_add(&losses) = (struct loss){interval->start_ns, interval_end_ns(thread, interval),
-                                              LOST_KERNEL_EVENTS};
+            *vec_add(&losses) = (struct thread_loss){
+                interval->start_ns, interval_end_ns(thread, interval), LOST_KERNEL_EVENTS};
     }
     make_disjoint(&losses);
     return losses;

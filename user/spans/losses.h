@@ -3,7 +3,7 @@
 
 #include "model/model.h"
 
-struct loss {
+struct thread_loss {
     uint64_t start_ns;
     uint64_t end_ns;
     enum lost_kind what;
@@ -11,7 +11,7 @@ struct loss {
 
 /* In time order, disjoint, and within the thread's life. Free it with vec_fini. */
 struct losses {
-    struct loss *items;
+    struct thread_loss *items;
     size_t count;
     size_t capacity;
 };

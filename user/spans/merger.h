@@ -1,25 +1,22 @@
 /*
- * Lays one thread's spans into one stack. Calls from PT are given to it in time order; all else it
- * reads from the model as their time passes.
+ * Merges one thread's calls, samples, probes, syscalls and losses into one stack of spans. Calls
+ * from PT are given to it in time order, and it reads the rest from the model up to each call.
  */
 #pragma once
 
+#include "calls/call_sink.h"
 #include "spans/spans.h"
 
-struct weaver;
+struct span_merger;
 
 /* All pointers are borrowed. Uses the model, and `functions` to keep the names of marks. */
-struct weaver *weaver_new(const struct span_inputs *inputs, thread_id thread,
-                          const struct span_sink *sink);
-/* Weaves the rest of the thread's life, and frees the weaver. */
-void weaver_finish(struct weaver *weaver);
+struct span_merger *span_merger_new(const struct span_inputs *inputs, thread_id thread,
+                                    const struct span_sink *sink);
+/* Merges the rest of the thread's life, and frees the merger. */
+void span_merger_finish(struct span_merger *merger);
 
 /*
- * Calls, and the marks and spans within them. An edge at the very start of a syscall comes before
- * it, and one at its very end after it.
+ * Takes the thread's calls from PT, which replace its samples while they last. An edge at the very
+ * start of a syscall comes before it, and one at its very end after it.
  */
-void weaver_add_calls(struct weaver *weaver, const struct span_edge *edges, size_t count);
-/* PT has no more calls for now, and none is open: samples are shown again. */
-void weaver_end_calls(struct weaver *weaver);
-/* A stretch that PT says nothing about. No call may be open. `text` must outlive the sink. */
-void weaver_add_gap(struct weaver *weaver, uint64_t start_ns, uint64_t end_ns, const char *text);
+struct call_sink span_merger_call_sink(struct span_merger *merger);

@@ -47,7 +47,7 @@ static void end_buried(struct span_stack *stack, size_t index)
         pop(stack);
     while (stack->open.count && vec_last(&stack->open)->overdue)
         pop(stack);
-    /* Popping left the items in place, and each is pushed to a slot below its own. */
+    /* Popped items are still in the array, and each is pushed to a slot below its own. */
     for (size_t i = index + 1; i < count; i++) {
         struct open_span again = stack->open.items[i];
         again.begin.flags |= EDGE_INFERRED;
@@ -81,7 +81,8 @@ static size_t depth_below_calls(const struct span_stack *stack)
     return 0;
 }
 
-_Static_assert(SPAN_CALL == 0 && EDGE_BEGIN == 0 && EDGE_END == 1, "they are computed with");
+_Static_assert(SPAN_CALL == 0 && EDGE_BEGIN == 0 && EDGE_END == 1,
+               "the loop below does sums with them");
 
 /* Whether an edge begins or ends is as good as random, so the loop does not branch on that. */
 size_t span_stack_add_calls(struct span_stack *stack, const struct span_edge *edges, size_t count,

@@ -14,7 +14,7 @@ struct open_span {
     struct span_edge begin;
     bool hidden;  /* too deep to draw */
     bool marked;  /* has the mark that stands for hidden spans above it */
-    bool overdue; /* has ended, and waits for the spans above it */
+    bool overdue; /* has ended, but stays open until the spans above it end */
 };
 
 struct span_stack {
@@ -31,7 +31,7 @@ struct span_stack {
 void span_stack_fini(struct span_stack *stack);
 void span_stack_flush(struct span_stack *stack);
 
-/* For span_stack_push. */
+/* Internal to span_stack_push. */
 void span_stack_hide_top(struct span_stack *stack);
 
 /*
@@ -41,8 +41,8 @@ void span_stack_hide_top(struct span_stack *stack);
 void span_stack_end(struct span_stack *stack, enum span_category category);
 
 /*
- * The short way for plain begins and ends of calls before `until_ns`, in time order. Stops at the
- * first edge that needs more thought, and says how many it took.
+ * The fast path for plain begins and ends of calls before `until_ns`, in time order. Stops at the
+ * first edge of any other kind, and says how many it took.
  */
 size_t span_stack_add_calls(struct span_stack *stack, const struct span_edge *edges, size_t count,
                             uint64_t until_ns);

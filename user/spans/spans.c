@@ -3,10 +3,16 @@
 #include "calls/call_builder.h"
 #include "spans/merger.h"
 
+/* Both are NULL until the thread has a branch. */
+struct thread_stages {
+    struct call_builder *builder;
+    struct span_merger *merger;
+};
+
 struct generator {
     const struct span_inputs *inputs;
     const struct span_sink *sink;
-    struct call_builder **builders; /* by thread; NULL until it has a branch */
+    struct thread_stages *threads;
     size_t budget_edges;
     uint64_t calls;
 };
@@ -20,24 +26,29 @@ static void add_branches(void *context, thread_id thread, const struct branch *b
             generator->calls += branches[i].kind == BRANCH_CALL;
         return;
     }
-    struct call_builder **builder = &generator->builders[thread];
-    if (!*builder)
-        *builder =
-            call_builder_new(generator->inputs, thread, generator->sink, &generator->budget_edges);
-    generator->calls += call_builder_add(*builder, branches, count);
+    const struct span_inputs *inputs = generator->inputs;
+    struct thread_stages *stages = &generator->threads[thread];
+    if (!stages->builder) {
+        stages->merger = span_merger_new(inputs, thread, generator->sink);
+        stages->builder =
+            call_builder_new(inputs->model, inputs->functions, thread,
+                             span_merger_call_sink(stages->merger), &generator->budget_edges);
+    }
+    generator->calls += call_builder_add(stages->builder, branches, count);
 }
 
 static void finish_thread(struct generator *generator, thread_id thread)
 {
-    struct call_builder *builder = generator->builders[thread];
+    struct call_builder *builder = generator->threads[thread].builder;
     if (builder) {
-        /* PT ran up to a trigger, so a thread that left no more of it was where it had stopped. */
+        /* PT ran up to the trigger, so a thread stays in its last calls until then. */
         vec_foreach(trigger, &generator->inputs->model->triggers)
             call_builder_add(builder,
                              &(struct branch){.time_ns = trigger->time_ns, .kind = BRANCH_TIME}, 1);
         call_builder_finish(builder);
+        span_merger_finish(generator->threads[thread].merger);
     } else if (generator->inputs->model->threads.items[thread].is_target) {
-        weaver_finish(weaver_new(generator->inputs, thread, generator->sink));
+        span_merger_finish(span_merger_new(generator->inputs, thread, generator->sink));
     }
 }
 
@@ -47,8 +58,8 @@ void spans_generate(const struct span_inputs *inputs, const struct span_sink *si
     const struct model *model = inputs->model;
     struct generator generator = {.inputs = inputs,
                                   .sink = sink,
-                                  .builders =
-                                      xcalloc(model->threads.count, sizeof(struct call_builder *)),
+                                  .threads =
+                                      xcalloc(model->threads.count, sizeof(struct thread_stages)),
                                   .budget_edges = HELD_EDGES_BUDGET};
     const struct branch_sink branch_sink = {add_branches, &generator};
     struct pt_counts decoded = {0};
@@ -69,5 +80,5 @@ void spans_generate(const struct span_inputs *inputs, const struct span_sink *si
                                    .decode_errors = decoded.breaks,
                                    .pt_gaps = decoded.losses,
                                    .pt_skipped_bytes = decoded.skipped_bytes};
-    free(generator.builders);
+    free(generator.threads);
 }

@@ -1,4 +1,4 @@
-/* The second pass: each target thread's calls, woven with its syscalls into one stack of spans. */
+/* The second pass: each target thread's calls, merged with its syscalls into one stack of spans. */
 #pragma once
 
 #include "pt/decode.h"

@@ -1,5 +1,5 @@
 /*
- * Times the way from branches to FXT bytes: builder, pacer, weaver and drawing. The PT of a
+ * Times the way from branches to FXT bytes: builder, pacer, merger and drawing. The PT of a
  * recording is decoded beforehand, and the timeline goes to /dev/null.
  */
 #include "input/recording.h"

@@ -24,7 +24,7 @@ static const char *name_of(const struct pt_packet *packet)
     return packet->type < ARRAY_SIZE(names) ? names[packet->type] : NULL;
 }
 
-static void print_segment(const struct pt_data *pt, const struct segment *segment)
+static void print_segment(const struct pt_data *pt, const struct pt_segment *segment)
 {
     printf("psb %u %" PRIu64 " %" PRIu64 "\n", segment->cpu, segment->start_tsc,
            clock_map_to_ns(&pt->clock, segment->start_tsc));
@@ -50,7 +50,7 @@ static void print_rings(const struct pt_data *pt)
         if (piece != vec_last(&pt->pieces) && piece[1].cpu == piece->cpu &&
             piece[1].tid == piece->tid)
             continue;
-        for (struct segment segment; segment_reader_next(&reader, &segment);)
+        for (struct pt_segment segment; segment_reader_next(&reader, &segment);)
             if (segment.size_bytes)
                 print_segment(pt, &segment);
         segment_reader_fini(&reader);

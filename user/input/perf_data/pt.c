@@ -213,7 +213,7 @@ static uint64_t find_first_tsc(const struct pt_data *pt)
                pt->pieces.items[i].tid == first->tid;
              i++)
             *vec_add(&reader.pieces) = &pt->pieces.items[i];
-        struct segment segment;
+        struct pt_segment segment;
         if (segment_reader_next(&reader, &segment) && segment.start_tsc &&
             (!first_tsc || segment.start_tsc < first_tsc))
             first_tsc = segment.start_tsc;

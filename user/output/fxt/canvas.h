@@ -1,5 +1,5 @@
 /*
- * What the parts of the timeline share: the file, the stretch of time that it shows, and made-up
+ * What the parts of the timeline share: the file, the time window that it shows, and made-up
  * threads for things that are no task but need a track or a name.
  */
 #pragma once
@@ -15,7 +15,7 @@ struct canvas {
     struct map named; /* the made-up ids that have been given a name */
 };
 
-/* Whether any of this stretch is shown. One that only touches the edge counts if it is empty. */
+/* Whether any of this time is shown. One that only touches the edge counts if it is empty. */
 static inline bool canvas_shows(const struct canvas *canvas, uint64_t start_ns, uint64_t end_ns)
 {
     return start_ns == end_ns ? start_ns >= canvas->start_ns && start_ns <= canvas->end_ns

@@ -30,7 +30,7 @@ struct span_drawer {
     bool has_warned;
     fxt_string categories[ARRAY_SIZE(category_names)];
     VEC(fxt_string) function_names;   /* by function index */
-    const struct function *last_call; /* some function whose name was written lately, or NULL */
+    const struct function *last_call; /* a function whose name was written lately, or NULL */
     struct open_spans *threads;       /* NULL if nothing is cut */
 };
 
@@ -90,7 +90,7 @@ static void add_syscall_args(struct fxt *fxt, const struct syscall *call,
     }
 }
 
-/* Gathers its arguments, and gives its name. */
+/* Adds the syscall's arguments to the next event, and gives its name. */
 static fxt_string describe_syscall(struct fxt *fxt, const struct syscall *call)
 {
     const struct syscall_info *info = syscall_info(call->abi, call->number);
@@ -143,7 +143,7 @@ static void draw_opening(struct span_drawer *drawer, fxt_thread track, const str
 
 /*
  * Draws ends, and begins of calls whose names are in the string table, and says how many it drew.
- * Which of the two comes next is as good as random, so an end looks up a name too.
+ * A branch on the kind would be mispredicted, so an end looks up a name too, that of `last_call`.
  */
 static size_t draw_plain(struct span_drawer *drawer, fxt_thread track,
                          const struct span_edge *edges, size_t count)

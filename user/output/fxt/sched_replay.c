@@ -1,4 +1,4 @@
-/* Merges each CPU's turns and each thread's wake-ups through a heap of their next times. */
+/* Merges each CPU's sched slices and each thread's wake-ups through a heap of their next times. */
 #include "output/fxt/sched_replay.h"
 
 #define NEVER UINT64_MAX
@@ -6,7 +6,7 @@
 #define EVENTS_PER_PROGRESS 65536
 
 /* CPUs are numbered before threads, so that at equal times a switch precedes a wake-up. */
-struct source {
+struct replay_source {
     uint64_t time_ns;
     size_t number;
 };
@@ -24,24 +24,24 @@ struct thread_cursor {
     bool is_awake;  /* as drawn so far: viewers mishandle a wake-up of such a thread */
 };
 
-struct replay {
+struct sched_replay {
     struct canvas *canvas;
     const struct model *model;
     const struct sched_encoder *encoder;
     size_t cpu_count;
     struct cpu_cursor *cpus;
     struct thread_cursor *threads;
-    VEC(struct source) heap;
+    VEC(struct replay_source) heap;
 };
 
-static bool is_before(const struct source *a, const struct source *b)
+static bool is_before(const struct replay_source *a, const struct replay_source *b)
 {
     return a->time_ns != b->time_ns ? a->time_ns < b->time_ns : a->number < b->number;
 }
 
-static void sift_down(struct source *heap, size_t count, size_t at)
+static void sift_down(struct replay_source *heap, size_t count, size_t at)
 {
-    const struct source moving = heap[at];
+    const struct replay_source moving = heap[at];
     for (size_t child; (child = 2 * at + 1) < count; at = child) {
         child += child + 1 < count && is_before(&heap[child + 1], &heap[child]);
         if (!is_before(&heap[child], &moving))
@@ -52,7 +52,8 @@ static void sift_down(struct source *heap, size_t count, size_t at)
 }
 
 /* Fills in the state in which a thread leaves its CPU. */
-static void describe_departure(struct replay *replay, thread_id id, struct replayed_switch *event)
+static void describe_departure(struct sched_replay *replay, thread_id id,
+                               struct replayed_switch *event)
 {
     const struct thread *thread = &replay->model->threads.items[id];
     struct thread_cursor *cursor = &replay->threads[id];
@@ -74,7 +75,7 @@ static bool is_task(thread_id thread)
     return thread != THREAD_IDLE_TASK && thread != THREAD_NONE;
 }
 
-static void switch_to(struct replay *replay, uint16_t cpu, uint64_t time_ns, thread_id next,
+static void switch_to(struct sched_replay *replay, uint16_t cpu, uint64_t time_ns, thread_id next,
                       int16_t priority)
 {
     struct cpu_cursor *cursor = &replay->cpus[cpu];
@@ -100,31 +101,31 @@ static void switch_to(struct replay *replay, uint16_t cpu, uint64_t time_ns, thr
     cursor->priority = priority;
 }
 
-static uint64_t next_turn_ns(const struct replay *replay, size_t cpu)
+static uint64_t next_turn_ns(const struct sched_replay *replay, size_t cpu)
 {
-    const struct cpu *turns = &replay->model->cpus.items[cpu];
+    const struct cpu *recorded = &replay->model->cpus.items[cpu];
     const size_t next = replay->cpus[cpu].next_turn;
-    return next < turns->slices.count
-               ? max_u64(turns->slices.items[next].start_ns, replay->canvas->start_ns)
+    return next < recorded->slices.count
+               ? max_u64(recorded->slices.items[next].start_ns, replay->canvas->start_ns)
                : NEVER;
 }
 
-static uint64_t first_turn_ns(struct replay *replay, size_t cpu)
+static uint64_t first_turn_ns(struct sched_replay *replay, size_t cpu)
 {
-    const struct cpu *turns = &replay->model->cpus.items[cpu];
+    const struct cpu *recorded = &replay->model->cpus.items[cpu];
     size_t first =
-        sub_or_zero(vec_count_up_to(&turns->slices, start_ns, replay->canvas->start_ns), 1);
-    while (first < turns->slices.count && turns->slices.items[first].thread == THREAD_NONE)
+        sub_or_zero(vec_count_up_to(&recorded->slices, start_ns, replay->canvas->start_ns), 1);
+    while (first < recorded->slices.count && recorded->slices.items[first].thread == THREAD_NONE)
         first++;
     replay->cpus[cpu] = (struct cpu_cursor){.next_turn = first, .priority = DEFAULT_PRIORITY};
     return next_turn_ns(replay, cpu);
 }
 
-static uint64_t take_turn(struct replay *replay, size_t cpu, uint64_t time_ns)
+static uint64_t take_turn(struct sched_replay *replay, size_t cpu, uint64_t time_ns)
 {
-    const struct sched_slice *turn =
+    const struct sched_slice *slice =
         &replay->model->cpus.items[cpu].slices.items[replay->cpus[cpu].next_turn++];
-    switch_to(replay, (uint16_t)cpu, time_ns, turn->thread, turn->priority);
+    switch_to(replay, (uint16_t)cpu, time_ns, slice->thread, slice->priority);
     return next_turn_ns(replay, cpu);
 }
 
@@ -134,7 +135,7 @@ static bool has_waking(const struct interval *interval)
 }
 
 /* When this interval makes its thread runnable without a switch; NEVER if it does not. */
-static uint64_t wakeup_ns(const struct replay *replay, const struct thread *thread,
+static uint64_t wakeup_ns(const struct sched_replay *replay, const struct thread *thread,
                           const struct interval *interval)
 {
     const uint64_t first_ns = replay->canvas->start_ns;
@@ -151,7 +152,7 @@ static uint64_t wakeup_ns(const struct replay *replay, const struct thread *thre
     return is_drawn ? NEVER : interval->start_ns;
 }
 
-static uint64_t next_wakeup_ns(struct replay *replay, thread_id id)
+static uint64_t next_wakeup_ns(struct sched_replay *replay, thread_id id)
 {
     const struct thread *thread = &replay->model->threads.items[id];
     for (size_t *next = &replay->threads[id].waking; *next < thread->intervals.count; ++*next) {
@@ -162,7 +163,7 @@ static uint64_t next_wakeup_ns(struct replay *replay, thread_id id)
     return NEVER;
 }
 
-static uint64_t first_wakeup_ns(struct replay *replay, thread_id id)
+static uint64_t first_wakeup_ns(struct sched_replay *replay, thread_id id)
 {
     const struct thread *thread = &replay->model->threads.items[id];
     const uint64_t start_ns = replay->canvas->start_ns;
@@ -171,12 +172,12 @@ static uint64_t first_wakeup_ns(struct replay *replay, thread_id id)
     return thread->end_ns > start_ns ? next_wakeup_ns(replay, id) : NEVER;
 }
 
-static uint16_t cpu_or(const struct replay *replay, uint16_t cpu, uint16_t fallback)
+static uint16_t cpu_or(const struct sched_replay *replay, uint16_t cpu, uint16_t fallback)
 {
     return cpu < replay->cpu_count ? cpu : fallback;
 }
 
-static void wake(struct replay *replay, const struct thread *thread,
+static void wake(struct sched_replay *replay, const struct thread *thread,
                  const struct interval *interval, uint64_t time_ns)
 {
     const bool was_seen = has_waking(interval);
@@ -197,7 +198,7 @@ static void wake(struct replay *replay, const struct thread *thread,
     replay->encoder->add_wakeup(replay->encoder->context, &event);
 }
 
-static uint64_t take_wakeup(struct replay *replay, thread_id id, uint64_t time_ns)
+static uint64_t take_wakeup(struct sched_replay *replay, thread_id id, uint64_t time_ns)
 {
     const struct thread *thread = &replay->model->threads.items[id];
     struct thread_cursor *cursor = &replay->threads[id];
@@ -208,7 +209,7 @@ static uint64_t take_wakeup(struct replay *replay, thread_id id, uint64_t time_n
     return max_u64(next_wakeup_ns(replay, id), time_ns);
 }
 
-static void fill_heap(struct replay *replay)
+static void fill_heap(struct sched_replay *replay)
 {
     const size_t cpus = replay->cpu_count;
     for (size_t number = 0; number < cpus + replay->model->threads.count; number++) {
@@ -216,18 +217,18 @@ static void fill_heap(struct replay *replay)
                                      ? first_turn_ns(replay, number)
                                      : first_wakeup_ns(replay, (thread_id)(number - cpus));
         if (time_ns < replay->canvas->end_ns)
-            *vec_add(&replay->heap) = (struct source){time_ns, number};
+            *vec_add(&replay->heap) = (struct replay_source){time_ns, number};
     }
     for (size_t i = replay->heap.count / 2; i-- > 0;)
         sift_down(replay->heap.items, replay->heap.count, i);
 }
 
-static void drain_heap(struct replay *replay, const struct progress *progress)
+static void drain_heap(struct sched_replay *replay, const struct progress *progress)
 {
     const struct canvas *canvas = replay->canvas;
     const size_t cpus = replay->cpu_count;
     for (uint64_t events = 1; replay->heap.count; events++) {
-        struct source *top = replay->heap.items;
+        struct replay_source *top = replay->heap.items;
         if (events % EVENTS_PER_PROGRESS == 0)
             progress_show(progress, "writing thread states", top->time_ns - canvas->start_ns,
                           canvas->end_ns - canvas->start_ns);
@@ -244,7 +245,7 @@ void sched_replay(struct canvas *canvas, const struct sched_encoder *encoder,
                   const struct progress *progress)
 {
     const struct model *model = canvas->model;
-    struct replay replay = {
+    struct sched_replay replay = {
         .canvas = canvas,
         .model = model,
         .encoder = encoder,
@@ -254,7 +255,7 @@ void sched_replay(struct canvas *canvas, const struct sched_encoder *encoder,
     };
     fill_heap(&replay);
     drain_heap(&replay, progress);
-    /* A turn that no switch ends would have no length. */
+    /* A sched slice that no switch ends would have no length. */
     for (size_t cpu = 0; cpu < replay.cpu_count; cpu++)
         if (replay.cpus[cpu].thread != THREAD_IDLE_TASK)
             switch_to(&replay, (uint16_t)cpu, canvas->end_ns, THREAD_IDLE_TASK, DEFAULT_PRIORITY);

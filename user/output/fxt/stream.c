@@ -1,6 +1,6 @@
 /*
- * Chunks go round a ring: the caller fills one, a worker compresses it, and writes it when its turn
- * comes. Each is deflated alone and ends on a byte boundary, so that together they form one gzip
+ * Chunks go round a ring: the caller fills one, a worker compresses it, and writes it after the one
+ * before. Each is deflated alone and ends on a byte boundary, so that together they form one gzip
  * member: Perfetto before v48 silently ignores any further ones.
  */
 #include "output/fxt/stream.h"
@@ -19,7 +19,7 @@
 /* Deflate's worst case with fixed codes is 9 bits a byte. */
 #define PACKED_BYTES (STREAM_CHUNK_BYTES + STREAM_CHUNK_BYTES / 4)
 
-struct chunk {
+struct stream_chunk {
     uint8_t *bytes;
     size_t size_bytes;
     uint8_t *packed;
@@ -32,7 +32,7 @@ struct chunk {
 struct stream_queue {
     int fd;
     bool gzip;
-    struct chunk chunks[MAX_WORKERS + SPARE_CHUNKS];
+    struct stream_chunk chunks[MAX_WORKERS + SPARE_CHUNKS];
     size_t chunk_count;
     pthread_t workers[MAX_WORKERS];
     size_t worker_count;
@@ -44,7 +44,7 @@ struct stream_queue {
     uint64_t written;
     bool closing;
 
-    /* These belong to whoever has the turn to write. */
+    /* These belong to whoever writes the next chunk. */
     int result;
     uint32_t crc;
     uint32_t plain_bytes; /* modulo 2^32, as gzip wants it */
@@ -65,7 +65,7 @@ static void put(struct stream_queue *queue, const void *bytes, size_t size_bytes
     pthread_sigmask(SIG_SETMASK, &old, NULL);
 }
 
-static void pack(struct chunk *chunk)
+static void pack(struct stream_chunk *chunk)
 {
     z_stream *deflater = &chunk->deflater;
     if (!chunk->packed) {
@@ -88,7 +88,7 @@ static void pack(struct chunk *chunk)
     chunk->packed_bytes = PACKED_BYTES - deflater->avail_out;
 }
 
-static void put_chunk(struct stream_queue *queue, const struct chunk *chunk)
+static void put_chunk(struct stream_queue *queue, const struct stream_chunk *chunk)
 {
     if (!queue->gzip) {
         put(queue, chunk->bytes, chunk->size_bytes);
@@ -102,14 +102,14 @@ static void put_chunk(struct stream_queue *queue, const struct chunk *chunk)
 /* Called, and returns, with the lock held. */
 static void process_next_chunk(struct stream_queue *queue)
 {
-    const uint64_t turn = queue->taken++;
-    struct chunk *chunk = &queue->chunks[turn % queue->chunk_count];
+    const uint64_t number = queue->taken++;
+    struct stream_chunk *chunk = &queue->chunks[number % queue->chunk_count];
     if (queue->gzip) {
         pthread_mutex_unlock(&queue->lock);
         pack(chunk);
         pthread_mutex_lock(&queue->lock);
     }
-    while (queue->written != turn)
+    while (queue->written != number)
         pthread_cond_wait(&queue->changed, &queue->lock);
     pthread_mutex_unlock(&queue->lock);
     put_chunk(queue, chunk);
@@ -132,14 +132,14 @@ static void *work(void *context)
     return NULL;
 }
 
-static struct chunk *chunk_being_filled(struct stream_queue *queue)
+static struct stream_chunk *chunk_being_filled(struct stream_queue *queue)
 {
     return &queue->chunks[queue->filled % queue->chunk_count];
 }
 
 static void open_chunk(struct stream *stream)
 {
-    struct chunk *chunk = chunk_being_filled(stream->queue);
+    struct stream_chunk *chunk = chunk_being_filled(stream->queue);
     if (!chunk->bytes)
         chunk->bytes = xmalloc(STREAM_CHUNK_BYTES);
     stream->next = chunk->bytes;
@@ -169,7 +169,7 @@ void stream_init(struct stream *stream, int fd, bool gzip, uint32_t jobs)
 static void submit_chunk(struct stream *stream, bool is_last)
 {
     struct stream_queue *queue = stream->queue;
-    struct chunk *chunk = chunk_being_filled(queue);
+    struct stream_chunk *chunk = chunk_being_filled(queue);
     chunk->size_bytes = (size_t)(stream->next - chunk->bytes);
     pthread_mutex_lock(&queue->lock);
     queue->filled++;
@@ -201,7 +201,7 @@ int stream_finish(struct stream *stream)
         put(queue, trailer, sizeof(trailer));
     }
     for (size_t i = 0; i < queue->chunk_count; i++) {
-        struct chunk *chunk = &queue->chunks[i];
+        struct stream_chunk *chunk = &queue->chunks[i];
         if (chunk->packed)
             deflateEnd(&chunk->deflater);
         word_deflater_free(chunk->word_deflater);

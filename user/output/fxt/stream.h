@@ -21,7 +21,7 @@ void stream_init(struct stream *stream, int fd, bool gzip, uint32_t jobs);
 /* Writes the rest and frees. Gives 0, or the negative errno of the first write that failed. */
 int stream_finish(struct stream *stream);
 
-/* For the function below. */
+/* Internal to the function below. */
 void stream_next_chunk(struct stream *stream);
 
 /* Makes room for that many bytes at `next`: at most STREAM_CHUNK_BYTES. */

@@ -1,0 +1,31 @@
+/*
+ * Holds back a call sequence: the calls from a point where the stack is unknown to the next such
+ * point. Its outermost callers are known only once the thread returns to them, yet they have to be
+ * drawn first.
+ */
+#pragma once
+
+#include "calls/away.h"
+#include "calls/call_sink.h"
+#include "calls/step.h"
+
+struct call_buffer {
+    struct call_sink sink;
+    struct away_labels labels;
+    size_t *budget_edges; /* edges that may still be held, by all threads together */
+    VEC(uint64_t) held;   /* packed edges */
+    size_t charged;       /* how much of the budget `held` has taken */
+    uint64_t first_ns;    /* of the first held edge */
+    uint64_t last_ns;     /* of the last held edge */
+    size_t kernel_base;   /* where in `held` the kernel's callers go; 0 if nowhere */
+    VEC(const struct function *) callers; /* innermost first */
+    bool released;       /* the budget ran out, so callers begin where they are found */
+    struct step absence; /* the STEP_LOST or STEP_AWAY that has not ended, if `is_absent` */
+    bool is_absent;
+    const char *gap_reason; /* NULL outside a gap */
+    uint64_t gap_start_ns;
+};
+
+void call_buffer_add(struct call_buffer *buffer, const struct step *steps, size_t count);
+/* After the last STEP_CLOSE. A gap that is still open lasts until `end_ns`. */
+void call_buffer_fini(struct call_buffer *buffer, uint64_t end_ns);
