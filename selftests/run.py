@@ -17,14 +17,17 @@ import sys
 import time
 import unittest
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
+from selftests.lib import retry, sanitizer
 from selftests.lib.namespace import confine
 from selftests.lib.paths import BUILD, ROOT
 
 CMOCKA_SOURCES = {"unit": "tests", "live": "selftests/live"}
 PYTHON_PACKAGES = {name: f"selftests.{name}" for name in ("offline", "live", "guest", "shared")}
+NOT_SANITIZED: dict[str, str] = {}
 
 
 @dataclass
@@ -32,6 +35,7 @@ class Totals:
     passed: int = 0
     failed: int = 0
     skipped: int = 0
+    retries: int = 0
 
 
 def run_cmocka(program: Path, totals: Totals) -> None:
@@ -40,10 +44,11 @@ def run_cmocka(program: Path, totals: Totals) -> None:
     passed = len(re.findall(r"^\[ +OK \]", done.stdout, re.M))
     skipped = sum(map(int, re.findall(r"^\[ +SKIPPED \] (\d+) test", done.stdout, re.M)))
     failed = sum(map(int, re.findall(r"^\[ +FAILED +\] (\d+) test", done.stdout, re.M)))
-    if not failed and (done.returncode != 0 or not passed + skipped):
+    reports = sanitizer.take_reports()
+    if not failed and (done.returncode != 0 or not passed + skipped or reports):
         failed = 1
     if failed or skipped:
-        print(done.stdout)
+        print(done.stdout, *reports, sep="\n")
     print(f"{'FAIL' if failed else 'ok  '} {program.relative_to(BUILD)} ({passed} tests)")
     totals.passed += passed
     totals.failed += failed
@@ -68,6 +73,11 @@ class Result(unittest.TestResult):
 
     def stopTest(self, test: unittest.TestCase) -> None:
         super().stopTest(test)
+        while retry.retries:
+            print(f"retry {retry.retries.pop(0)}")
+            self.totals.retries += 1
+        if reports := sanitizer.take_reports():
+            self.errors.append((test, "\n".join(reports)))
         if not self.flush():
             self.totals.passed += 1
             print(f"ok   {test.id()} ({time.monotonic() - self.since_s:.1f} s)")
@@ -110,12 +120,24 @@ def run_python(package: str, only: str, skips: Sequence[Sequence[str]], totals: 
     result.flush()
 
 
+def run_suite(suite: str, only: str, skips: Sequence[Sequence[str]], totals: Totals) -> None:
+    if suite in CMOCKA_SOURCES:
+        for source in sorted((ROOT / CMOCKA_SOURCES[suite]).rglob("test_*.c")):
+            name = source.relative_to(ROOT).with_suffix("")
+            if re.search(only, str(name)):
+                run_cmocka(BUILD / name, totals)
+    if suite in PYTHON_PACKAGES:
+        run_python(PYTHON_PACKAGES[suite], only, skips, totals)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="+", choices=["unit", *PYTHON_PACKAGES])
     parser.add_argument("--only", default="", help="regular expression on test names")
     parser.add_argument("--skip", nargs=2, metavar=("PATTERN", "REASON"), action="append",
                         default=[], help="Python tests that cannot run here")
+    parser.add_argument("--sanitized", action="store_true",
+                        help="the tracer is built with sanitizers, whose reports fail a test")
     options = parser.parse_args()
     # A script's `&` and nohup leave these ignored, which the programs under test would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -125,18 +147,16 @@ def main() -> int:
     sys.stdout = open(sys.stdout.fileno(), "w", buffering=1, errors="replace", closefd=False)
 
     totals = Totals()
-    for suite in options.suites:
-        if suite in CMOCKA_SOURCES:
-            for source in sorted((ROOT / CMOCKA_SOURCES[suite]).rglob("test_*.c")):
-                name = source.relative_to(ROOT).with_suffix("")
-                if re.search(options.only, str(name)):
-                    run_cmocka(BUILD / name, totals)
-        if suite in PYTHON_PACKAGES:
-            run_python(PYTHON_PACKAGES[suite], options.only, options.skip, totals)
+    skips = [*options.skip, *(NOT_SANITIZED.items() if options.sanitized else ())]
+    with sanitizer.collecting() if options.sanitized else nullcontext():
+        for suite in options.suites:
+            run_suite(suite, options.only, skips, totals)
 
     if os.environ.get("CI") and totals.skipped:
         print("CI must run every test: the skipped ones count as failed")
         totals.failed, totals.skipped = totals.failed + totals.skipped, 0
+    if totals.retries:
+        print(f"Retries after outside noise: {totals.retries}")
     print(f"{totals.passed} passed, {totals.failed} failed, {totals.skipped} skipped")
     return 1 if totals.failed or not totals.passed + totals.skipped else 0
 

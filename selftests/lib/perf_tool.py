@@ -6,7 +6,7 @@ from pathlib import Path
 
 from selftests.lib import fxt
 from selftests.lib.paths import HYBRIDTRACE
-from selftests.lib.tracing import TIMEOUT_S, Json, Word, words
+from selftests.lib.tracing import TIMEOUT_S, Json, Word, check_status, words
 
 # Nothing goes to the user's build-id cache.
 RECORD_OPTIONS = ("-q", "-N", "--no-bpf-event")
@@ -49,6 +49,6 @@ def convert(source: Path | bytes, output: Path, *options: Word) -> Converted:
               "--json", "-", *options),
         input=source if isinstance(source, bytes) else b"", capture_output=True, timeout=TIMEOUT_S)
     said = done.stderr.decode(errors="replace")
-    assert done.returncode == 0, said
+    check_status(done.returncode, 0, said)
     return Converted(output, json.loads(done.stdout),
                      [line for line in said.splitlines() if ": wrote " not in line])

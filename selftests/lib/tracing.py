@@ -7,27 +7,37 @@ import subprocess
 import tempfile
 import time
 import unittest
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, wraps
+from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
-from unittest import mock
+from typing import Any
 
-from selftests.lib import fxt
+from selftests.lib import fxt, retry, sanitizer
 from selftests.lib.namespace import is_confined
 from selftests.lib.paths import HYBRIDTRACE, workload
+from selftests.lib.retry import noisy as noisy
 
 Word = str | int | Path
 Json = dict[str, Any]
-Case = TypeVar("Case", bound=unittest.TestCase)
 
 # Only a bound on a hang: emulated guests are slow.
 TIMEOUT_S = 180
 READY_LINE = "hybridtrace: recording"
 EVENTS_ONLY = ("--kernel", "--calls", "none", "--stacks", "none")
 NOBODY = ("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups")
+CRASHES = {-signal.SIGSEGV, -signal.SIGBUS, -signal.SIGILL, -signal.SIGFPE, -signal.SIGABRT,
+           sanitizer.EXIT_STATUS}
+
+
+class TracerFailed(Exception):
+    """hybridtrace crashed, hung or gave the wrong exit status. No noise excuses that."""
+
+
+def check_status(status: int, expected: int, stderr: str) -> None:
+    if status != expected:
+        raise TracerFailed(f"hybridtrace gave {status}, not {expected}:\n{stderr}")
 
 
 def words(*parts: Word) -> list[str]:
@@ -153,15 +163,17 @@ class Tracer:
         assert self.process.stderr
         start = len(self.said)
         while not (self.said.endswith("\n") and text in self.said[start:]):
-            assert select.select([self.process.stderr], [], [], TIMEOUT_S)[0], self.said
+            if not select.select([self.process.stderr], [], [], TIMEOUT_S)[0]:
+                raise TracerFailed(f"hybridtrace never said {text!r}:\n{self.said}")
             byte = os.read(self.process.stderr.fileno(), 1)
-            assert byte, f"hybridtrace ended before it said {text!r}:\n{self.said}"
+            if not byte:
+                raise TracerFailed(f"hybridtrace ended before it said {text!r}:\n{self.said}")
             self.said += byte.decode(errors="replace")
 
     def wait(self, status: int = 0) -> Traced:
         stdout, stderr = self.process.communicate(timeout=TIMEOUT_S)
         traced = Traced(self.folder, self.process.returncode, stdout, self.said + stderr)
-        assert traced.status == status, f"hybridtrace gave {traced.status}:\n{traced.stderr}"
+        check_status(traced.status, status, traced.stderr)
         return traced
 
     @contextmanager
@@ -178,30 +190,20 @@ class Tracer:
     def kill(self) -> None:
         if self.process.returncode is None:
             self.process.kill()
-            self.process.communicate()
+            stderr = self.process.communicate()[1]
+            if self.process.returncode in CRASHES:
+                raise TracerFailed(f"hybridtrace crashed with {self.process.returncode}:\n"
+                                   f"{self.said}{stderr}")
 
 
 def hybridtrace(*arguments: Word, cwd: Path,
                 prefix: Sequence[str] = ()) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(words(*prefix, HYBRIDTRACE, *arguments), cwd=cwd, text=True,
+    done = subprocess.run(words(*prefix, HYBRIDTRACE, *arguments), cwd=cwd, text=True,
                           errors="replace", stdin=subprocess.DEVNULL, capture_output=True,
                           timeout=TIMEOUT_S)
-
-
-def noisy(test: Callable[[Case], None]) -> Callable[[Case], None]:
-    """For a test that other work on the machine can spoil: it fails if three tries all do."""
-    @wraps(test)
-    def try_thrice(self: Case) -> None:
-        for _ in range(2):
-            try:
-                # A subtest would report its failure instead of raising it.
-                with mock.patch.object(self, "subTest", lambda *_, **__: nullcontext()):
-                    return test(self)
-            except AssertionError:
-                self.doCleanups()
-                self.setUp()
-        test(self)
-    return try_thrice
+    if done.returncode != 0:
+        retry.failed_runs.append(done.returncode)
+    return done
 
 
 class LiveTest(unittest.TestCase):

@@ -5,6 +5,7 @@ import zlib
 from collections import Counter
 
 from selftests.lib import perf_tool
+from selftests.lib.chance import assert_nearly_all
 from selftests.lib.paths import workload
 from selftests.lib.perf_tool import RECORD_OPTIONS, Converted, convert, perf
 from selftests.lib.ptgen import function_names, ptgen, read_truth
@@ -81,11 +82,11 @@ class PerfText(LiveTest):
             converted = self.convert(perf_tool.script(self.data, *options), "--top", 10000)
             self.assertEqual(converted.warnings, [])
             self.assertEqual(converted.counts["switches"], switches)
-            blamed = [stall for stall in converted.report["stalls"]
-                      if stall["thread"] == "stalls" and stall["duration_ns"] > 20_000_000
-                      and [c["tid"] for c in stall["culprits"][:1]] == [facts["hog_pid"]]]
-            self.assertGreaterEqual(len(blamed), 5)
-            self.assertIn("rt_preemption", {stall["cause"] for stall in blamed})
+            worst = [s for s in converted.report["stalls"] if s["thread"] == "stalls"][:15]
+            assert_nearly_all(
+                [stall["cause"] == "rt_preemption" and stall["duration_ns"] > 20_000_000
+                 and [c["tid"] for c in stall["culprits"][:1]] == [facts["hog_pid"]]
+                 for stall in worst], worst)
 
     def test_branches_are_the_generators(self) -> None:
         program, log = workload("pt_threads"), self.folder / "steps"

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from selftests.lib import cgroup
+from selftests.lib.chance import assert_nearly_all
 from selftests.lib.emulation import IS_EMULATED
 from selftests.lib.redis import Redis
 from selftests.lib.tracing import Json, LiveTest, noisy
@@ -35,9 +36,8 @@ class RealPrograms(LiveTest):
         redis = self.enterContext(Redis(self.new_folder(), prefix=(*ON_CPU_0, *URGENT)))
         hog_pid = self.start_hog()
         stalls = self.trace(redis, 10_000, "cpu_contention")[:20]
-        blamed = [stall for stall in stalls if stall["culprits"][0]["pid"] == hog_pid
-                  and stall["culprits"][0]["stack"] and "aeMain" in stall["stack"]]
-        self.assertGreater(len(blamed), len(stalls) / 2)
+        assert_nearly_all([stall["culprits"][0]["pid"] == hog_pid and "aeMain" in stall["stack"]
+                           and bool(stall["culprits"][0]["stack"]) for stall in stalls], stalls)
 
     @noisy
     def test_redis_under_a_quota(self) -> None:

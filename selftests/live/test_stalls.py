@@ -3,6 +3,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 
 from selftests.lib import cgroup
+from selftests.lib.chance import assert_nearly_all
 from selftests.lib.emulation import IS_EMULATED, SLOWDOWN
 from selftests.lib.tracing import Facts, Json, LiveTest, Traced, noisy, scenario
 
@@ -25,7 +26,7 @@ def blames(stall: Json, tids: Sequence[int], function: str) -> bool:
 class StallTest(LiveTest):
     def assert_explains(self, traced: Traced, facts: Facts, cause: str, function: str,
                         also: Callable[[Json], bool] = lambda stall: True) -> None:
-        """For most of the five worst requests, by the stall that takes most of each."""
+        """For nearly all of the 15 worst requests, by the stall that takes most of each."""
         requests = sorted(zip(facts.all("start_ns"), facts.all("end_ns")),
                           key=lambda request: request[0] - request[1])
         stalls = [s for s in traced.report["stalls"] if s["tid"] == facts["target_pid"]]
@@ -37,11 +38,11 @@ class StallTest(LiveTest):
                         if all(2 * overlap_ns(s, start_ns, end_ns) < end_ns - start_ns
                                for s in ours)]
         found = [max(stalls, key=lambda stall: overlap_ns(stall, *request))
-                 for request in requests[:5]]
-        right = [stall for stall, request in zip(found, requests)
-                 if overlap_ns(stall, *request) > 0 and stall["cause"] == cause
-                 and function in stall["stack"] and also(stall)]
-        self.assertGreaterEqual(len(right), 3, "\n".join(map(str, found)))
+                 for request in requests[:15]]
+        right = [overlap_ns(stall, *request) > 0 and stall["cause"] == cause
+                 and function in stall["stack"] and also(stall)
+                 for stall, request in zip(found, requests)]
+        assert_nearly_all(right, "\n".join(str(s) for s, ok in zip(found, right) if not ok))
 
 
 class Causes(StallTest):

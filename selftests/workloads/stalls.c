@@ -8,7 +8,7 @@
 
 #define TROUBLE_NS (25 * MS)
 #define CALM_NS (75 * MS)
-#define RUN_NS ((slowdown() > 1 ? 2500 : 900) * MS)
+#define RUN_NS ((slowdown() > 1 ? 5000 : 1800) * MS)
 #define MAX_REQUESTS 100000
 #define POOL_THREADS 8
 
