@@ -60,7 +60,7 @@ def noisy(test: Callable[[Case], None]) -> Callable[[Case], None]:
                 return _try_once(self, test)
             except Disturbed as noise:
                 # Cleaning up finds a tracer that crashed unnoticed.
-                if not self.doCleanups():  # type: ignore[func-returns-value]
+                if not self.doCleanups():
                     raise
                 failure = str(noise.__cause__).partition("\n")[0][:200]
                 retries.append(f"{self.id()}: {noise}; the failure was: {failure}")

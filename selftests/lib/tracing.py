@@ -17,10 +17,10 @@ from typing import Any
 from selftests.lib import fxt, retry, sanitizer
 from selftests.lib.namespace import is_confined
 from selftests.lib.paths import HYBRIDTRACE, workload
-from selftests.lib.retry import noisy as noisy
 
 Word = str | int | Path
 Json = dict[str, Any]
+noisy = retry.noisy
 
 # Only a bound on a hang: emulated guests are slow.
 TIMEOUT_S = 180
