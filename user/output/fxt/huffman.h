@@ -1,5 +1,4 @@
-/* Prefix codes as deflate has them: canonical, at most 15 bits, and written from the first bit up.
- */
+/* Huffman codes for word_deflate: canonical, at most 15 bits, and with the first bit lowest. */
 #pragma once
 
 #include "base/util.h"
