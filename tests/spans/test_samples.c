@@ -124,14 +124,87 @@ static void a_blocked_syscall_lies_under_its_stack_and_holds_the_kernel_s(void *
                      "g?@200-1000{r?@200-700{read@200-700{K?@250-600{S?@300-600}}} h?@800-1000}}");
 }
 
-static void a_syscall_without_a_stack_is_not_put_under_another_s_wrapper(void **state)
+static void a_syscall_without_a_stack_has_no_sampled_callers(void **state)
 {
     struct fixture *f =
         SCENE(state, ON_CPU(1), ENTER(100, SYS_READ), RETURN(200, SYS_READ), ENTER(300, SYS_WRITE),
               RETURN(400, SYS_WRITE), ENTER(500, SYS_READ), RETURN(600, SYS_READ));
     sample(f, 150, SAMPLE_TICK, "mr");
     sample(f, 550, SAMPLE_WAKE, "mr");
-    assert_merged(f, "m?@100-600{r?@100-200{read@100-200} write@300-400 r?@500-600{read@500-600}}");
+    assert_merged(f, "m?@100-300{r?@100-200{read@100-200}} write@300-400 "
+                     "m?@500-600{r?@500-600{read@500-600}}");
+}
+
+/* As with ticks in epoll_wait's wrapper before and after an fdatasync. */
+static void ticks_that_agree_are_not_the_callers_of_a_syscall_between_them(void **state)
+{
+    struct fixture *f = SCENE(state, ON_CPU(1), ENTER(300, SYS_WRITE), RETURN(400, SYS_WRITE));
+    sample(f, 200, SAMPLE_TICK, "me");
+    sample(f, 500, SAMPLE_TICK, "me");
+    assert_merged(f, "m?@200-300{e?@200-300} write@300-400 m?@500-1000{e?@500-1000}");
+}
+
+/* perf's text has only microseconds, unless it is asked for more. */
+static void a_syscall_of_no_length_does_not_get_the_next_one_s_stack(void **state)
+{
+    struct fixture *f = SCENE(state, ON_CPU(1), ENTER(300, SYS_WRITE), RETURN(300, SYS_WRITE),
+                              ENTER(300, SYS_READ), RETURN(400, SYS_READ));
+    sample(f, 350, SAMPLE_TICK, "r");
+    assert_merged(f, "r?@300-300 write@300-300 r?@300-400{read@300-400}");
+}
+
+/* The first letters of the spans that have the flag, in the order in which they begin. */
+static const char *flagged(struct fixture *f, enum edge_flags flag)
+{
+    char letters[32];
+    size_t count = 0;
+    vec_foreach(span, &f->log->spans)
+        if (span->begin.flags & flag && count < sizeof(letters))
+            letters[count++] = *span->begin.function->name;
+    return arena_text(&f->log->arena, letters, count);
+}
+
+static void frames_drawn_for_longer_than_they_are_known_are_marked(void **state)
+{
+    struct fixture *f = SCENE(state, ON_CPU(1), ENTER(200, SYS_READ), OFF_CPU(300, THREAD_SLEEPING),
+                              ON_CPU(600), RETURN(700, SYS_READ));
+    sample(f, 300, SAMPLE_WAIT, "mgrS");
+    sample(f, 650, SAMPLE_TICK, "mgrK");
+    sample(f, 800, SAMPLE_TICK, "mh");
+    assert_merged(f, "m?@200-1000{g?@200-700{r?@200-700{read@200-700{S?@300-600 K?@650-699}}} "
+                     "h?@800-1000}");
+    assert_string_equal(flagged(f, EDGE_STACK_INFERRED), "mKh");
+    assert_string_equal(flagged(f, EDGE_STACK_PARTIAL), "");
+}
+
+static void a_partial_stack_has_a_root_that_says_so(void **state)
+{
+    struct fixture *f = SCENE(state, ON_CPU(1));
+    sample(f, 100, SAMPLE_TICK, "fg");
+    sample(f, 200, SAMPLE_TICK, "fgK");
+    vec_last(&f->thread->samples)->flags = SAMPLE_PARTIAL;
+    sample(f, 300, SAMPLE_TICK, "m");
+    assert_merged(f, "f?@100-200{g?@100-200} "
+                     "[outer frames missing]?@200-300{f?@200-300{g?@200-300{K?@200-300}}} "
+                     "m?@300-1000");
+    assert_string_equal(flagged(f, EDGE_STACK_PARTIAL), "[fg");
+}
+
+static void a_syscall_takes_a_whole_stack_before_a_deeper_partial_one(void **state)
+{
+    struct fixture *f = SCENE(state, ON_CPU(1), ENTER(200, SYS_READ), RETURN(700, SYS_READ));
+    sample(f, 300, SAMPLE_TICK, "fgr");
+    vec_last(&f->thread->samples)->flags = SAMPLE_PARTIAL;
+    sample(f, 400, SAMPLE_TICK, "mr");
+    assert_merged(f, "m?@200-700{r?@200-700{read@200-700}}");
+}
+
+static void a_tick_at_the_very_end_holds_for_a_period(void **state)
+{
+    struct fixture *f = SCENE(state, ON_CPU(1));
+    f->model->sample_period_ns = 100;
+    sample(f, END_NS, SAMPLE_TICK, "mp");
+    assert_merged(f, "m?@1000-1100{p?@1000-1100}");
 }
 
 static void a_wait_outside_a_syscall_has_its_stack_for_just_that_time(void **state)
@@ -162,8 +235,8 @@ static void a_sampled_frame_merges_into_the_probe_of_its_function(void **state)
     probe(f, 600, 610, 'f');
     sample(f, 700, SAMPLE_TICK, "mh");
     assert_merged(
-        f, "m?@100-1000{h?@100-200 g?@200-600{f*@200-500{i?@250-500{f*@250-400{j?@300-400}}}} "
-           "f*@600-610 h?@700-1000}");
+        f, "m?@100-600{h?@100-200 g?@200-600{f*@200-500{i?@250-500{f*@250-400{j?@300-400}}}}} "
+           "f*@600-610 m?@700-1000{h?@700-1000}");
 }
 
 static void a_probe_holds_its_syscall_and_the_frames_between(void **state)
@@ -216,6 +289,26 @@ static void merge_random_samples(struct fixture *f, uint64_t seed)
     span_merger_finish(merger);
 }
 
+/* Every sampled frame around the syscall is in the stack of a sample that was taken within it. */
+static void assert_callers_were_sampled(const struct fixture *f, const struct logged_span *call)
+{
+    uint32_t depth = call->depth;
+    for (const struct logged_span *span = call; depth; span--) {
+        if (span->depth >= depth)
+            continue;
+        depth = span->depth;
+        bool was_sampled = span->begin.category != SPAN_SAMPLE;
+        /* The callers of an open probe are known from a sample anywhere within that. */
+        if (span->begin.category == SPAN_PROBE)
+            return;
+        vec_foreach(taken, &f->thread->samples)
+            if (taken->time_ns >= call->begin.time_ns && taken->time_ns <= call->end_ns)
+                for (const struct stack *frame = taken->user; frame; frame = frame->caller)
+                    was_sampled |= frame->function == span->begin.function;
+        assert_true(was_sampled);
+    }
+}
+
 static void no_samples_can_move_or_cut_an_exact_span(void **state)
 {
     struct fixture *f = SCENE(state, ON_CPU(1), ENTER(101, SYS_READ), OFF_CPU(151, THREAD_SLEEPING),
@@ -231,6 +324,7 @@ static void no_samples_can_move_or_cut_an_exact_span(void **state)
             if (span->begin.category == SPAN_SYSCALL) {
                 assert_int_equal(span->begin.time_ns, f->thread->syscalls.items[syscalls].start_ns);
                 assert_int_equal(span->end_ns, f->thread->syscalls.items[syscalls++].end_ns);
+                assert_callers_were_sampled(f, span);
             } else if (span->begin.category == SPAN_PROBE) {
                 assert_int_equal(span->begin.time_ns, f->thread->probes.items[probes].start_ns);
                 assert_int_equal(span->end_ns, f->thread->probes.items[probes++].end_ns);
@@ -248,7 +342,13 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(ticks_join_where_their_stacks_agree),
         TEST(a_blocked_syscall_lies_under_its_stack_and_holds_the_kernel_s),
-        TEST(a_syscall_without_a_stack_is_not_put_under_another_s_wrapper),
+        TEST(a_syscall_without_a_stack_has_no_sampled_callers),
+        TEST(ticks_that_agree_are_not_the_callers_of_a_syscall_between_them),
+        TEST(a_syscall_of_no_length_does_not_get_the_next_one_s_stack),
+        TEST(frames_drawn_for_longer_than_they_are_known_are_marked),
+        TEST(a_partial_stack_has_a_root_that_says_so),
+        TEST(a_syscall_takes_a_whole_stack_before_a_deeper_partial_one),
+        TEST(a_tick_at_the_very_end_holds_for_a_period),
         TEST(a_wait_outside_a_syscall_has_its_stack_for_just_that_time),
         TEST(a_mark_names_its_function_and_changes_no_frame),
         TEST(a_sampled_frame_merges_into_the_probe_of_its_function),

@@ -14,7 +14,7 @@ struct span_merger {
     bool in_syscall;
     struct sample_plan plan;
     struct sample_frames frames;
-    size_t next_showing;
+    size_t next_change;
     size_t next_mark; /* among the thread's samples */
     size_t next_probe;
     VEC(uint64_t) probe_ends_ns; /* of the open probes, outermost first */
@@ -34,6 +34,7 @@ struct span_merger *span_merger_new(const struct span_inputs *inputs, thread_id 
     merger->losses = losses_of_thread(model, merger->thread);
     merger->plan = sample_plan_of_thread(model, merger->thread);
     merger->functions = inputs->functions;
+    merger->frames.functions = inputs->functions;
     merger->frames.stack = &merger->stack;
     merger->stack.sink = sink;
     merger->stack.thread = thread;
@@ -77,6 +78,24 @@ static inline void pass_time(struct span_merger *merger, uint64_t until_ns)
     merger->stack.now_ns = until_ns;
 }
 
+static void show_current_samples(struct span_merger *merger, bool only_ends)
+{
+    if (merger->has_calls || !merger->next_change)
+        return;
+    struct stack_change change = merger->plan.items[merger->next_change - 1];
+    change.only_ends |= only_ends;
+    sample_frames_show(&merger->frames, &change);
+}
+
+/* Only a stack that was taken in a syscall shows its callers. One taken nearby would be a guess. */
+static void show_syscall_callers(struct span_merger *merger, const struct syscall *syscall)
+{
+    if (merger->next_change && merger->plan.items[merger->next_change - 1].syscall == syscall)
+        show_current_samples(merger, false);
+    else
+        sample_frames_end(&merger->frames);
+}
+
 /* Gives the time of the first edge that is still to be merged. */
 static uint64_t merge_syscalls(struct span_merger *merger, uint64_t until_ns)
 {
@@ -86,6 +105,7 @@ static uint64_t merge_syscalls(struct span_merger *merger, uint64_t until_ns)
             if (syscall->start_ns >= until_ns)
                 return syscall->start_ns;
             pass_time(merger, syscall->start_ns);
+            show_syscall_callers(merger, syscall);
             const uint8_t flags = syscall->flags & SYSCALL_OPEN_START ? EDGE_INFERRED : 0;
             span_stack_push(&merger->stack, (struct span_edge){.kind = EDGE_BEGIN,
                                                                .category = SPAN_SYSCALL,
@@ -99,15 +119,6 @@ static uint64_t merge_syscalls(struct span_merger *merger, uint64_t until_ns)
         span_stack_end(&merger->stack, SPAN_SYSCALL);
     }
     return NEVER;
-}
-
-static void show_current_samples(struct span_merger *merger, bool only_ends)
-{
-    if (merger->has_calls || !merger->next_showing)
-        return;
-    struct showing showing = merger->plan.items[merger->next_showing - 1];
-    showing.only_ends |= only_ends;
-    sample_frames_show(&merger->frames, &showing);
 }
 
 static void begin_gap(struct span_merger *merger)
@@ -125,12 +136,13 @@ static void end_gap(struct span_merger *merger)
     span_stack_end(&merger->stack, SPAN_GAP);
 }
 
-static const struct stack *first_stack_before(const struct span_merger *merger, uint64_t end_ns)
+static const struct stack_change *first_stack_before(const struct span_merger *merger,
+                                                     uint64_t end_ns)
 {
-    for (size_t i = merger->next_showing;
+    for (size_t i = merger->next_change;
          i < merger->plan.count && merger->plan.items[i].time_ns < end_ns; i++)
         if (!merger->plan.items[i].only_ends)
-            return merger->plan.items[i].user;
+            return &merger->plan.items[i];
     return NULL;
 }
 
@@ -163,7 +175,7 @@ static void end_probe(struct span_merger *merger)
 
 static void show_next_samples(struct span_merger *merger)
 {
-    merger->next_showing++;
+    merger->next_change++;
     show_current_samples(merger, false);
 }
 
@@ -209,12 +221,12 @@ static struct due next_due(struct span_merger *merger)
         merger->next_mark++;
     if (merger->probe_ends_ns.count)
         take_if_earlier(&due, *vec_last(&merger->probe_ends_ns), end_probe);
-    if (merger->next_showing < merger->plan.count) {
+    if (merger->next_change < merger->plan.count) {
         /* A probe that begins with a sample takes its callers from it, and so goes first. */
-        const struct showing *showing = &merger->plan.items[merger->next_showing];
-        if (showing->only_ends || merger->next_probe == thread->probes.count ||
-            showing->time_ns < thread->probes.items[merger->next_probe].start_ns)
-            take_if_earlier(&due, showing->time_ns, show_next_samples);
+        const struct stack_change *change = &merger->plan.items[merger->next_change];
+        if (change->only_ends || merger->next_probe == thread->probes.count ||
+            change->time_ns < thread->probes.items[merger->next_probe].start_ns)
+            take_if_earlier(&due, change->time_ns, show_next_samples);
     }
     if (merger->next_probe < thread->probes.count)
         take_if_earlier(&due, thread->probes.items[merger->next_probe].start_ns, begin_probe);

@@ -10,12 +10,21 @@ static void add_levels(struct sample_frames *frames, const struct stack *sample)
         frames->levels.items[--level] = sample->function;
 }
 
-static void load(struct sample_frames *frames, const struct stack *user, const struct stack *kernel)
+static void load(struct sample_frames *frames, const struct stack_change *change)
 {
     frames->levels.count = 0;
-    add_levels(frames, user);
+    frames->is_partial = change->is_partial;
+    if (change->is_partial) {
+        if (!frames->missing_callers)
+            frames->missing_callers = function_table_add(
+                frames->functions, &(struct function){.name = "[outer frames missing]"});
+        *vec_add(&frames->levels) = frames->missing_callers;
+    }
+    frames->inferred_levels =
+        change->inferred_depth ? frames->levels.count + change->inferred_depth : 0;
+    add_levels(frames, change->user);
     frames->user_levels = frames->levels.count;
-    add_levels(frames, kernel);
+    add_levels(frames, change->kernel);
 }
 
 /* How many open spans lie below the sampled frames that may change. */
@@ -33,7 +42,7 @@ static void end_from(struct span_stack *stack, size_t index)
         span_stack_end(stack, SPAN_SAMPLE);
 }
 
-/* `user_levels` or more if it is not there. */
+/* The first user level from `level` on that has the function; else `user_levels` or more. */
 static size_t find_level(const struct sample_frames *frames, size_t level,
                          const struct function *function)
 {
@@ -58,6 +67,12 @@ static size_t first_free_level(const struct sample_frames *frames, size_t fixed_
     return level;
 }
 
+static uint8_t flags_of(const struct sample_frames *frames, size_t level)
+{
+    return (uint8_t)((level < frames->inferred_levels ? EDGE_STACK_INFERRED : 0) |
+                     (frames->is_partial && level < frames->user_levels ? EDGE_STACK_PARTIAL : 0));
+}
+
 static void show_levels(struct sample_frames *frames, size_t depth, bool only_ends)
 {
     struct span_stack *stack = frames->stack;
@@ -70,13 +85,14 @@ static void show_levels(struct sample_frames *frames, size_t depth, bool only_en
     for (; !only_ends && level < depth; level++)
         span_stack_push(stack, (struct span_edge){.function = frames->levels.items[level],
                                                   .kind = EDGE_BEGIN,
-                                                  .category = SPAN_SAMPLE});
+                                                  .category = SPAN_SAMPLE,
+                                                  .flags = flags_of(frames, level)});
 }
 
-void sample_frames_show(struct sample_frames *frames, const struct showing *showing)
+void sample_frames_show(struct sample_frames *frames, const struct stack_change *change)
 {
-    load(frames, showing->user, showing->kernel);
-    show_levels(frames, frames->levels.count, showing->only_ends);
+    load(frames, change);
+    show_levels(frames, frames->levels.count, change->only_ends);
 }
 
 void sample_frames_end(struct sample_frames *frames)
@@ -85,17 +101,17 @@ void sample_frames_end(struct sample_frames *frames)
 }
 
 void sample_frames_show_callers(struct sample_frames *frames, const struct function *function,
-                                const struct stack *inside)
+                                const struct stack_change *inside)
 {
-    struct span_stack *stack = frames->stack;
-    size_t index = count_fixed(stack);
-    load(frames, inside, NULL);
-    const size_t level = find_level(frames, first_free_level(frames, index), function);
-    if (level < frames->user_levels) {
-        show_levels(frames, level, false);
-        return;
+    if (inside) {
+        load(frames, inside);
+        frames->inferred_levels = ALL_INFERRED;
+        const size_t level =
+            find_level(frames, first_free_level(frames, count_fixed(frames->stack)), function);
+        if (level < frames->user_levels) {
+            show_levels(frames, level, false);
+            return;
+        }
     }
-    while (index < stack->open.count && stack->open.items[index].begin.function != function)
-        index++;
-    end_from(stack, index);
+    sample_frames_end(frames);
 }

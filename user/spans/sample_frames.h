@@ -9,16 +9,20 @@
 
 struct sample_frames {
     struct span_stack *stack;
-    VEC(const struct function *) levels; /* the sample at hand, outermost first */
+    struct function_table *functions;
+    const struct function *missing_callers; /* the root of every partial stack; made on first use */
+    VEC(const struct function *) levels;    /* the current sample, outermost first */
     size_t user_levels;
+    size_t inferred_levels; /* so many get EDGE_STACK_INFERRED */
+    bool is_partial;
 };
 
-void sample_frames_show(struct sample_frames *frames, const struct showing *showing);
+void sample_frames_show(struct sample_frames *frames, const struct stack_change *change);
 void sample_frames_end(struct sample_frames *frames);
 
 /*
- * Makes way for a probe of `function` that is about to begin. Its callers come from `inside`, a
- * user stack that is sampled within it, or NULL.
+ * Shows the callers of a probe of `function` that is about to begin. They come from `inside`, a
+ * stack that was sampled within the probe. If that is NULL or lacks the function, none are shown.
  */
 void sample_frames_show_callers(struct sample_frames *frames, const struct function *function,
-                                const struct stack *inside);
+                                const struct stack_change *inside);

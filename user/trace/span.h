@@ -3,7 +3,7 @@
 
 #include "trace/function.h"
 
-/* Perfetto misplaces slices below 255 levels. */
+/* Perfetto misplaces slices that are more than 255 levels deep. */
 #define SPAN_DEPTH_LIMIT 250
 
 enum span_category {
@@ -22,8 +22,10 @@ enum edge_kind {
 };
 
 enum edge_flags {
-    EDGE_INFERRED = 1 << 0, /* the span was already open when the data starts */
-    EDGE_PTWRITE = 1 << 1,  /* a mark that has .value in place of a text */
+    EDGE_INFERRED = 1 << 0,       /* the span was already open when the data starts */
+    EDGE_PTWRITE = 1 << 1,        /* a mark that has .value and no text */
+    EDGE_STACK_INFERRED = 1 << 2, /* a sampled frame that is drawn for longer than it is known */
+    EDGE_STACK_PARTIAL = 1 << 3,  /* a sampled frame of a stack that lacks its outermost frames */
 };
 
 struct span_edge {

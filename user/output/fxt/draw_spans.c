@@ -136,6 +136,10 @@ static void draw_opening(struct span_drawer *drawer, fxt_thread track, const str
     }
     if (is_inferred)
         fxt_arg_true(fxt, "inferred_start");
+    if (edge->flags & EDGE_STACK_INFERRED)
+        fxt_arg_true(fxt, "stack_is_inferred");
+    if (edge->flags & EDGE_STACK_PARTIAL)
+        fxt_arg_true(fxt, "stack_is_partial");
     const enum fxt_event_kind kind = edge->kind == EDGE_MARK ? FXT_INSTANT : FXT_BEGIN;
     fxt_event(fxt, fxt_event_header(kind, track, drawer->categories[edge->category], name),
               time_ns);
