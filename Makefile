@@ -247,6 +247,8 @@ format:
 lint: $(TIDY)
 	$(Q)clang-format --dry-run -Werror $(C_FILES)
 	$(Q)$(PYTHON) tests/check_includes.py
+	$(Q)! grep -rhoE '\<(struct|union|enum) \w+ \{' user bpf/abi | cut -d' ' -f2 | sort | uniq -d | \
+		sed 's/.*/the tag & is defined more than once in user\/ and bpf\/abi\//' | grep .
 	$(Q)$(PYTHON) -m mypy --strict --cache-dir $(BUILD)/mypy -p selftests -p tests
 	$(Q)$(PYTHON) -m flake8 --max-line-length 100 selftests tests
 
