@@ -1,10 +1,12 @@
 """Timelines of known content, read back. The scenes are in tests/tools/timeline_scenes."""
 import gzip
 import subprocess
+import tempfile
 import unittest
+from pathlib import Path
 
 from selftests.lib import fxt
-from selftests.lib.paths import tool
+from selftests.lib.paths import HYBRIDTRACE, tool
 from selftests.lib.scenes import scene
 
 SERVER, WORKER, HOG = 10, 11, 20
@@ -31,7 +33,7 @@ class Story(unittest.TestCase):
         self.assertEqual(self.trace.thread_names[WORKER], r"work\x1ber\xff")
         self.assertEqual(self.trace.thread_pids[WORKER], SERVER)
 
-    def test_turns_end_in_the_right_states(self) -> None:
+    def test_sched_slices_end_in_the_right_states(self) -> None:
         self.assertEqual(runs_of(self.trace, SERVER),
                          [(0, 1000, 1300, "S"), (0, 3000, 5500, "R+"), (0, 6000, 9000, "R")])
         self.assertEqual(runs_of(self.trace, WORKER), [(1, 1000, 3300, "D"), (1, 4500, 5000, "X")])
@@ -55,7 +57,7 @@ class Story(unittest.TestCase):
         self.assertEqual(spans_of(self.trace, SERVER),
                          [("poll", 1000, 1100), ("read", 1200, 3100), ("pause", 8000, 9000)])
 
-    def test_loss_is_a_gap_and_an_unknown_turn(self) -> None:
+    def test_loss_is_a_gap_and_an_unknown_sched_slice(self) -> None:
         [gap] = [s for s in self.trace.select("gap") if s.pid >= fxt.MADE_UP_IDS]
         self.assertEqual((gap.name, gap.start_ns, gap.end_ns, gap.args),
                          ("lost kernel events", 6500, 7000, {"count": 42, "cpu": 1}))
@@ -82,7 +84,7 @@ class Story(unittest.TestCase):
                          [(2500, SERVER, "unknown waker"), (4000, WORKER, "irq 24")])
         self.assertEqual(cut.select("gap"), [])
 
-    def test_a_cut_past_the_end_has_no_turns(self) -> None:
+    def test_a_cut_past_the_end_has_no_sched_slices(self) -> None:
         self.assertEqual(fxt.parse(scene("story", "from=99999")).switches, [])
 
     def test_short_syscalls_are_never_left_out(self) -> None:
@@ -138,3 +140,21 @@ class Reader(unittest.TestCase):
         for name, data in damaged.items():
             with self.subTest(name), self.assertRaises(fxt.FormatError):
                 fxt.parse(data)
+
+
+class Samples(unittest.TestCase):
+    def test_the_last_stack_of_a_file_is_drawn_and_marked_as_held(self) -> None:
+        for leaves in (["parse"], ["accept", "route", "parse"]):
+            with self.subTest(leaves), tempfile.TemporaryDirectory() as folder:
+                text, timeline = Path(folder, "perf.txt"), Path(folder, "trace.fxt")
+                text.write_text("".join(
+                    f"server  4100  100.00{i}000:    1000000 cpu-clock: \n"
+                    f"\t          401{i}10 {leaf}+0x10 (/opt/server)\n"
+                    "\t          401450 main+0x30 (/opt/server)\n\n"
+                    for i, leaf in enumerate(leaves)))
+                subprocess.run([HYBRIDTRACE, "convert", text, "-o", timeline], check=True,
+                               capture_output=True)
+                self.assertEqual(
+                    [(s.name, s.parent.name, s.duration_ns, s.args)
+                     for s in fxt.read(timeline).select("sample") if s.parent],
+                    [(leaf, "main", 1_000_000, {"stack_is_inferred": True}) for leaf in leaves])
