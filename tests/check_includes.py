@@ -26,14 +26,14 @@ USES: dict[str, list[str]] = {
     "perf/file": ["perf"],
     "perf/export": ["input"],
 
-    "symbols": ["symbols/lines"],
+    "symbols": ["symbols/lines", "symbols/unwind"],
     "symbols/elf": ["arch/x86_64"],
     "symbols/lines": ["symbols/elf"],
     "symbols/unwind": ["symbols/elf"],
     "symbols/search": ["symbols"],
 
     "record/target": ["trace"],
-    "record/code": ["capture", "symbols", "symbols/unwind"],
+    "record/code": ["capture", "symbols"],
     "record/source": ["record/target", "record/code", "symbols/search"],
     "record/perf": ["record/source", "perf"],
     "record/kernel": ["record/perf", "bpf/abi"],

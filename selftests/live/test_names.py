@@ -54,6 +54,39 @@ class Names(LiveTest):
                                   for turn in zip(facts.all("start_ns"), facts.all("end_ns"))],
                                  [{"in_first_plugin"}, {"in_second_plugin"}, {"in_first_plugin"}])
 
+    def assert_churn_is_never_misnamed(self, traced: Traced, pid: int) -> tuple[int, int]:
+        """Gives how many ticks are named inside a plugin, and how many stop short of _start."""
+        ticks = [s for s in samples.read(traced.capture, "tick", pid) if s.user]
+        pairs = [{word for name in s.user for word in ("first", "second")
+                  if name.endswith(f"_{word}_plugin")} for s in ticks if "run_plugin" in s.user
+                 or "in_first_plugin" in s.user or "in_second_plugin" in s.user]
+        self.assertEqual(sum(len(words) > 1 for words in pairs), 0, f"of {len(pairs)}")
+        return len(pairs), sum(s.partial for s in ticks)
+
+    def test_thousands_of_libraries_a_second_at_one_address(self) -> None:
+        for mode in MODES:
+            with self.subTest(mode=mode):
+                traced, facts = self.attach(scenario("stacks", "plugin-churn", 1500), *mode)
+                named, partial = self.assert_churn_is_never_misnamed(traced, facts["target_pid"])
+                self.assertGreater(named, 100)
+                if not traced.report["lost"]["perf_records"]:
+                    self.assertLess(partial, named / 10)
+
+    def test_libraries_swapped_while_records_were_lost_are_not_misnamed(self) -> None:
+        for mode in MODES:
+            with self.subTest(mode=mode):
+                target = self.start(scenario("stacks", "plugin-churn", 12000 // SLOWDOWN))
+                tracer = self.tracer("-p", target.pid, "--sample-rate", 50, *mode)
+                with tracer.paused():
+                    target.go()
+                    target.read_until("ready")
+                target.finish()
+                traced = tracer.wait()
+                if SLOWDOWN == 1:
+                    self.assertGreater(traced.report["lost"]["perf_records"], 0)
+                named, _ = self.assert_churn_is_never_misnamed(traced, target.pid)
+                self.assertGreater(named, 20)
+
     def test_library_loaded_while_records_were_lost(self) -> None:
         for mode in MODES:
             with self.subTest(mode=mode):

@@ -99,10 +99,15 @@ void code_tracker_exec(struct code_tracker *tracker, uint32_t pid, uint64_t time
     log_call(tracker, pid, 'e', time_ns);
 }
 
-void code_tracker_recover(struct code_tracker *tracker, uint64_t time_ns)
+void code_tracker_lose(struct code_tracker *tracker, uint64_t start_ns, uint64_t end_ns)
 {
     (void)tracker;
-    (void)time_ns;
+    assert_true(start_ns <= end_ns);
+}
+
+void code_tracker_recover(struct code_tracker *tracker)
+{
+    (void)tracker;
 }
 
 void code_tracker_exit(struct code_tracker *tracker, uint32_t pid, uint64_t time_ns)

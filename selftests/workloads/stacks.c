@@ -197,6 +197,35 @@ static void plugins(uint64_t count)
         use_plugin(i % 2 ? "plugin_second" : "plugin_first");
 }
 
+static VISIBLE void call_first_plugin(plugin_entry *run)
+{
+    run(100000);
+    __asm__ volatile("nop"); /* no tail call */
+}
+
+static VISIBLE void call_second_plugin(plugin_entry *run)
+{
+    run(100000);
+    __asm__ volatile("nop; nop");
+}
+
+/* Swaps plugins thousands of times a second. A stack's caller tells which one was loaded. */
+static void plugin_churn(uint64_t count)
+{
+    char own[PATH_MAX] = "";
+    MUST(readlink("/proc/self/exe", own, sizeof(own) - 1) > 0);
+    MUST(chdir(dirname(own)) == 0);
+    for (int round = 0; round < 2; round++) {
+        await_tracer();
+        for (uint64_t i = 0; i < count; i++) {
+            void *library = dlopen(i % 2 ? "./plugin_second" : "./plugin_first", RTLD_NOW);
+            MUST(library);
+            (i % 2 ? call_second_plugin : call_first_plugin)(dlsym(library, "run_plugin"));
+            dlclose(library);
+        }
+    }
+}
+
 /* Changes plugins behind more records than a stopped tracer's rings hold. */
 static void plugins_in_a_flood(uint64_t count)
 {
@@ -240,10 +269,19 @@ static VISIBLE void rounds(uint64_t count)
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
-        {"naps", naps},          {"spin", spin},       {"hogged", hogged},
-        {"woken", woken},        {"faults", faults},   {"slow-fault", slow_fault},
-        {"hang", hang},          {"plugins", plugins}, {"plugins-in-a-flood", plugins_in_a_flood},
-        {"secret", keep_secret}, {"rounds", rounds},   {0},
+        {"naps", naps},
+        {"spin", spin},
+        {"hogged", hogged},
+        {"woken", woken},
+        {"faults", faults},
+        {"slow-fault", slow_fault},
+        {"hang", hang},
+        {"plugins", plugins},
+        {"plugins-in-a-flood", plugins_in_a_flood},
+        {"plugin-churn", plugin_churn},
+        {"secret", keep_secret},
+        {"rounds", rounds},
+        {0},
     };
     return run_scenario(scenarios, argc, argv);
 }

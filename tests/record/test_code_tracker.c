@@ -183,6 +183,68 @@ static void late_stacks_meet_the_code_of_their_time(void **state)
     rig_free(rig);
 }
 
+/* Gives the address of the first function of both a.so and b.so. */
+static uint64_t build_twins(void)
+{
+    workshop_run(BUILD_SAMPLE "-DFIRST=a -o a.so && " BUILD_SAMPLE "-DFIRST=b -o b.so");
+    return BASE + objdump_offset("a.so", "a");
+}
+
+/* A bystander's mappings are known only from before its first stack. */
+static void a_stack_behind_thousands_of_swaps_meets_its_own_library(void **state)
+{
+    (void)state;
+    const uint64_t address = build_twins();
+    const uint32_t self = (uint32_t)getpid();
+    for (int is_target = 0; is_target < 2; is_target++) {
+        struct rig *rig = rig_new();
+        const uint64_t start_ns = clock_now_ns();
+        if (is_target)
+            code_tracker_follow_from_exec(rig->tracker, self);
+        for (uint64_t i = 1; i <= 3000; i++)
+            report_mapping(rig, self, start_ns + i * 2, i % 2 ? "a.so" : "b.so", BASE, 0x2000);
+        assert_string_equal(name_then(rig, self, start_ns, address), "(unmapped)");
+        for (uint64_t i = 1; i <= 3000; i++)
+            assert_string_equal(name_then(rig, self, start_ns + i * 2 + 1, address),
+                                i % 2 ? "a" : "b");
+        rig_free(rig);
+    }
+}
+
+static void a_stack_older_than_the_history_is_unknown(void **state)
+{
+    (void)state;
+    const uint64_t address = build_twins();
+    const uint32_t self = (uint32_t)getpid();
+    struct rig *rig = rig_new();
+    code_tracker_follow_from_exec(rig->tracker, self);
+    for (uint64_t i = 1; i <= 10; i++)
+        report_mapping(rig, self, i * NS_PER_S, i % 2 ? "a.so" : "b.so", BASE, 0x2000);
+    assert_string_equal(name_then(rig, self, NS_PER_S + 1, address), "(unmapped)");
+    assert_string_equal(name_then(rig, self, 9 * NS_PER_S + 1, address), "a");
+    rig_free(rig);
+}
+
+static void a_loss_hides_what_may_have_changed_and_nothing_else(void **state)
+{
+    (void)state;
+    const uint64_t address = build_twins();
+    const uint32_t self = (uint32_t)getpid();
+    struct rig *rig = rig_new();
+    code_tracker_follow(rig->tracker, self);
+    const uint64_t start_ns = clock_now_ns();
+    report_mapping(rig, self, start_ns + 1, "b.so", BASE, 0x2000);
+    report_mapping(rig, self, start_ns + 2, "a.so", BASE, 0x2000);
+    code_tracker_lose(rig->tracker, start_ns + 10, start_ns + 20);
+    report_mapping(rig, self, start_ns + 30, "a.so", BASE, 0x2000);
+    assert_string_equal(name_then(rig, self, start_ns + 5, address), "a");
+    assert_string_equal(name_then(rig, self, start_ns + 15, address), "(unmapped)");
+    assert_string_equal(name_then(rig, self, start_ns + 25, address), "(unmapped)");
+    assert_string_equal(name_then(rig, self, start_ns + 35, address), "a");
+    assert_string_equal(name_then(rig, self, start_ns + 15, (uintptr_t)rig_free), "rig_free");
+    rig_free(rig);
+}
+
 static void a_mapping_inside_another_leaves_both_of_its_ends(void **state)
 {
     (void)state;
@@ -301,6 +363,9 @@ int main(void)
         workshop_test(the_vdso_is_saved_with_names_and_code),
         workshop_test(an_unsaved_vdso_is_named_from_the_same_kernel),
         workshop_test(late_stacks_meet_the_code_of_their_time),
+        workshop_test(a_stack_behind_thousands_of_swaps_meets_its_own_library),
+        workshop_test(a_stack_older_than_the_history_is_unknown),
+        workshop_test(a_loss_hides_what_may_have_changed_and_nothing_else),
         workshop_test(a_mapping_inside_another_leaves_both_of_its_ends),
         workshop_test(a_fifo_at_the_mapped_path_is_left_alone),
         workshop_test(a_perf_map_written_late_names_generated_code),

@@ -74,16 +74,9 @@ struct cpu_track {
 };
 
 /* A mapping that has not ended. */
-struct live_mapping {
-    uint64_t address;
-    uint64_t mapped_ns; /* the event's own time, which a remainder keeps */
-    size_t index;       /* into process.mappings */
-};
-
 struct process_state {
     struct process process;
-    struct track *leader;          /* may be NULL */
-    VEC(struct live_mapping) live; /* by address; they do not overlap */
+    struct track *leader; /* may be NULL */
 };
 
 struct model_builder {

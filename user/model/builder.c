@@ -131,7 +131,6 @@ static void finish_processes(struct model_builder *builder)
     vec_foreach(state, &builder->processes) {
         state->process.name = state->leader ? state->leader->thread.name : "";
         *vec_add(&model->processes) = state->process;
-        vec_fini(&state->live);
     }
     /* Where the leader never showed, another thread's name is better than none. */
     vec_foreach(thread, &model->threads) {

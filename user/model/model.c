@@ -57,12 +57,7 @@ const struct sched_slice *model_slice_at(const struct model *model, uint16_t cpu
 const struct mapping *process_mapping_at(const struct process *process, uint64_t address,
                                          uint64_t at_ns)
 {
-    for (size_t i = vec_count_up_to(&process->mappings, start_ns, at_ns); i-- > 0;) {
-        const struct mapping *mapping = &process->mappings.items[i];
-        if (address - mapping->address < mapping->size_bytes && at_ns < mapping->end_ns)
-            return mapping;
-    }
-    return NULL;
+    return address_space_at(&process->mappings, address, at_ns);
 }
 
 thread_id model_find_thread(const struct model *model, uint32_t tid, uint64_t at_ns)

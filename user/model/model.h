@@ -7,6 +7,7 @@
 #include "base/map.h"
 #include "base/string_pool.h"
 #include "base/vec.h"
+#include "trace/address_space.h"
 #include "trace/event.h"
 
 /* An index into model.threads. The kernel reuses tids; these are never reused. */
@@ -159,20 +160,10 @@ struct thread {
     VEC(struct stop) stops;
 };
 
-/* Code in a process from start_ns until it was replaced, or the process exec'd. */
-struct mapping {
-    uint64_t start_ns; /* 0 if it was there from the start */
-    uint64_t end_ns;   /* UINT64_MAX if never */
-    uint64_t address;
-    uint64_t size_bytes;
-    uint64_t offset;
-    uint32_t module;
-};
-
 struct process {
     uint32_t pid;
     const char *name; /* its leader's */
-    VEC(struct mapping) mappings;
+    struct address_space mappings;
 };
 
 /* Who had a CPU, up to the next slice's start or the end of the recording. */

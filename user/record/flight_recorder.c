@@ -155,7 +155,7 @@ int flight_save(struct recorder *recorder, int fd, const char *name, struct erro
     drain_with_losses(recorder);
     recorder_set_priority(recorder, false);
     capture_add_clock_pair(capture, clock_pair_now());
-    code_tracker_retell(recorder->context.code);
+    code_tracker_write_mappings(recorder->context.code);
     code_tracker_save(recorder->context.code, recorder->pt != NULL);
 
     const uint64_t fired_ns = recorder->flight.fired_ns;

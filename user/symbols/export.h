@@ -7,7 +7,7 @@
 #include "base/map.h"
 #include "symbols/elf/file.h"
 #include "symbols/kcore.h"
-#include "symbols/module.h"
+#include "symbols/module_parts.h"
 
 /* Receives records, each of little more than a MiB at most. */
 struct module_sink {
@@ -15,11 +15,6 @@ struct module_sink {
     void *context;
 };
 
-/*
- * Takes the module's file (NULL if it was out of reach), so that none is searched for, and the
- * root (or OWN_ROOT) in which to look for its debug file.
- */
-void module_attach(struct module *module, struct elf_file *file, int root_fd);
 /* Names a JIT module from a perf map, until its next export. Takes `fd`, which may be -1. */
 void module_load_perf_map(struct module *module, int fd);
 

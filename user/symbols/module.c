@@ -28,6 +28,7 @@ static void module_free(struct module *module)
     if (!module)
         return;
     module_unload(module);
+    unwind_table_free(module->unwind_table);
     elf_file_close(module->file);
     close_if_open(module->root_fd);
     kcore_close(module->kcore);
@@ -105,8 +106,10 @@ void module_set_remove(struct module_set *set, uint32_t id)
 void module_attach(struct module *module, struct elf_file *file, int root_fd)
 {
     module_unload(module);
+    unwind_table_free(module->unwind_table);
     elf_file_close(module->file);
     close_if_open(module->root_fd);
+    module->unwind_table = NULL;
     module->file = file;
     module->root_fd = root_fd;
     module->tried_file = true;
@@ -168,6 +171,14 @@ struct elf_file *module_local_file(struct module *module)
     return module->file;
 }
 
+static void load_debug_file(struct module *module)
+{
+    const struct search_roots roots = roots_of(module);
+    if (!module->tried_debug)
+        module->debug = find_debug_file(&roots, module->file, module->identity.path);
+    module->tried_debug = true;
+}
+
 static void load_file_symbols(struct module *module)
 {
     const struct elf_file *file = module_local_file(module);
@@ -180,10 +191,9 @@ static void load_file_symbols(struct module *module)
                module->identity.path);
         return;
     }
-    const struct search_roots roots = roots_of(module);
     if (!elf_find_section(file, ".symtab") ||
         (!module->set->options.without_lines && !elf_find_section(file, ".debug_info")))
-        module->debug = find_debug_file(&roots, file, module->identity.path);
+        load_debug_file(module);
     elf_load_symbols(file, module->debug, &module->local);
 }
 
@@ -229,28 +239,57 @@ void module_load_perf_map(struct module *module, int fd)
     perf_map_load(fd, &module->local);
 }
 
+const struct elf_file *module_debug_file(struct module *module)
+{
+    module_local_symbols(module);
+    return module->debug;
+}
+
+struct unwind_table *module_unwind_table(struct module *module)
+{
+    if (!module->unwind_table && module_local_file(module))
+        module->unwind_table = unwind_table_new(module->file);
+    return module->unwind_table;
+}
+
+struct source_lines *module_lines(struct module *module)
+{
+    if (module->tried_lines || !module_local_file(module))
+        return module->lines;
+    module->tried_lines = true;
+    const bool has_own = elf_find_section(module->file, ".debug_info");
+    if (!has_own)
+        load_debug_file(module);
+    const struct search_roots roots = roots_of(module);
+    module->lines =
+        source_lines_open(has_own || !module->debug ? module->file : module->debug, &roots);
+    return module->lines;
+}
+
+void module_close_lines(struct module *module)
+{
+    source_lines_close(module->lines);
+    module->lines = NULL;
+    module->tried_lines = false;
+}
+
 struct source_line module_local_line(struct module *module, const struct symbol *symbol)
 {
     uint64_t address;
     if (module->set->options.without_lines || symbol->flags & SYMBOL_PLT || !module->file ||
         !elf_address_of(module->file, symbol->start, &address))
         return (struct source_line){0};
-    if (!module->tried_lines) {
-        const struct search_roots roots = roots_of(module);
-        module->lines = source_lines_open(module->debug ? module->debug : module->file, &roots);
-        module->tried_lines = true;
-    }
-    return module->lines ? source_lines_find(module->lines, address) : (struct source_line){0};
+    struct source_lines *lines = module_lines(module);
+    return lines ? source_lines_find(lines, address) : (struct source_line){0};
 }
 
 void module_unload(struct module *module)
 {
     symbol_table_fini(&module->local);
-    source_lines_close(module->lines);
+    module_close_lines(module);
     elf_file_close(module->debug);
-    module->lines = NULL;
     module->debug = NULL;
-    module->tried_symbols = module->tried_lines = false;
+    module->tried_symbols = module->tried_debug = false;
 }
 
 static char *display_name(const struct module *module, const struct symbol *symbol)

@@ -5,6 +5,7 @@
 #include "symbols/code_history.h"
 #include "symbols/kcore.h"
 #include "symbols/lines/source_lines.h"
+#include "symbols/module_parts.h"
 #include "symbols/symbol_table.h"
 
 #include <pthread.h>
@@ -37,12 +38,13 @@ struct module {
 
     /* What this machine has. Each part is tried once, when first needed. */
     int root_fd;
-    bool tried_file, tried_symbols, tried_lines;
+    bool tried_file, tried_debug, tried_symbols, tried_lines;
     struct elf_file *file;
     struct elf_file *debug;
     struct kcore *kcore;
     struct symbol_table local;
     struct source_lines *lines;
+    struct unwind_table *unwind_table;
 };
 
 struct module *module_set_insert(struct module_set *set, uint32_t id,
@@ -50,7 +52,6 @@ struct module *module_set_insert(struct module_set *set, uint32_t id,
 
 /* These load what is local. The caller holds the lock, or is the only thread. */
 struct elf_file *module_local_file(struct module *module);
-struct symbol_table *module_local_symbols(struct module *module);
 struct source_line module_local_line(struct module *module, const struct symbol *symbol);
 /* Frees the symbols and lines, so that they are read anew if needed. */
 void module_unload(struct module *module);

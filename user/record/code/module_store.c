@@ -7,14 +7,14 @@
 
 #define IDLE_MODULE_LIMIT 64
 
-struct record_owner {
+struct module_record_owner {
     struct capture_writer *capture;
     uint32_t id;
 };
 
 static void write_record(void *context, const void *bytes, size_t size_bytes)
 {
-    const struct record_owner *owner = context;
+    const struct module_record_owner *owner = context;
     capture_add_module(owner->capture, owner->id, bytes, size_bytes);
 }
 
@@ -27,7 +27,6 @@ void module_store_init(struct module_store *store, struct capture_writer *captur
 
 static void free_module(struct module_store *store, struct stored_module *stored)
 {
-    unwind_table_free(stored->unwind_table);
     map_set(&store->by_id, stored->id, 0);
     module_set_remove(store->set, stored->id);
     close_if_open(stored->perf_map.folder_fd);
@@ -50,21 +49,21 @@ static struct stored_module *add_module(struct module_store *store,
                                         struct elf_file *file, int root_fd)
 {
     struct stored_module *stored = xmalloc(sizeof(*stored));
-    *stored = (struct stored_module){.id = module_set_add(store->set, identity),
-                                     .kind = identity->kind,
-                                     .file = file,
-                                     .unwind_table = file ? unwind_table_new(file) : NULL,
-                                     .build_id = identity->build_id,
-                                     .perf_map.folder_fd = -1,
-                                     .users = 1};
+    *stored = (struct stored_module){
+        .id = module_set_add(store->set, identity), .perf_map.folder_fd = -1, .users = 1};
     stored->module = module_set_get(store->set, stored->id);
     module_attach(stored->module, file, root_fd);
-    struct record_owner owner = {store->capture, stored->id};
+    struct module_record_owner owner = {store->capture, stored->id};
     const struct module_sink sink = {write_record, &owner};
     module_export_identity(stored->module, &sink);
     *vec_add(&store->modules) = stored;
     map_set_pointer(&store->by_id, stored->id, stored);
     return stored;
+}
+
+static enum module_kind kind_of(const struct stored_module *stored)
+{
+    return module_identity_of(stored->module)->kind;
 }
 
 static uint64_t device_of(const struct code_mapping *mapping)
@@ -79,16 +78,17 @@ static struct stored_module *find_file(const struct module_store *store,
     struct stored_module *fileless = NULL;
     vec_foreach(entry, &store->modules) {
         struct stored_module *stored = *entry;
-        const bool same = mapping->build_id.size_bytes
-                              ? build_id_equal(&stored->build_id, &mapping->build_id)
-                              : stored->inode == mapping->inode &&
-                                    stored->device == device_of(mapping) &&
-                                    (mapping->inode || !stored->file);
-        if (!same || stored->kind != MODULE_FILE || strcmp(module_path(stored->module), path) != 0)
+        const bool same =
+            mapping->build_id.size_bytes
+                ? build_id_equal(&module_identity_of(stored->module)->build_id, &mapping->build_id)
+                : stored->inode == mapping->inode && stored->device == device_of(mapping) &&
+                      (mapping->inode || !module_file(stored->module));
+        if (!same || kind_of(stored) != MODULE_FILE ||
+            strcmp(module_path(stored->module), path) != 0)
             continue;
-        if (!stored->file)
+        if (!module_file(stored->module))
             fileless = stored;
-        else if (!elf_file_changed(stored->file))
+        else if (!elf_file_changed(module_file(stored->module)))
             return stored;
     }
     return fileless;
@@ -118,7 +118,7 @@ struct stored_module *module_store_file(struct module_store *store,
     char *path = mapping_file_path(mapping);
     struct stored_module *stored = find_file(store, mapping, path);
     struct elf_file *file = NULL;
-    if (!(stored && stored->file) && path[0] == '/') {
+    if (!(stored && module_file(stored->module)) && path[0] == '/') {
         process_root_update(root, mapping->pid);
         file = mapping_open_file(mapping, *root);
     }
@@ -142,7 +142,7 @@ struct stored_module *module_store_vdso(struct module_store *store,
 {
     struct elf_file *file = mapping_open_vdso(mapping, is_target);
     vec_foreach(entry, &store->modules) {
-        if ((*entry)->kind == MODULE_VDSO && is_same_vdso((*entry)->file, file)) {
+        if (kind_of(*entry) == MODULE_VDSO && is_same_vdso(module_file((*entry)->module), file)) {
             elf_file_close(file);
             return module_store_share(store, *entry);
         }
@@ -170,6 +170,11 @@ struct stored_module *module_store_kernel(struct module_store *store)
     return add_module(store, &identity, NULL, OWN_ROOT);
 }
 
+struct stored_module *module_store_get(const struct module_store *store, uint32_t id)
+{
+    return map_get_pointer(&store->by_id, id);
+}
+
 struct stored_module *module_store_share(struct module_store *store, struct stored_module *module)
 {
     if (!module->users++)
@@ -180,22 +185,22 @@ struct stored_module *module_store_share(struct module_store *store, struct stor
 static void save_module(const struct module_store *store, struct stored_module *stored,
                         bool with_code)
 {
-    struct record_owner owner = {store->capture, stored->id};
+    struct module_record_owner owner = {store->capture, stored->id};
     const struct module_sink sink = {write_record, &owner};
     const bool whole = with_code && stored->in_target && !stored->saved_whole;
     if (!whole && !stored->used_offsets.count)
         return;
-    if (stored->kind == MODULE_JIT)
+    if (kind_of(stored) == MODULE_JIT)
         module_load_perf_map(stored->module, perf_map_open(&stored->perf_map));
     module_export_names(stored->module, &stored->used_offsets, whole, &sink);
     map_fini(&stored->used_offsets);
     if (whole) {
         module_export_code(stored->module, &sink);
-        stored->saved_whole = stored->kind != MODULE_JIT;
+        stored->saved_whole = kind_of(stored) != MODULE_JIT;
     }
 }
 
-static void let_oldest_go(struct module_store *store)
+static void evict_oldest(struct module_store *store)
 {
     struct stored_module **oldest = NULL;
     vec_foreach(entry, &store->modules)
@@ -218,13 +223,13 @@ void module_store_release(struct module_store *store, struct stored_module *modu
         return;
     module->idle_since = store->releases++;
     if (++store->idle_count > IDLE_MODULE_LIMIT)
-        let_oldest_go(store);
+        evict_oldest(store);
 }
 
 void module_store_use(struct module_store *store, const struct location *locations, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        struct stored_module *stored = map_get_pointer(&store->by_id, locations[i].module);
+        struct stored_module *stored = module_store_get(store, locations[i].module);
         if (stored && !map_get(&stored->used_offsets, locations[i].offset))
             map_set(&stored->used_offsets, locations[i].offset, 1);
     }

@@ -6,16 +6,12 @@
 
 #include "record/code/process_files.h"
 #include "symbols/export.h"
-#include "symbols/unwind/table.h"
 #include "trace/location.h"
 
+/* The recorder's bookkeeping for a module. */
 struct stored_module {
     uint32_t id;
-    enum module_kind kind;
     struct module *module;
-    const struct elf_file *file;       /* NULL if it has none, or that was out of reach */
-    struct unwind_table *unwind_table; /* if it has a file */
-    struct build_id build_id;
     uint64_t device; /* as in a mapping */
     uint64_t inode;
     struct perf_map_place perf_map;
@@ -51,6 +47,8 @@ struct stored_module *module_store_jit(struct module_store *store, uint32_t pid,
                                        struct process_root **root);
 struct stored_module *module_store_kernel(struct module_store *store);
 
+/* Borrowed; NULL for an id that the store lacks. */
+struct stored_module *module_store_get(const struct module_store *store, uint32_t id);
 struct stored_module *module_store_share(struct module_store *store, struct stored_module *module);
 /* Accepts NULL. The most recently used modules stay open without users. */
 void module_store_release(struct module_store *store, struct stored_module *module);

@@ -1,11 +1,11 @@
 #include "record/code/tracker.h"
 
-#include "record/code/address_space.h"
+#include "record/code/process_image.h"
 #include "trace/clock.h"
 
-/* Ended spaces wait for late stacks, but fewer of them while they hold many files open. */
-#define ENDED_SPACE_LIMIT 4096
-#define CROWDED_ENDED_SPACE_LIMIT 64
+/* Ended images wait for late stacks, but fewer of them while they hold many files open. */
+#define ENDED_IMAGE_LIMIT 4096
+#define CROWDED_ENDED_IMAGE_LIMIT 64
 #define CROWDED_MODULE_COUNT 256
 #define UNFOLLOWED_LIMIT 4096
 #define SWEEP_INTERVAL_NS NS_PER_S
@@ -13,14 +13,19 @@
 
 struct code_tracker {
     struct module_store store;
-    struct map spaces;            /* pid -> its latest address space */
+    struct map images;            /* pid -> its latest image */
     struct stored_module *kernel; /* NULL until it is needed */
     bool follows_children;
-    struct address_space *first_ended; /* a queue, in the order of their ending */
-    struct address_space *last_ended;
+    struct process_image *first_ended; /* a queue, in the order of their ending */
+    struct process_image *last_ended;
     size_t ended_count;
     uint64_t swept_ns;
-    /* A ring of the latest mappings of processes that are not followed. Their paths are owned. */
+    struct mapping_losses losses;
+    struct mapping_listener listener;
+    /*
+     * A ring of the latest mappings of processes that are not followed. Their paths are owned, and
+     * an entry without one marks the fork that gave its pid to a new process.
+     */
     struct code_mapping unfollowed[UNFOLLOWED_LIMIT];
     size_t unfollowed_count; /* ever */
 };
@@ -34,9 +39,9 @@ struct code_tracker *code_tracker_new(struct capture_writer *capture,
     return tracker;
 }
 
-static struct address_space *space_in_slot(const struct code_tracker *tracker, size_t slot)
+static struct process_image *image_in_slot(const struct code_tracker *tracker, size_t slot)
 {
-    return (struct address_space *)(uintptr_t)tracker->spaces.slots[slot].value;
+    return (struct process_image *)(uintptr_t)tracker->images.slots[slot].value;
 }
 
 void code_tracker_free(struct code_tracker *tracker)
@@ -44,68 +49,69 @@ void code_tracker_free(struct code_tracker *tracker)
     if (!tracker)
         return;
     tracker->store.capture = NULL;
-    for (size_t i = 0; i < tracker->spaces.capacity; i++) {
-        for (struct address_space *space = space_in_slot(tracker, i), *earlier; space;
-             space = earlier) {
-            earlier = space->earlier;
-            address_space_free(space, &tracker->store);
+    for (size_t i = 0; i < tracker->images.capacity; i++) {
+        for (struct process_image *image = image_in_slot(tracker, i), *earlier; image;
+             image = earlier) {
+            earlier = image->earlier;
+            process_image_free(image, &tracker->store);
         }
     }
     for (size_t i = 0; i < UNFOLLOWED_LIMIT; i++)
         free((void *)tracker->unfollowed[i].path);
-    map_fini(&tracker->spaces);
+    map_fini(&tracker->images);
+    mapping_losses_fini(&tracker->losses);
     module_store_fini(&tracker->store);
     free(tracker);
 }
 
-static struct address_space *latest_space(const struct code_tracker *tracker, uint32_t pid)
+static struct process_image *latest_image(const struct code_tracker *tracker, uint32_t pid)
 {
-    return map_get_pointer(&tracker->spaces, pid);
+    return map_get_pointer(&tracker->images, pid);
 }
 
-static struct address_space *space_at(const struct code_tracker *tracker, uint32_t pid,
+static struct process_image *image_at(const struct code_tracker *tracker, uint32_t pid,
                                       uint64_t time_ns)
 {
-    struct address_space *space = latest_space(tracker, pid);
-    while (space && space->earlier && time_ns < space->start_ns)
-        space = space->earlier;
-    return space;
+    struct process_image *image = latest_image(tracker, pid);
+    while (image && image->earlier && time_ns < image->start_ns)
+        image = image->earlier;
+    return image;
 }
 
-static void end_space(struct code_tracker *tracker, struct address_space *space, uint64_t time_ns)
+static void end_image(struct code_tracker *tracker, struct process_image *image, uint64_t time_ns)
 {
-    if (!space || space->end_ns != UINT64_MAX)
+    if (!image || image->end_ns != UINT64_MAX)
         return;
-    space->end_ns = min_u64(time_ns, UINT64_MAX - 1);
-    *(tracker->first_ended ? &tracker->last_ended->next_ended : &tracker->first_ended) = space;
-    tracker->last_ended = space;
+    image->end_ns = min_u64(time_ns, UINT64_MAX - 1);
+    *(tracker->first_ended ? &tracker->last_ended->next_ended : &tracker->first_ended) = image;
+    tracker->last_ended = image;
     tracker->ended_count++;
 }
 
-static struct address_space *begin_space(struct code_tracker *tracker, uint32_t pid,
-                                         uint64_t time_ns, const struct address_space *origin)
+static struct process_image *begin_image(struct code_tracker *tracker, uint32_t pid,
+                                         uint64_t time_ns, const struct process_image *origin)
 {
-    struct address_space *space = address_space_new(pid, time_ns, origin ? origin->root : NULL);
-    space->is_target = origin && origin->is_target;
-    space->earlier = latest_space(tracker, pid);
-    end_space(tracker, space->earlier, time_ns);
-    map_set_pointer(&tracker->spaces, pid, space);
-    return space;
+    struct process_image *image = process_image_new(pid, time_ns, origin ? origin->root : NULL);
+    image->is_target = origin && origin->is_target;
+    image->earlier = latest_image(tracker, pid);
+    end_image(tracker, image->earlier, time_ns);
+    map_set_pointer(&tracker->images, pid, image);
+    return image;
 }
 
-/* Spaces end in order, so this one is the earliest of its pid. */
+/* Images end in order, so this one is the earliest of its pid. */
 static void drop_first_ended(struct code_tracker *tracker)
 {
-    struct address_space *space = tracker->first_ended;
-    tracker->first_ended = space->next_ended;
+    struct process_image *image = tracker->first_ended;
+    tracker->first_ended = image->next_ended;
     tracker->ended_count--;
-    struct address_space *later = latest_space(tracker, space->pid);
-    if (later == space)
-        map_set(&tracker->spaces, space->pid, 0);
+    struct process_image *later = latest_image(tracker, image->pid);
+    if (later == image)
+        map_set(&tracker->images, image->pid, 0);
     for (; later; later = later->earlier)
-        if (later->earlier == space)
+        if (later->earlier == image)
             later->earlier = NULL;
-    address_space_free(space, &tracker->store);
+    process_image_free(image, &tracker->store);
 }
 
 /* Finds the processes whose exit was lost, or never reported. */
@@ -115,79 +121,91 @@ static void sweep(struct code_tracker *tracker)
     if (now_ns < tracker->swept_ns + SWEEP_INTERVAL_NS)
         return;
     tracker->swept_ns = now_ns;
-    for (size_t i = 0; i < tracker->spaces.capacity; i++) {
-        struct address_space *space = space_in_slot(tracker, i);
-        if (space && space->end_ns == UINT64_MAX && !process_exists(space->pid))
-            end_space(tracker, space, now_ns);
+    for (size_t i = 0; i < tracker->images.capacity; i++) {
+        struct process_image *image = image_in_slot(tracker, i);
+        if (image && image->end_ns == UINT64_MAX && !process_exists(image->pid))
+            end_image(tracker, image, now_ns);
     }
 }
 
-static void tidy(struct code_tracker *tracker, uint64_t time_ns)
+static void drop_old_images(struct code_tracker *tracker, uint64_t time_ns)
 {
     sweep(tracker);
     while (tracker->first_ended) {
         const bool crowded = tracker->store.modules.count > CROWDED_MODULE_COUNT;
-        if (tracker->ended_count <= (crowded ? CROWDED_ENDED_SPACE_LIMIT : ENDED_SPACE_LIMIT) &&
+        if (tracker->ended_count <= (crowded ? CROWDED_ENDED_IMAGE_LIMIT : ENDED_IMAGE_LIMIT) &&
             sub_or_zero(time_ns, tracker->first_ended->end_ns) <= LATE_STACK_LIMIT_NS)
             return;
         drop_first_ended(tracker);
     }
 }
 
-static void write_region(const struct code_tracker *tracker, const struct address_space *space,
-                         const struct code_region *region, uint64_t time_ns)
+static void write_mapping(const struct code_tracker *tracker, const struct process_image *image,
+                          const struct mapping *mapping)
 {
-    if (!region || !space->is_target)
+    if (!mapping || !image->is_target)
         return;
-    const struct event event = {.time_ns = time_ns,
-                                .tid = space->pid,
+    const struct event event = {.time_ns = mapping->start_ns,
+                                .tid = image->pid,
                                 .cpu = CPU_UNKNOWN,
                                 .kind = EVENT_MAP,
-                                .map = {.address = region->start,
-                                        .size_bytes = region->end - region->start,
-                                        .offset = region->offset,
-                                        .module = region->module->id}};
+                                .map = {.address = mapping->address,
+                                        .size_bytes = mapping->size_bytes,
+                                        .offset = mapping->offset,
+                                        .module = mapping->module}};
     capture_add_event(tracker->store.capture, &event);
 }
 
 /* A process at a moment. */
-struct lookup {
+struct code_lookup {
     struct code_tracker *tracker;
-    struct address_space *space;
+    struct process_image *image;
     uint64_t time_ns;
 };
 
 static void take_proc_mapping(void *context, struct code_mapping *mapping)
 {
-    const struct lookup *lookup = context;
+    const struct code_lookup *since = context;
     if (strcmp(mapping->path, "[vsyscall]") == 0) /* emulated: nothing runs there */
         return;
-    mapping->time_ns = lookup->time_ns;
-    write_region(lookup->tracker, lookup->space,
-                 address_space_map(lookup->space, &lookup->tracker->store, mapping),
-                 lookup->time_ns);
+    mapping->time_ns = since->image->read_ns;
+    write_mapping(since->tracker, since->image,
+                  process_image_map(since->image, &since->tracker->store, mapping,
+                                    &since->tracker->losses, since->time_ns));
 }
 
-/* What is new counts as mapped since `time_ns`. */
-static void read_proc(struct code_tracker *tracker, struct address_space *space, uint64_t time_ns)
+/*
+ * /proc tells what is mapped now. Code at an address that no record has told of counts as mapped
+ * from `since_ns`, but not from before the end of a loss, in which anything may have been there.
+ */
+static void read_proc(struct code_tracker *tracker, struct process_image *image, uint64_t since_ns)
 {
-    space->read_ns = clock_now_ns();
-    space->is_stale = false;
-    process_each_mapping(space->pid, take_proc_mapping, &(struct lookup){tracker, space, time_ns});
+    image->read_ns = clock_now_ns();
+    since_ns = max_u64(since_ns, mapping_losses_end_ns(&tracker->losses, image->read_ns));
+    process_each_mapping(image->pid, take_proc_mapping,
+                         &(struct code_lookup){tracker, image, since_ns});
 }
 
-static struct address_space *begin_target(struct code_tracker *tracker, uint32_t pid)
+/* Whether reading /proc may tell what lost records would have. */
+static bool is_stale(const struct code_tracker *tracker, const struct process_image *image,
+                     uint64_t at_ns)
 {
-    struct address_space *space = begin_space(tracker, pid, 0, NULL);
-    space->is_target = true;
-    space->read_ns = clock_now_ns();
-    process_root_update(&space->root, pid);
-    return space;
+    return image->end_ns == UINT64_MAX && mapping_losses_end_ns(&tracker->losses, at_ns) >
+                                              max_u64(image->read_ns, image->start_ns);
+}
+
+static struct process_image *begin_target(struct code_tracker *tracker, uint32_t pid)
+{
+    struct process_image *image = begin_image(tracker, pid, 0, NULL);
+    image->is_target = true;
+    image->read_ns = clock_now_ns();
+    process_root_update(&image->root, pid);
+    return image;
 }
 
 void code_tracker_follow(struct code_tracker *tracker, uint32_t pid)
 {
-    const struct address_space *known = latest_space(tracker, pid);
+    const struct process_image *known = latest_image(tracker, pid);
     if (!known || !known->is_target || known->end_ns != UINT64_MAX)
         read_proc(tracker, begin_target(tracker, pid), 0);
 }
@@ -202,28 +220,51 @@ void code_tracker_follow_children(struct code_tracker *tracker)
     tracker->follows_children = true;
 }
 
-void code_tracker_map(struct code_tracker *tracker, const struct code_mapping *mapping)
+void code_tracker_listen(struct code_tracker *tracker, struct mapping_listener listener)
 {
-    struct address_space *space = space_at(tracker, mapping->pid, mapping->time_ns);
-    if (space) {
-        write_region(tracker, space, address_space_map(space, &tracker->store, mapping),
-                     mapping->time_ns);
-        return;
-    }
+    tracker->listener = listener;
+}
+
+static void keep_unfollowed(struct code_tracker *tracker, const struct code_mapping *mapping)
+{
     struct code_mapping *kept =
         &tracker->unfollowed[tracker->unfollowed_count++ % UNFOLLOWED_LIMIT];
     free((void *)kept->path);
     *kept = *mapping;
-    kept->path = xstrdup(mapping->path);
+    kept->path = mapping->path ? xstrdup(mapping->path) : NULL;
 }
 
-/* A short-lived process may wake a target or be in its way, and be gone when we see its stack. */
-static void recall_mappings(struct code_tracker *tracker, struct address_space *space)
+void code_tracker_map(struct code_tracker *tracker, const struct code_mapping *mapping)
 {
-    for (size_t i = sub_or_zero(tracker->unfollowed_count, UNFOLLOWED_LIMIT);
-         i < tracker->unfollowed_count; i++)
-        if (tracker->unfollowed[i % UNFOLLOWED_LIMIT].pid == space->pid)
-            address_space_map(space, &tracker->store, &tracker->unfollowed[i % UNFOLLOWED_LIMIT]);
+    struct process_image *image = image_at(tracker, mapping->pid, mapping->time_ns);
+    if (!image) {
+        keep_unfollowed(tracker, mapping);
+        return;
+    }
+    write_mapping(
+        tracker, image,
+        process_image_map(image, &tracker->store, mapping, &tracker->losses, mapping->time_ns));
+    if (image->is_target && tracker->listener.on_mapping)
+        tracker->listener.on_mapping(tracker->listener.context, mapping);
+}
+
+/*
+ * A process that wakes a target or is in its way may have changed its code, or be gone, by the
+ * time that we see its first stack.
+ */
+static void recall_mappings(struct code_tracker *tracker, struct process_image *image)
+{
+    size_t first = tracker->unfollowed_count;
+    for (; first > sub_or_zero(tracker->unfollowed_count, UNFOLLOWED_LIMIT); first--) {
+        const struct code_mapping *kept = &tracker->unfollowed[(first - 1) % UNFOLLOWED_LIMIT];
+        if (kept->pid == image->pid && !kept->path)
+            break;
+    }
+    for (size_t i = first; i < tracker->unfollowed_count; i++) {
+        const struct code_mapping *kept = &tracker->unfollowed[i % UNFOLLOWED_LIMIT];
+        if (kept->pid == image->pid)
+            process_image_map(image, &tracker->store, kept, &tracker->losses, kept->time_ns);
+    }
 }
 
 void code_tracker_fork(struct code_tracker *tracker, uint32_t parent_pid, uint32_t child_pid,
@@ -231,95 +272,100 @@ void code_tracker_fork(struct code_tracker *tracker, uint32_t parent_pid, uint32
 {
     if (parent_pid == child_pid) /* a thread */
         return;
-    const struct address_space *parent = space_at(tracker, parent_pid, time_ns);
-    struct address_space *known = latest_space(tracker, child_pid);
+    const struct process_image *parent = image_at(tracker, parent_pid, time_ns);
+    struct process_image *known = latest_image(tracker, child_pid);
     if (parent && parent->is_target && tracker->follows_children) {
         /* No EVENT_MAP: whoever reads the capture gives a child its parent's mappings. */
-        address_space_inherit(begin_space(tracker, child_pid, time_ns, parent), parent,
+        process_image_inherit(begin_image(tracker, child_pid, time_ns, parent), parent,
                               &tracker->store);
     } else if (known && known->read_ns < time_ns) {
         /* Its pid has gone to a stranger, of whom nothing is known yet. */
-        begin_space(tracker, child_pid, time_ns, NULL);
+        begin_image(tracker, child_pid, time_ns, NULL);
+    } else if (!known) {
+        keep_unfollowed(tracker, &(struct code_mapping){.time_ns = time_ns, .pid = child_pid});
     }
-    tidy(tracker, time_ns);
+    drop_old_images(tracker, time_ns);
 }
 
 void code_tracker_exec(struct code_tracker *tracker, uint32_t pid, uint64_t time_ns)
 {
-    const struct address_space *old = latest_space(tracker, pid);
+    const struct process_image *old = latest_image(tracker, pid);
     if (!old)
         return;
-    begin_space(tracker, pid, time_ns, old);
-    tidy(tracker, time_ns);
+    begin_image(tracker, pid, time_ns, old);
+    drop_old_images(tracker, time_ns);
 }
 
 void code_tracker_exit(struct code_tracker *tracker, uint32_t pid, uint64_t time_ns)
 {
-    struct address_space *space = latest_space(tracker, pid);
-    if (!space)
+    struct process_image *image = latest_image(tracker, pid);
+    if (!image)
         return;
     /* A leader may exit before its threads do. The sweep finds such a process later. */
-    if (time_ns >= space->start_ns && !process_has_other_threads(pid))
-        end_space(tracker, space, time_ns);
-    tidy(tracker, time_ns);
+    if (time_ns >= image->start_ns && !process_has_other_threads(pid))
+        end_image(tracker, image, time_ns);
+    drop_old_images(tracker, time_ns);
+}
+
+void code_tracker_lose(struct code_tracker *tracker, uint64_t start_ns, uint64_t end_ns)
+{
+    mapping_losses_add(&tracker->losses, (struct mapping_loss){start_ns, end_ns});
+    if (tracker->listener.on_loss)
+        tracker->listener.on_loss(tracker->listener.context);
 }
 
 /* Others may be many, so each is read only when it next has a stack. */
-void code_tracker_recover(struct code_tracker *tracker, uint64_t time_ns)
+void code_tracker_recover(struct code_tracker *tracker)
 {
-    for (size_t i = 0; i < tracker->spaces.capacity; i++) {
-        struct address_space *space = space_in_slot(tracker, i);
-        if (!space || space->end_ns != UINT64_MAX)
-            continue;
-        if (space->is_target)
-            read_proc(tracker, space, max_u64(time_ns, space->start_ns));
-        else
-            space->is_stale = true;
+    for (size_t i = 0; i < tracker->images.capacity; i++) {
+        struct process_image *image = image_in_slot(tracker, i);
+        if (image && image->is_target && is_stale(tracker, image, UINT64_MAX))
+            read_proc(tracker, image, image->start_ns);
     }
 }
 
-static struct lookup begin_lookup(struct code_tracker *tracker, uint32_t pid, uint64_t time_ns)
+static struct code_lookup begin_lookup(struct code_tracker *tracker, uint32_t pid, uint64_t time_ns)
 {
-    tidy(tracker, time_ns);
-    struct address_space *space = space_at(tracker, pid, time_ns);
-    if (!space) {
-        space = begin_space(tracker, pid, 0, NULL);
-        read_proc(tracker, space, 0);
-        if (!space->regions.count)
-            recall_mappings(tracker, space);
-    } else if (space->is_stale && space->end_ns == UINT64_MAX) {
-        read_proc(tracker, space, time_ns);
+    drop_old_images(tracker, time_ns);
+    struct process_image *image = image_at(tracker, pid, time_ns);
+    if (!image) {
+        image = begin_image(tracker, pid, 0, NULL);
+        recall_mappings(tracker, image);
+        read_proc(tracker, image, 0);
+    } else if (is_stale(tracker, image, time_ns)) {
+        read_proc(tracker, image, image->start_ns);
     }
-    return (struct lookup){tracker, space, time_ns};
+    return (struct code_lookup){tracker, image, time_ns};
 }
 
 /*
- * A stack can overtake the news of a mapping, and for some processes no news comes. Reading /proc
- * holds up the process's own mmap calls, so it is done ever more rarely while it does not help.
+ * No record tells of what a bystander inherited, or of an mremap. Reading /proc holds up the
+ * process's own mmap calls, so it is done ever more rarely while it does not help.
  */
-static const struct code_region *find_in_proc(const struct lookup *lookup, uint64_t address)
+static const struct mapping *find_in_proc(const struct code_lookup *lookup, uint64_t address)
 {
-    struct address_space *space = lookup->space;
-    if (space->end_ns != UINT64_MAX || lookup->time_ns < space->read_ns + space->reread_pause_ns)
+    struct process_image *image = lookup->image;
+    if (image->end_ns != UINT64_MAX || lookup->time_ns < image->read_ns + image->reread_pause_ns)
         return NULL;
-    read_proc(lookup->tracker, space, lookup->time_ns);
-    const struct code_region *region = address_space_find(space, address, lookup->time_ns);
-    space->reread_pause_ns =
-        region ? 0 : min_u64(2 * space->reread_pause_ns + NS_PER_MS, REREAD_PAUSE_LIMIT_NS);
-    return region;
+    read_proc(lookup->tracker, image, lookup->time_ns);
+    const struct mapping *mapping = address_space_at(&image->space, address, lookup->time_ns);
+    image->reread_pause_ns =
+        mapping ? 0 : min_u64(2 * image->reread_pause_ns + NS_PER_MS, REREAD_PAUSE_LIMIT_NS);
+    return mapping;
 }
 
 static bool find_code(void *context, uint64_t address, bool is_guess, struct unwind_code *code)
 {
-    const struct lookup *lookup = context;
-    const struct code_region *region = address_space_find(lookup->space, address, lookup->time_ns);
-    if (!region && !is_guess)
-        region = find_in_proc(lookup, address);
-    if (!region)
+    const struct code_lookup *lookup = context;
+    const struct mapping *mapping =
+        address_space_at(&lookup->image->space, address, lookup->time_ns);
+    if (!mapping && !is_guess)
+        mapping = find_in_proc(lookup, address);
+    if (!mapping || mapping_is_in_doubt(mapping, &lookup->tracker->losses, lookup->time_ns))
         return false;
     *code = (struct unwind_code){
-        {.module = region->module->id, .offset = address - region->start + region->offset},
-        region->module->unwind_table};
+        {.module = mapping->module, .offset = mapping_offset_of(mapping, address)},
+        module_unwind_table(module_store_get(&lookup->tracker->store, mapping->module)->module)};
     return true;
 }
 
@@ -327,7 +373,7 @@ struct unwind_result code_tracker_unwind(struct code_tracker *tracker, uint32_t 
                                          uint64_t time_ns, const struct stack_copy *stack,
                                          struct location *frames, size_t capacity)
 {
-    struct lookup lookup = begin_lookup(tracker, pid, time_ns);
+    struct code_lookup lookup = begin_lookup(tracker, pid, time_ns);
     const struct unwind_result result =
         unwind(stack, &(struct code_finder){find_code, &lookup}, frames, capacity);
     module_store_use(&tracker->store, frames, result.count);
@@ -337,7 +383,7 @@ struct unwind_result code_tracker_unwind(struct code_tracker *tracker, uint32_t 
 struct location code_tracker_locate(struct code_tracker *tracker, uint32_t pid, uint64_t time_ns,
                                     uint64_t address)
 {
-    struct lookup lookup = begin_lookup(tracker, pid, time_ns);
+    struct code_lookup lookup = begin_lookup(tracker, pid, time_ns);
     struct unwind_code code = {.location.offset = address};
     if (find_code(&lookup, address, false, &code))
         module_store_use(&tracker->store, &code.location, 1);
@@ -367,15 +413,13 @@ void code_tracker_keep_code(struct code_tracker *tracker)
     tracker->store.keeps_code = true;
 }
 
-void code_tracker_retell(struct code_tracker *tracker)
+void code_tracker_write_mappings(struct code_tracker *tracker)
 {
-    for (size_t i = 0; i < tracker->spaces.capacity; i++) {
-        for (const struct address_space *space = space_in_slot(tracker, i); space;
-             space = space->earlier) {
-            vec_foreach(region, &space->replaced)
-                write_region(tracker, space, region, region->mapped_ns);
-            vec_foreach(region, &space->regions)
-                write_region(tracker, space, region, region->mapped_ns);
+    for (size_t i = 0; i < tracker->images.capacity; i++) {
+        for (const struct process_image *image = image_in_slot(tracker, i); image;
+             image = image->earlier) {
+            vec_foreach(mapping, &image->space)
+                write_mapping(tracker, image, mapping);
         }
     }
 }

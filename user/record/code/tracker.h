@@ -36,19 +36,33 @@ void code_tracker_follow_from_exec(struct code_tracker *tracker, uint32_t pid);
 /* Follows from now on, too, the processes that followed ones create. */
 void code_tracker_follow_children(struct code_tracker *tracker);
 
-/* These take news of any process, in time order, and open no file of one that is not followed. */
+/* These take the records of any process, in time order, and open no file of one that is not
+ * followed. */
 void code_tracker_map(struct code_tracker *tracker, const struct code_mapping *mapping);
 void code_tracker_fork(struct code_tracker *tracker, uint32_t parent_pid, uint32_t child_pid,
                        uint64_t time_ns);
 void code_tracker_exec(struct code_tracker *tracker, uint32_t pid, uint64_t time_ns);
 void code_tracker_exit(struct code_tracker *tracker, uint32_t pid, uint64_t time_ns);
-/* Says that news was lost from `time_ns` on, and reads the targets' /proc maps again. */
-void code_tracker_recover(struct code_tracker *tracker, uint64_t time_ns);
+/* Says that records were lost in that period. Call it before any stack from after its start. */
+void code_tracker_lose(struct code_tracker *tracker, uint64_t start_ns, uint64_t end_ns);
+/* Reads /proc maps again for each target that a loss has left in doubt. */
+void code_tracker_recover(struct code_tracker *tracker);
+
+/* Hears of the targets' mapping records, and of losses. It must not call the tracker back. */
+struct mapping_listener {
+    void (*on_mapping)(void *context, const struct code_mapping *mapping);
+    void (*on_loss)(void *context);
+    void *context;
+};
+
+/* Replaces the one listener; a zeroed one ends the listening. */
+void code_tracker_listen(struct code_tracker *tracker, struct mapping_listener listener);
 
 /*
  * These turn addresses into locations, and remember them so that their names are saved. A process
- * that is not followed yet is from then on, but without EVENT_MAP. `time_ns` may lie up to two
- * seconds before the latest news: an exec, an exit, or a mapping that replaced another.
+ * that is not followed yet is from then on, but without EVENT_MAP. The mappings are those of
+ * `time_ns`, which may lie up to two seconds before the latest record. Where they are not known
+ * for that moment, a location has no module.
  */
 struct unwind_result code_tracker_unwind(struct code_tracker *tracker, uint32_t pid,
                                          uint64_t time_ns, const struct stack_copy *stack,
@@ -67,6 +81,6 @@ struct module *code_tracker_kernel(struct code_tracker *tracker);
  */
 void code_tracker_keep_code(struct code_tracker *tracker);
 /* Writes EVENT_MAP again for all that targets have mapped, or had a moment ago. */
-void code_tracker_retell(struct code_tracker *tracker);
+void code_tracker_write_mappings(struct code_tracker *tracker);
 /* Appends the names that the capture needs; `with_code` adds every symbol and the code, for PT. */
 void code_tracker_save(struct code_tracker *tracker, bool with_code);

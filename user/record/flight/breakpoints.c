@@ -10,7 +10,7 @@
 
 /* Room for three hits. A full ring wakes no one, so a hot function cannot flood the recorder. */
 #define HIT_RING_BYTES (32 * KIB)
-#define MAPPING_RING_BYTES (32 * KIB)
+#define DOORBELL_RING_BYTES (32 * KIB)
 #define EVERY_RECORD 1
 #define TRIAL_ADDRESS 0x1000
 
@@ -27,7 +27,9 @@ struct breakpoints {
     const struct source_context *context;
     const struct trigger_places *places;
     VEC(struct breakpoint) list;
-    struct perf_set mappings; /* open only if a place may come to be mapped */
+    VEC(struct code_mapping) queued; /* from the sideband; their paths are owned */
+    bool needs_scan;                 /* the sideband has lost records */
+    struct perf_set doorbell;
     struct stack_writer stacks;
     uint64_t armed_ns; /* or 0 */
     uint64_t scan_ns;
@@ -213,24 +215,39 @@ static void scan_targets(struct breakpoints *breakpoints)
         process_each_mapping(*pid, take_mapping, breakpoints);
 }
 
-static void read_mappings(struct breakpoints *breakpoints, struct perf_cpu *cpu)
+/* Moving a breakpoint may report its hit, which drains the sideband; so that is put off. */
+static void queue_mapping(void *context, const struct code_mapping *mapping)
 {
-    perf_ring_begin(&cpu->ring);
-    for (struct perf_record record; perf_set_next(&breakpoints->mappings, cpu, &record);) {
-        if (record.type == PERF_RECORD_LOST)
-            scan_targets(breakpoints);
-        if (record.type != PERF_RECORD_MMAP2)
-            continue;
-        const struct perf_mapping *news = &record.mapping;
-        take_mapping(breakpoints, &(struct code_mapping){.time_ns = record.origin.time_ns,
-                                                         .pid = news->pid,
-                                                         .address = news->address,
-                                                         .size_bytes = news->size_bytes,
-                                                         .offset = news->offset,
-                                                         .path = news->path,
-                                                         .inode = news->inode,
-                                                         .device_major = news->device_major,
-                                                         .device_minor = news->device_minor});
+    struct breakpoints *breakpoints = context;
+    *vec_add(&breakpoints->queued) = *mapping;
+    vec_last(&breakpoints->queued)->path = xstrdup(mapping->path);
+}
+
+static void note_loss(void *context)
+{
+    struct breakpoints *breakpoints = context;
+    breakpoints->needs_scan = true;
+}
+
+static void follow_mappings(struct breakpoints *breakpoints)
+{
+    bool has_rung = false;
+    vec_foreach(cpu, &breakpoints->doorbell.cpus) {
+        perf_ring_begin(&cpu->ring);
+        for (struct perf_record record; perf_set_next(&breakpoints->doorbell, cpu, &record);)
+            has_rung = true;
+    }
+    if (has_rung)
+        breakpoints->context->sideband->ops->drain(breakpoints->context->sideband);
+    for (size_t i = 0; i < breakpoints->queued.count; i++) {
+        struct code_mapping mapping = breakpoints->queued.items[i];
+        take_mapping(breakpoints, &mapping);
+        free((void *)mapping.path);
+    }
+    breakpoints->queued.count = 0;
+    if (breakpoints->needs_scan) {
+        breakpoints->needs_scan = false;
+        scan_targets(breakpoints);
     }
 }
 
@@ -247,8 +264,7 @@ void breakpoints_drain(struct breakpoints *breakpoints)
 {
     vec_foreach(breakpoint, &breakpoints->list)
         read_hits(breakpoints, breakpoint);
-    vec_foreach(cpu, &breakpoints->mappings.cpus)
-        read_mappings(breakpoints, cpu);
+    follow_mappings(breakpoints);
     complain_once(breakpoints);
 }
 
@@ -286,7 +302,7 @@ static void name_unwatched(const struct breakpoints *breakpoints)
                 notify(breakpoints->context->notifier,
                        "%s cannot fire until process %u maps %s; if it uses another copy, give "
                        "PATH:FUNCTION",
-                       place->spec, *pid, place->file->path);
+                       place->spec, *pid, module_path(place->file->module));
 }
 
 void breakpoints_launch(struct breakpoints *breakpoints)
@@ -320,15 +336,16 @@ static int try_registers(const struct breakpoints *breakpoints, struct error *er
     return result;
 }
 
-/* Only a library that is awaited is worth waking the recorder for. */
-static int watch_mappings(struct breakpoints *breakpoints, struct error *error)
+/*
+ * The sideband is read in batches, too late for a library that is used as soon as it is loaded.
+ * While one is awaited, this event wakes the recorder at each mapping. Its records are discarded.
+ */
+static int open_doorbell(struct breakpoints *breakpoints, struct error *error)
 {
-    bool awaits = false, has_library = false;
-    vec_foreach(place, &breakpoints->places->list) {
+    bool awaits = false;
+    vec_foreach(place, &breakpoints->places->list)
         awaits |= place->file->is_late;
-        has_library |= !place->file->is_program;
-    }
-    if (!has_library && !breakpoints->context->target->launched)
+    if (!awaits)
         return 0;
     const struct perf_set_options options = {
         .what = "mappings",
@@ -338,12 +355,12 @@ static int watch_mappings(struct breakpoints *breakpoints, struct error *error)
                  .exclude_hv = 1,
                  .mmap = 1,
                  .mmap2 = 1,
-                 .wakeup_watermark = awaits ? EVERY_RECORD : 0},
+                 .wakeup_watermark = EVERY_RECORD},
         .wake = true,
-        .data_bytes = MAPPING_RING_BYTES,
+        .data_bytes = DOORBELL_RING_BYTES,
     };
-    const int result = perf_set_open(&breakpoints->mappings, breakpoints->context, &options, error);
-    return result ? result : perf_set_start(&breakpoints->mappings, error);
+    const int result = perf_set_open(&breakpoints->doorbell, breakpoints->context, &options, error);
+    return result ? result : perf_set_start(&breakpoints->doorbell, error);
 }
 
 int breakpoints_new(const struct source_context *context, const struct trigger_places *places,
@@ -354,7 +371,7 @@ int breakpoints_new(const struct source_context *context, const struct trigger_p
         (struct breakpoints){.context = context, .places = places, .stacks.context = context};
     int result = context->target->launched ? try_registers(breakpoints, error) : 0;
     if (!result)
-        result = watch_mappings(breakpoints, error);
+        result = open_doorbell(breakpoints, error);
     if (!result && !context->target->launched) {
         scan_targets(breakpoints);
         name_unwatched(breakpoints);
@@ -365,6 +382,8 @@ int breakpoints_new(const struct source_context *context, const struct trigger_p
         breakpoints_free(breakpoints);
         return result;
     }
+    code_tracker_listen(context->code,
+                        (struct mapping_listener){queue_mapping, note_loss, breakpoints});
     *out = breakpoints;
     return 0;
 }
@@ -376,6 +395,10 @@ void breakpoints_free(struct breakpoints *breakpoints)
     vec_foreach(breakpoint, &breakpoints->list)
         perf_set_close(&breakpoint->set);
     vec_fini(&breakpoints->list);
-    perf_set_close(&breakpoints->mappings);
+    code_tracker_listen(breakpoints->context->code, (struct mapping_listener){0});
+    vec_foreach(mapping, &breakpoints->queued)
+        free((void *)mapping->path);
+    vec_fini(&breakpoints->queued);
+    perf_set_close(&breakpoints->doorbell);
     free(breakpoints);
 }

@@ -131,7 +131,7 @@ static int use_breakpoints(struct code_triggers *triggers, struct error *error)
         notify(context->notifier,
                "a breakpoint in %s can be set only once that is loaded, so its first milliseconds "
                "are not watched; as root, uprobes miss nothing",
-               late->file->path);
+               module_path(late->file->module));
     return result;
 }
 

@@ -165,7 +165,7 @@ static int place_address(struct placing *placing, struct error *error)
             return error_set(error, EINVAL,
                              "--trigger %s is in the middle of an instruction of %s; `objdump -d` "
                              "shows where they start",
-                             placing->text, place->file->path);
+                             placing->text, module_path(place->file->module));
     }
     return 0;
 }
@@ -175,7 +175,7 @@ static int place_line(struct placing *placing, struct error *error)
     struct line_search search = {.file = placing->spec->subject,
                                  .line = (uint32_t)placing->spec->number};
     vec_foreach(file, &placing->files->files) {
-        struct source_lines *lines = probe_file_lines(*file);
+        struct source_lines *lines = module_lines((*file)->module);
         if (lines)
             source_search_line(lines, &search);
         vec_foreach(address, &search.addresses)

@@ -25,7 +25,7 @@ struct sideband {
     VEC(struct held_record) held;
     uint64_t next_sequence;
     uint64_t stop_ns;
-    uint64_t lost_since_ns; /* 0 if the code tracker has heard of every loss */
+    bool needs_recovery; /* records were lost since recovered_ns */
     uint64_t recovered_ns;
 };
 
@@ -57,10 +57,10 @@ static void hold(struct sideband *sideband, const struct perf_record *record)
     }
 }
 
-static void doubt_mappings(struct sideband *sideband, const struct perf_cpu *cpu)
+static void doubt_mappings(struct sideband *sideband, const struct perf_cpu *cpu, uint64_t end_ns)
 {
-    if (!sideband->lost_since_ns || cpu->last_time_ns < sideband->lost_since_ns)
-        sideband->lost_since_ns = cpu->last_time_ns;
+    code_tracker_lose(sideband->set.context->code, cpu->last_time_ns, end_ns);
+    sideband->needs_recovery = true;
 }
 
 static void write_loss(struct sideband *sideband, const struct perf_cpu *cpu, uint64_t end_ns,
@@ -73,15 +73,15 @@ static void write_loss(struct sideband *sideband, const struct perf_cpu *cpu, ui
         .lost = {sub_or_zero(end_ns, cpu->last_time_ns), count, LOST_SIDEBAND},
     };
     capture_add_event(sideband->set.context->capture, &event);
-    doubt_mappings(sideband, cpu);
+    doubt_mappings(sideband, cpu, end_ns);
 }
 
 static void recover_mappings(struct sideband *sideband, uint64_t now_ns)
 {
-    if (!sideband->lost_since_ns || now_ns - sideband->recovered_ns < RECOVERY_PAUSE_NS)
+    if (!sideband->needs_recovery || now_ns - sideband->recovered_ns < RECOVERY_PAUSE_NS)
         return;
-    code_tracker_recover(sideband->set.context->code, sideband->lost_since_ns);
-    sideband->lost_since_ns = 0;
+    code_tracker_recover(sideband->set.context->code);
+    sideband->needs_recovery = false;
     sideband->recovered_ns = now_ns;
 }
 
@@ -98,7 +98,7 @@ static void read_ring(struct sideband *sideband, struct perf_cpu *cpu)
             hold(sideband, &record);
     }
     if (!had_room)
-        doubt_mappings(sideband, cpu);
+        doubt_mappings(sideband, cpu, clock_now_ns());
 }
 
 static int compare_held(const void *left, const void *right)

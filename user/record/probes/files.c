@@ -2,7 +2,6 @@
 
 #include "base/safe_open.h"
 #include "record/code/process_files.h"
-#include "symbols/elf_symbols.h"
 #include "symbols/search/name_match.h"
 #include "symbols/search/source_search.h"
 
@@ -34,7 +33,8 @@ bool probe_file_is(const struct probe_file *file, const struct elf_file *elf)
 
 bool probe_file_is_mapped(const struct probe_file *file, const struct code_mapping *mapping)
 {
-    if (mapping->inode != file->elf->inode)
+    if (mapping->build_id.size_bytes ? !build_id_equal(&mapping->build_id, &file->elf->build_id)
+                                     : mapping->inode != file->elf->inode)
         return false;
     /* Overlays and subvolumes give a mapping another device than its file. */
     struct process_root *root = NULL;
@@ -54,17 +54,6 @@ bool probe_file_has_user(const struct probe_file *file, uint32_t pid)
     return false;
 }
 
-struct source_lines *probe_file_lines(struct probe_file *file)
-{
-    const struct search_roots roots = {.root_fd = file->root_fd};
-    const bool has_own = elf_find_section(file->elf, ".debug_info");
-    if (!has_own && !file->debug)
-        file->debug = find_debug_file(&roots, file->elf, file->path);
-    if (!file->lines && (has_own || file->debug))
-        file->lines = source_lines_open(has_own ? file->elf : file->debug, &roots);
-    return file->lines;
-}
-
 /* Takes `elf`. */
 static struct probe_file *intern_file(struct probe_files *files, struct elf_file *elf,
                                       const char *path, int root_fd)
@@ -75,14 +64,14 @@ static struct probe_file *intern_file(struct probe_files *files, struct elf_file
             return *known;
         }
     }
+    if (!files->modules)
+        files->modules = module_set_new(NULL, &(struct module_set_options){.without_lines = true});
+    const struct module_identity identity = {MODULE_FILE, path, elf->build_id, elf->stamp};
     struct probe_file *file = xcalloc(1, sizeof(*file));
-    file->path = xstrdup(path);
+    file->module = module_set_get(files->modules, module_set_add(files->modules, &identity));
     file->elf = elf;
-    file->root_fd = root_fd == OWN_ROOT ? OWN_ROOT : fcntl(root_fd, F_DUPFD_CLOEXEC, 0);
-    if (!elf_find_section(elf, ".symtab"))
-        file->debug = find_debug_file(&(struct search_roots){.root_fd = root_fd}, elf, path);
-    elf_load_symbols(elf, file->debug, &file->symbols);
-    file->unwind_table = unwind_table_new(elf);
+    module_attach(file->module, elf,
+                  root_fd == OWN_ROOT ? OWN_ROOT : fcntl(root_fd, F_DUPFD_CLOEXEC, 0));
     return *vec_add(&files->files) = file;
 }
 
@@ -220,30 +209,22 @@ void probe_files_open(struct probe_files *files, const struct target *target)
 
 void probe_files_close_lines(const struct probe_files *files)
 {
-    vec_foreach(file, &files->files) {
-        source_lines_close((*file)->lines);
-        (*file)->lines = NULL;
-    }
+    vec_foreach(file, &files->files)
+        module_close_lines((*file)->module);
 }
 
 void probe_files_fini(struct probe_files *files)
 {
-    probe_files_close_lines(files);
-    vec_foreach(item, &files->files) {
-        struct probe_file *file = *item;
-        unwind_table_free(file->unwind_table);
-        symbol_table_fini(&file->symbols);
-        elf_file_close(file->debug);
-        elf_file_close(file->elf);
-        close_if_open(file->root_fd);
-        vec_fini(&file->pids);
-        free(file->path);
-        free(file);
+    vec_foreach(file, &files->files) {
+        vec_fini(&(*file)->pids);
+        free(*file);
     }
+    module_set_free(files->modules);
+    files->modules = NULL;
     vec_fini(&files->files);
 }
 
-struct search {
+struct function_search {
     const char *text; /* NULL for any name */
     bool is_exact;
     struct near_names *near; /* if set, names are only collected there */
@@ -252,7 +233,7 @@ struct search {
     size_t match_count;
 };
 
-static bool is_wanted(const struct search *search, const char *name)
+static bool is_wanted(const struct function_search *search, const char *name)
 {
     if (search->near || !search->text)
         return true;
@@ -260,14 +241,14 @@ static bool is_wanted(const struct search *search, const char *name)
                             : probe_name_matches(search->text, name);
 }
 
-static void consider(struct search *search, struct probe_file *file, const GElf_Sym *entry,
+static void consider(struct function_search *search, struct probe_file *file, const GElf_Sym *entry,
                      const char *name)
 {
     const struct code_segment *segment = elf_segment_at_address(file->elf, entry->st_value);
     if (!segment || !is_wanted(search, name))
         return;
     const uint64_t offset = entry->st_value - segment->address + segment->offset;
-    const struct symbol *symbol = symbol_table_find(&file->symbols, offset);
+    const struct symbol *symbol = symbol_table_find(module_local_symbols(file->module), offset);
     if (!symbol || symbol->start != offset || symbol->flags & (SYMBOL_COLD | SYMBOL_PLT))
         return;
     if (search->near) {
@@ -282,8 +263,8 @@ static void consider(struct search *search, struct probe_file *file, const GElf_
         (struct found_function){file, symbol, GELF_ST_TYPE(entry->st_info) == STT_GNU_IFUNC};
 }
 
-/* The linker's own tables are read, since `file->symbols` keeps one of each function's aliases. */
-static void search_table(struct search *search, struct probe_file *file,
+/* The linker's own tables are read, since a module keeps only one of each function's aliases. */
+static void search_table(struct function_search *search, struct probe_file *file,
                          const struct elf_file *source, const char *table)
 {
     if (!source)
@@ -301,7 +282,7 @@ static void search_table(struct search *search, struct probe_file *file,
 }
 
 /* `only` may be NULL. */
-static void search_files(struct search *search, const struct probe_files *files,
+static void search_files(struct function_search *search, const struct probe_files *files,
                          const struct probe_file *only)
 {
     vec_foreach(function, &search->found->functions)
@@ -311,7 +292,7 @@ static void search_files(struct search *search, const struct probe_files *files,
             continue;
         search_table(search, *file, (*file)->elf, ".dynsym");
         search_table(search, *file, (*file)->elf, ".symtab");
-        search_table(search, *file, (*file)->debug, ".symtab");
+        search_table(search, *file, module_debug_file((*file)->module), ".symtab");
     }
     map_fini(&search->known);
 }
@@ -321,7 +302,7 @@ static bool explain_inlining(const char *glob, const struct probe_files *files,
                              const struct probe_file *only, struct error *error)
 {
     vec_foreach(file, &files->files) {
-        struct source_lines *lines = !only || *file == only ? probe_file_lines(*file) : NULL;
+        struct source_lines *lines = !only || *file == only ? module_lines((*file)->module) : NULL;
         struct source_line start;
         if (!lines || !source_search_inlined(lines, probe_name_matches, glob, &start))
             continue;
@@ -329,7 +310,7 @@ static bool explain_inlining(const char *glob, const struct probe_files *files,
         error_format(error,
                      "'%s' exists only inlined in %s, so it has no entry of its own; choose a "
                      "caller, or use --trigger line:FILE:N in its body, which starts at %s:%u",
-                     glob, (*file)->path,
+                     glob, module_path((*file)->module),
                      slash        ? slash + 1
                      : start.file ? start.file
                                   : "?",
@@ -339,7 +320,7 @@ static bool explain_inlining(const char *glob, const struct probe_files *files,
     return false;
 }
 
-static int refuse(struct search *search, const struct probe_files *files,
+static int refuse(struct function_search *search, const struct probe_files *files,
                   const struct probe_file *only, struct error *error)
 {
     if (explain_inlining(search->text, files, only, error))
@@ -352,7 +333,8 @@ static int refuse(struct search *search, const struct probe_files *files,
     error_format(error,
                  "no function matches '%s' in %s%s%s. An inlined or stripped function has no "
                  "symbol; for a library that is loaded later, give /PATH:GLOB or ./PATH:GLOB",
-                 search->text, only ? only->path : "the target's program or libraries",
+                 search->text,
+                 only ? module_path(only->module) : "the target's program or libraries",
                  *names ? "; near matches: " : "", names);
     free(names);
     return -ENOENT;
@@ -361,7 +343,7 @@ static int refuse(struct search *search, const struct probe_files *files,
 int probe_files_find(struct probe_files *files, const struct target *target, const char *pattern,
                      struct found_functions *found, struct error *error)
 {
-    struct search search = {.text = pattern, .found = found};
+    struct function_search search = {.text = pattern, .found = found};
     struct probe_file *only = NULL;
     const char *colon = strchr(pattern, ':');
     if (colon && strchr("/.", *pattern)) {
@@ -382,10 +364,11 @@ int probe_files_find(struct probe_files *files, const struct target *target, con
 void probe_files_find_exact(const struct probe_files *files, const char *name,
                             struct found_functions *found)
 {
-    search_files(&(struct search){.text = name, .is_exact = true, .found = found}, files, NULL);
+    search_files(&(struct function_search){.text = name, .is_exact = true, .found = found}, files,
+                 NULL);
 }
 
 void probe_files_list(const struct probe_files *files, struct found_functions *found)
 {
-    search_files(&(struct search){.found = found}, files, NULL);
+    search_files(&(struct function_search){.found = found}, files, NULL);
 }

@@ -3,25 +3,20 @@
 
 #include "record/code/tracker.h"
 #include "record/target/target.h"
-#include "symbols/lines/source_lines.h"
-#include "symbols/symbol_table.h"
-#include "symbols/unwind/table.h"
+#include "symbols/module_parts.h"
 
+/* A module that probes may be placed in, and who uses it. */
 struct probe_file {
-    char *path; /* for messages: `elf->fd` is what reaches the file, even a deleted one */
-    struct elf_file *elf;
-    int root_fd;                /* where `path` starts */
-    struct elf_file *debug;     /* may be NULL */
-    struct source_lines *lines; /* see probe_file_lines */
-    struct symbol_table symbols;
-    struct unwind_table *unwind_table;
-    VEC(uint32_t) pids; /* the targets that map it, or may come to */
-    bool is_program;    /* of a target */
-    bool is_late;       /* known only by its path: a target may load it at any time */
+    struct module *module;
+    const struct elf_file *elf; /* the module's; its fd reaches even a deleted file */
+    VEC(uint32_t) pids;         /* the targets that map it, or may come to */
+    bool is_program;            /* of a target */
+    bool is_late;               /* known only by its path: a target may load it at any time */
 };
 
 /* Zero-initialised is empty. */
 struct probe_files {
+    struct module_set *modules;
     VEC(struct probe_file *) files;
 };
 
@@ -39,8 +34,6 @@ struct found_functions {
 bool probe_file_is(const struct probe_file *file, const struct elf_file *elf);
 bool probe_file_is_mapped(const struct probe_file *file, const struct code_mapping *mapping);
 bool probe_file_has_user(const struct probe_file *file, uint32_t pid);
-/* Its DWARF, read on first use; NULL if it has none. */
-struct source_lines *probe_file_lines(struct probe_file *file);
 
 /* Adds what the targets have mapped, or what the loader will map for a launched command. */
 void probe_files_open(struct probe_files *files, const struct target *target);

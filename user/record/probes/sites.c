@@ -47,7 +47,8 @@ static void add_part(struct function_sites *sites, const struct symbol *symbol)
 /* Whether more than the return address is known to be on the stack, which rules out a tail call. */
 static bool has_frame(const struct site_scan *scan, uint64_t offset)
 {
-    const struct frame_rule *rule = unwind_table_rule(scan->file->unwind_table, offset);
+    const struct frame_rule *rule =
+        unwind_table_rule(module_unwind_table(scan->file->module), offset);
     return rule && rule->cfa.kind == VALUE_REGISTER &&
            (rule->cfa.base == UNWIND_BP || (rule->cfa.base == UNWIND_SP && rule->cfa.offset > 8));
 }
@@ -93,7 +94,8 @@ static const char *scan_direct_jump(struct site_scan *scan, const struct placed_
         return add_exit(scan, at, SITE_RESTARTS);
     if (!holds(scan->out, target)) {
         /* In a stripped file, a cold part is code without a name that shares the frame. */
-        const struct symbol *symbol = symbol_table_find(&scan->file->symbols, target);
+        const struct symbol *symbol =
+            symbol_table_find(module_local_symbols(scan->file->module), target);
         if (!symbol || symbol->name[0] || symbol->flags & SYMBOL_PLT ||
             !has_frame(scan, at->offset))
             return add_exit(scan, at, SITE_LEAVES);
@@ -175,7 +177,8 @@ const char *function_sites_find(const struct found_function *function, struct fu
         return "its symbol has no size";
 
     add_part(out, symbol);
-    vec_foreach(other, &function->file->symbols.symbols)
+    const struct symbol_table *table = module_local_symbols(function->file->module);
+    vec_foreach(other, &table->symbols)
         if (other->flags & SYMBOL_COLD && strcmp(other->name, symbol->name) == 0)
             add_part(out, other);
 
@@ -202,7 +205,7 @@ static const char *rate_instruction(struct site_scan *scan, const struct placed_
 
 enum place_kind place_kind_at(const struct probe_file *file, uint64_t offset)
 {
-    const struct symbol *symbol = symbol_table_find(&file->symbols, offset);
+    const struct symbol *symbol = symbol_table_find(module_local_symbols(file->module), offset);
     if (!symbol || !file->elf->is_64_bit)
         return PLACE_UNKNOWN;
     struct site_scan scan = {.file = file};

@@ -153,8 +153,8 @@ int uprobes_attach(struct uprobes *uprobes, const struct bpf_program *program,
     vec_fini(&places->cookies);
     if (!result)
         return 0;
-    return error_set(error, -result, "cannot probe %s in process %u (%s); %s", file->path,
-                     request.pid, strerror(-result),
+    return error_set(error, -result, "cannot probe %s in process %u (%s); %s",
+                     module_path(file->module), request.pid, strerror(-result),
                      result == -EMFILE  ? "probe fewer functions, or raise `ulimit -Hn`"
                      : result == -ESRCH ? "check that its main thread still runs"
                                         : "that takes root, and CONFIG_UPROBE_EVENTS=y");
