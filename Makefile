@@ -37,10 +37,10 @@ WORKLOADS  += $(addsuffix -no-pie,$(filter $(BUILD)/workloads/busy_%,$(WORKLOADS
 
 # Runs the Python suites; ONLY=PATTERN picks tests by name.
 SUITE = BUILD=$(abspath $(BUILD)) SHARED=$(abspath $(SHARED)) PYTHONDONTWRITEBYTECODE=1 $(PYTHON)
-RUN   = $(SUITE) -m selftests.run $(if $(ONLY),--only '$(ONLY)')
+RUN   = $(SUITE) -m selftests.run $(RUN_OPTIONS) $(if $(ONLY),--only '$(ONLY)')
 
 .PHONY: all programs demo test unit-test offline-test live-test guest-test test-matrix shared-test sanitize \
-        bench soak fuzz fuzz-test format lint clean install uninstall deb
+        sanitize-live accuracy bench soak fuzz fuzz-test format lint clean install uninstall deb
 .SECONDARY:
 .SECONDEXPANSION:
 .DELETE_ON_ERROR:
@@ -172,6 +172,14 @@ test:
 	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) programs
 	@$(HAND_BACK) $(RUN) unit offline live
 
+RUNS ?= 20
+accuracy:
+	@selftests/install-packages build test accuracy
+	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) $(PROGRAM) \
+		$(addprefix $(BUILD)/workloads/,convoy timer_storm)
+	@$(HAND_BACK) $(SUITE) -m selftests.accuracy.run --runs $(RUNS) --only '$(ONLY)' \
+		$(if $(TABLE),--table '$(TABLE)') $(if $(ERRORS_ONLY),--errors-only)
+
 bench:
 	@selftests/install-packages build test bench
 	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) programs
@@ -205,6 +213,10 @@ SANITIZED   = $(MAKE) --no-print-directory -j$(JOBS) BUILD=$(BUILD)/sanitize CC=
 
 sanitize:
 	@+$(SANITIZED) unit-test
+
+sanitize-live:
+	@selftests/install-packages build test fuzz
+	@+$(HAND_BACK) $(SANITIZED) live-test RUN_OPTIONS=--sanitized
 
 fuzz:
 	@+$(SANITIZED) run-fuzzers FUZZ_OPTIONS=--until-quiet

@@ -1,0 +1,67 @@
+"""What `make accuracy` plants, and what the report must then say."""
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from selftests.accuracy import plants, targets
+from selftests.accuracy.stage import Stage
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    target: Callable[[Stage], targets.Target]
+    plant: plants.Plant
+    # Patterns for the verdict and for the first screen. The plant knows the tids and the length.
+    says: Sequence[str] = ()
+    shows: Sequence[str] = ()
+
+
+LUA_LOOP = plants.slow_command("EVAL", targets.LUA_LOOP, 0, 500_000)
+IN_LUA = r"eval\w*Command|lua\w+"
+KEYS = plants.slow_command("KEYS", "*?*?*x", once=("DEBUG", "POPULATE", 800_000))
+HUGE_VALUE = plants.slow_command("SETRANGE", "huge", 128 << 20, "x",
+                                 before=[("DEL", "huge"), ("MEMORY", "PURGE")])
+
+CASES = [
+    Case("cpu_contention/redis", targets.busy_redis, plants.greedy_neighbour,
+         says=["redis-server", "cpu_contention", "sha256sum"]),
+    Case("rt_preemption/nginx", targets.nginx_worker, plants.real_time_neighbour,
+         says=["nginx", "rt_preemption", "sha256sum"]),
+    Case("throttled/redis", targets.redis_under_a_quota, plants.full_load,
+         says=["redis-server", "throttled"], shows=[r"hybridtrace-\w+"]),
+    Case("waker_delayed/redis-cli", targets.redis_cli, plants.real_time_neighbour,
+         says=["redis-cli", "waker_delayed", "sha256sum"], shows=["redis-server"]),
+    Case("lock_wait/python-flock", targets.python_journal, plants.file_lock_holder,
+         says=["python3", "lock_wait"], shows=["flock"]),
+    Case("lock_wait/convoy", targets.convoy, plants.long_mutex_hold,
+         says=["reader", "look_up_row", "lock_wait", "compactor", "compact_table"]),
+    Case("disk_io/redis", targets.durable_redis, plants.dirty_log,
+         says=["redis-server", "disk_io", "flushAppendOnlyFile"], shows=["fdatasync"]),
+    Case("page_faults/redis", targets.redis, HUGE_VALUE,
+         says=["redis-server", "page_faults"], shows=["setrangeCommand"]),
+    Case("interrupts/redis", targets.busy_redis, plants.timer_storm,
+         says=["redis-server", "interrupts"], shows=[r"\w*timer"]),
+
+    Case("stopped/nginx-sigstop", targets.nginx_worker, plants.sigstop, says=["nginx", "stopped"]),
+    Case("stopped/postgres-ptrace", targets.postgres_backend, plants.debugger,
+         says=["postgres", "stopped"]),
+    Case("stopped/redis-freezer-v1", targets.redis, plants.freezer(1),
+         says=["redis-server", "stopped"]),
+    Case("stopped/redis-freezer-v2", targets.redis, plants.freezer(2),
+         says=["redis-server", "stopped"]),
+
+    Case("long_command/redis-keys", targets.redis, KEYS,
+         says=["redis-server", r"keysCommand|stringmatchlen\w*"], shows=["keysCommand"]),
+    Case("long_command/redis-lua-amid-noise", targets.redis, plants.amid_light_noise(LUA_LOOP),
+         says=["redis-server", IN_LUA]),
+
+    Case("idle/redis", targets.redis, plants.no_load),
+    Case("idle/nginx", targets.nginx_worker, plants.no_load),
+    Case("idle/postmaster", targets.postmaster, plants.no_load),
+    Case("idle/python-pool", targets.python_pool, plants.no_load),
+    Case("idle/node", targets.node, plants.no_load),
+    Case("idle/java", targets.java, plants.no_load),
+    Case("healthy/redis", targets.redis, plants.light_load),
+    Case("healthy/postgres", targets.postgres_backend, plants.light_load),
+    Case("healthy/python-pool", targets.python_pool, plants.light_load),
+]
