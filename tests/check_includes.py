@@ -20,7 +20,7 @@ USES: dict[str, list[str]] = {
     "trace": ["base"],
     "arch/x86_64": ["trace"],
     "capture": ["arch/x86_64"],
-    "model": ["arch/x86_64"],
+    "model": ["arch/x86_64", "bpf/abi"],
 
     "perf": ["arch/x86_64"],
     "perf/file": ["perf"],

@@ -3,11 +3,10 @@
 #pragma once
 
 #include "bpf/abi/messages.h"
-#include "bpf/abi/probes.h"
+#include "bpf/abi/probe_rules.h"
 
 #define TIMED_THREADS 2048
 #define TIMED_DEPTH 64
-#define TIMED_PARTS 4
 #define HIT_PAGE_BYTES 4096
 #define HIT_STACK_PAGES 16
 
@@ -15,36 +14,23 @@
 struct timed_site {
     __u64 threshold_ns;
     __u32 function;
-    __u32 exits_if; /* a bit for each flags_index; not for SITE_COMPUTED */
-    __u8 role;      /* enum probe_role */
-    __u8 is_entry;
-    __u8 exit; /* enum site_exit */
-    struct {
-        __u64 start; /* counted from the site, and wrapping */
-        __u64 size_bytes;
-    } body[TIMED_PARTS]; /* a computed jump to these stays in the call */
+    struct site_rules rules;
 };
-
-/* Packs the carry, parity, zero, sign and overflow flags. */
-static inline __u32 flags_index(__u64 flags)
-{
-    return (flags & 1) | (flags >> 1 & 2) | (flags >> 4 & 12) | (flags >> 7 & 16);
-}
 
 struct timed_call {
     __u64 sp;
     __u64 ip; /* of its entry's breakpoint */
     __u64 start_ns;
-    __u64 due_ns; /* from then on it is slow */
+    __u64 due_ns; /* the call is slow if it lasts until then */
     __u32 function;
-    __u32 return_address; /* the low half, which lies at `sp` while the call lasts */
+    __u32 return_address; /* its low half; the call is over if `sp` no longer holds it */
 };
 
-/* Of a thread that is in some. */
+/* The timed calls that one thread is in. */
 struct timed_calls {
     __u32 depth;
-    __u32 is_restarting; /* the next entry is no new call */
     __u32 pid;
+    __u64 restarting;                     /* see call_step_counts */
     struct timed_call calls[TIMED_DEPTH]; /* outermost first */
 };
 

@@ -8,8 +8,6 @@
 
 #define PROBE_SITE_BITS 18
 #define PROBE_NO_REGISTER 31
-/* A jmp_buf that is not glibc's gives a random sp. */
-#define LONGEST_JUMP_BYTES (1U << 30)
 
 enum site_exit {
     SITE_STAYS,

@@ -83,24 +83,43 @@ static __always_inline struct timed_call *call_at(struct timed_calls *open, __u6
     return &open->calls[index % TIMED_DEPTH];
 }
 
-__noinline int end_innermost_call(struct timed_calls *open, __u64 sp, __u64 seen_sp, __u64 now_ns,
-                                  struct timed_call *slow)
+/* The rules take 0 for no function. */
+static __always_inline __u64 function_id(__u32 index)
+{
+    return (__u64)index + 1;
+}
+
+/* Only an end that was seen can fire: a call that vanished, as in a Rust panic, may be long gone.
+ */
+__noinline int end_innermost_call(struct timed_calls *open, const struct call_step *step,
+                                  __u64 now_ns, struct timed_call *slow)
 {
     const struct timed_call *call = open ? call_at(open, (__u64)open->depth - 1) : NULL;
-    if (!call || !slow || call->sp > sp)
+    if (!call || !step || !slow)
         return false;
-    if (call->sp >= seen_sp && call->due_ns <= now_ns && !slow->sp)
+    const enum call_fate fate = call_fate_at(step, call->sp, function_id(call->function));
+    if (fate == CALL_GOES_ON)
+        return false;
+    if (fate != CALL_VANISHED && call->due_ns <= now_ns && !slow->sp)
         *slow = *call;
     open->depth--;
     return true;
 }
 
-/* Ends the calls at `sp` and deeper. Gives the innermost slow one that lay at `seen_sp` or above.
- */
-__noinline int end_timed_calls(struct timed_calls *open, __u64 sp, __u64 seen_sp, __u64 now_ns,
-                               struct timed_call *slow)
+/* Applies a step to the open calls. Gives the innermost slow one that it ends in `slow`. */
+__noinline int take_step(struct timed_calls *open, const struct call_step *step, __u64 now_ns,
+                         struct timed_call *slow)
 {
-    for (__u32 i = 0; i < TIMED_DEPTH && end_innermost_call(open, sp, seen_sp, now_ns, slow); i++) {
+    const struct timed_call *call = open ? call_at(open, (__u64)open->depth - 1) : NULL;
+    if (!call || !step)
+        return 0;
+    const __u64 shift_bytes = call_stack_shift(step, call->sp, function_id(call->function));
+    if (shift_bytes) {
+        for (__u32 i = 0; i < TIMED_DEPTH; i++)
+            open->calls[i].sp += shift_bytes;
+        return 0;
+    }
+    for (__u32 i = 0; i < TIMED_DEPTH && end_innermost_call(open, step, now_ns, slow); i++) {
     }
     return 0;
 }
@@ -119,31 +138,6 @@ static __always_inline void begin_call(struct timed_calls *open, const struct ti
     open->depth++;
 }
 
-/* Go restarts a function after moving the whole stack, so it alone can still be found. */
-static __always_inline void restart_call(struct timed_calls *open, const struct timed_site *site,
-                                         __u64 sp)
-{
-    struct timed_call *call = call_at(open, (__u64)open->depth - 1);
-    if (!call || call->function != site->function)
-        return;
-    call->sp = sp;
-    open->is_restarting = true;
-}
-
-/* As function_sites_outcome. */
-SUBPROGRAM __u32 exit_of(const struct timed_site *site, __u64 cookie_word, __u64 ip, __u64 value)
-{
-    const union probe_cookie cookie = {.word = cookie_word};
-    if (site->exit != SITE_COMPUTED)
-        return site->exits_if >> flags_index(value) & 1 ? site->exit : SITE_STAYS;
-    if (!value)
-        return cookie.index == PROBE_NO_REGISTER ? SITE_LEAVES : SITE_STAYS;
-    for (__u32 i = 0; i < TIMED_PARTS; i++)
-        if (value - ip - site->body[i].start < site->body[i].size_bytes)
-            return SITE_STAYS;
-    return SITE_LEAVES;
-}
-
 static __always_inline struct timed_calls *add_thread(const struct task_struct *task, __u32 tid)
 {
     bpf_map_update_elem(&timed_threads, &tid, &no_timed_calls, BPF_NOEXIST);
@@ -155,10 +149,6 @@ static __always_inline struct timed_calls *add_thread(const struct task_struct *
     return open;
 }
 
-/*
- * Pairs entries and exits by sp, as model/probes.c does. Only an end that was seen can fire: a call
- * that turns out to have gone, as after a Rust panic, may have done so long ago.
- */
 SEC("?uprobe")
 int on_timed_site(struct user_registers *registers)
 {
@@ -168,32 +158,23 @@ int on_timed_site(struct user_registers *registers)
     const struct timed_site *site = bpf_map_lookup_elem(&timed_sites, &index);
     if (!site)
         return 0;
-    const bool is_entry = site->is_entry && site->role == ROLE_SPAN;
+    const bool is_entry = site_enters(&site->rules);
     struct timed_calls *open = bpf_map_lookup_elem(&timed_threads, &tid);
     if (!open && !(is_entry && (open = add_thread(task, tid))))
         return 0;
 
     const __u64 now_ns = bpf_ktime_get_ns(), sp = registers->sp;
     const __u64 value = value_of(registers, task, cookie);
-    struct code_hit_head head = {.time_ns = now_ns, .was_unwound = site->role != ROLE_SPAN};
-    if (is_entry && !open->is_restarting) {
-        end_timed_calls(open, sp, ~0ULL, now_ns, &head.call);
+    struct code_hit_head head = {.time_ns = now_ns, .was_unwound = site->rules.role != ROLE_SPAN};
+    struct call_step step = {sp, function_id(site->function), is_entry ? STEP_ENTER : STEP_NONE};
+    if (call_step_counts(&open->restarting, &step)) {
+        take_step(open, &step, now_ns, &head.call);
         begin_call(open, site, registers, now_ns);
     }
-    open->is_restarting = false;
-
-    __u64 left_sp = 0;
-    if (site->role == ROLE_CATCH) {
-        left_sp = sp;
-    } else if (site->role == ROLE_LONGJMP) {
-        left_sp = value - sp < LONGEST_JUMP_BYTES ? value - sizeof(sp) : 0;
-    } else {
-        const __u32 exit = exit_of(site, cookie.word, registers->ip, value);
-        left_sp = exit == SITE_LEAVES ? sp : 0;
-        if (exit == SITE_RESTARTS)
-            restart_call(open, site, sp);
-    }
-    end_timed_calls(open, left_sp, site->role == ROLE_SPAN ? sp : 0, now_ns, &head.call);
+    step = site_exit_step(&site->rules, registers->ip, sp, value);
+    step.function = function_id(site->function);
+    if (call_step_counts(&open->restarting, &step))
+        take_step(open, &step, now_ns, &head.call);
     if (!open->depth)
         bpf_map_delete_elem(&timed_threads, &tid);
     if (head.call.sp && triggers_armed)

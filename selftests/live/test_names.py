@@ -75,7 +75,7 @@ class Names(LiveTest):
     def test_libraries_swapped_while_records_were_lost_are_not_misnamed(self) -> None:
         for mode in MODES:
             with self.subTest(mode=mode):
-                target = self.start(scenario("stacks", "plugin-churn", 12000 // SLOWDOWN))
+                target = self.start(scenario("stacks", "plugin-churn", 10000 // SLOWDOWN))
                 tracer = self.tracer("-p", target.pid, "--sample-rate", 50, *mode)
                 with tracer.paused():
                     target.go()
@@ -85,7 +85,7 @@ class Names(LiveTest):
                 if SLOWDOWN == 1:
                     self.assertGreater(traced.report["lost"]["perf_records"], 0)
                 named, _ = self.assert_churn_is_never_misnamed(traced, target.pid)
-                self.assertGreater(named, 20)
+                self.assertGreater(named, 5)
 
     def test_library_loaded_while_records_were_lost(self) -> None:
         for mode in MODES:

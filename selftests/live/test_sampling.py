@@ -70,6 +70,15 @@ class WholeStacks(LiveTest):
     def test_rust(self) -> None:
         self.check_program("busy_rust", "busy_rust::work", "busy_rust::index_words")
 
+    def test_a_stack_is_partial_exactly_if_it_was_cut(self) -> None:
+        for mode in MODES:
+            with self.subTest(mode=mode):
+                traced, _ = self.launch(words(workload("stack_ends")), *mode)
+                marks = {(name, s.partial) for s in samples.read(traced.capture, "tick")
+                         for name in s.user if name.startswith(("whole_in_", "cut_by_"))}
+                self.assertEqual(len({name for name, _ in marks}), 9, marks)
+                self.assertEqual(marks, {(name, name.startswith("cut")) for name, _ in marks})
+
     def test_redis(self) -> None:
         for mode in MODES:
             with self.subTest(mode=mode), Redis(self.new_folder()) as redis:

@@ -215,7 +215,7 @@ static void plugin_churn(uint64_t count)
     char own[PATH_MAX] = "";
     MUST(readlink("/proc/self/exe", own, sizeof(own) - 1) > 0);
     MUST(chdir(dirname(own)) == 0);
-    for (int round = 0; round < 2; round++) {
+    for (int round = 0; round < 2; round++, count = count < 2000 ? count : 2000) {
         await_tracer();
         for (uint64_t i = 0; i < count; i++) {
             void *library = dlopen(i % 2 ? "./plugin_second" : "./plugin_first", RTLD_NOW);

@@ -43,7 +43,10 @@ static void conditions_agree_with_the_processor(void **state)
                          : "cc", "memory");
         for (uint8_t code = 0; code < 16; code++) {
             const struct probe_site site = {.exit = SITE_LEAVES, .condition = code};
-            assert_int_equal(function_sites_outcome(NULL, &site, &hit) == SITE_LEAVES, taken[code]);
+            const struct site_rules rules =
+                function_sites_rules(&(struct function_sites){0}, &site, ROLE_SPAN);
+            assert_int_equal(site_exit_step(&rules, 0, 0, hit.value).kind == STEP_LEAVE,
+                             taken[code]);
         }
     }
 }

@@ -28,11 +28,11 @@ struct open_probe {
 };
 
 struct probe_state {
-    VEC(struct open_probe) open;       /* outermost first */
-    const struct function *restarting; /* see PROBE_RESTART; or NULL */
-    uint64_t highest_sp;               /* only a call above it can predate the recording */
-    uint32_t outermost_count;          /* of such calls */
-    bool is_listed;                    /* in builder.probing */
+    VEC(struct open_probe) open; /* outermost first */
+    uint64_t restarting;         /* see call_step_counts */
+    uint64_t highest_sp;         /* only a call above it can predate the recording */
+    uint32_t outermost_count;    /* of such calls */
+    bool is_listed;              /* in builder.probing */
 };
 
 /* A thread while it is being built. Its address does not change. */

@@ -1,13 +1,16 @@
-/*
- * Pairs the entries and exits of probed functions. At both, sp points to the return address, so
- * it tells a call from those around it; and once sp has been above a call, that call is over.
- */
+/* Pairs the entries and exits of probed functions into spans, by bpf/abi/probe_rules.h. */
 #include "model/build_state.h"
+
+#include "bpf/abi/probe_rules.h"
 
 #include <string.h>
 
 /* Each call that turns out to predate the recording moves all of its thread's spans. */
 #define OUTERMOST_LIMIT 1024
+
+_Static_assert((int)STEP_ENTER == PROBE_ENTER && (int)STEP_LEAVE == PROBE_LEAVE &&
+                   (int)STEP_RESTART == PROBE_RESTART && (int)STEP_UNWOUND == PROBE_UNWOUND,
+               "the rules number their steps as captures do");
 
 static struct probe_span *innermost_span(const struct track *track)
 {
@@ -25,46 +28,41 @@ static void end_innermost(struct track *track, uint64_t at_ns, uint8_t flags)
     track->probes.open.count--;
 }
 
-/* Ends the calls that lie at `sp` or deeper. */
-static void unwind_to(struct track *track, uint64_t sp, uint64_t at_ns, uint8_t flags)
+/* Applies a step to the open calls. True if it is the return of one of them. */
+static bool take_step(struct track *track, const struct call_step *step, uint64_t at_ns)
 {
-    while (track->probes.open.count && vec_last(&track->probes.open)->sp <= sp)
-        end_innermost(track, at_ns, PROBE_UNFINISHED | flags);
-}
-
-static bool is_innermost(const struct track *track, const struct function *function)
-{
-    return track->probes.open.count && innermost_span(track)->function == function;
-}
-
-static void enter(const struct model_builder *builder, struct track *track,
-                  const struct event *event)
-{
+    static const uint8_t flags[] = {[CALL_RETURNED] = 0,
+                                    [CALL_UNWOUND] = PROBE_UNFINISHED | PROBE_LANDED,
+                                    [CALL_VANISHED] = PROBE_UNFINISHED};
     struct probe_state *state = &track->probes;
-    if (state->restarting == event->probe.function) {
-        state->restarting = NULL;
-        return;
+    while (state->open.count) {
+        const uint64_t sp = vec_last(&state->open)->sp;
+        const uint64_t function = (uintptr_t)innermost_span(track)->function;
+        const uint64_t shift_bytes = call_stack_shift(step, sp, function);
+        for (size_t i = 0; shift_bytes && i < state->open.count; i++)
+            state->open.items[i].sp += shift_bytes;
+        const enum call_fate fate = call_fate_at(step, sp, function);
+        if (fate == CALL_GOES_ON)
+            break;
+        end_innermost(track, at_ns, flags[fate]);
+        if (fate == CALL_RETURNED)
+            return true;
     }
-    unwind_to(track, event->probe.sp, builder->now_ns, 0);
-    *vec_add(&state->open) = (struct open_probe){event->probe.sp, track->thread.probes.count};
+    return false;
+}
+
+static void begin_call(const struct model_builder *builder, struct track *track,
+                       const struct event *event)
+{
+    *vec_add(&track->probes.open) =
+        (struct open_probe){event->probe.sp, track->thread.probes.count};
     *vec_add(&track->thread.probes) =
         (struct probe_span){.start_ns = builder->now_ns,
                             .function = event->probe.function,
                             .flags = builder->in_scene ? PROBE_OPEN_START : 0};
 }
 
-/* Go restarts a function after moving the whole stack to a larger one. */
-static void restart(struct track *track, const struct event *event)
-{
-    track->probes.restarting = event->probe.function;
-    if (!is_innermost(track, event->probe.function))
-        return;
-    const uint64_t moved_bytes = event->probe.sp - vec_last(&track->probes.open)->sp;
-    vec_foreach(open, &track->probes.open)
-        open->sp += moved_bytes;
-}
-
-/* It was running when the recording began, and so holds all spans so far. */
+/* Adds a call that was running when the recording began, and so encloses all spans so far. */
 static void add_outermost(struct thread *thread, const struct function *function, uint64_t now_ns)
 {
     const size_t count = thread->probes.count;
@@ -87,17 +85,15 @@ static void lose_hit(struct model *model, uint64_t now_ns)
     model->counts.lost_probe_hits++;
 }
 
-static void leave(const struct model_builder *builder, struct track *track,
-                  const struct event *event)
+/* An exit without an entry. */
+static void leave_unknown_call(const struct model_builder *builder, struct track *track,
+                               const struct event *event)
 {
     struct probe_state *state = &track->probes;
     const uint64_t sp = event->probe.sp;
-    unwind_to(track, sub_or_zero(sp, 1), builder->now_ns, 0);
     const bool predates_recording = !state->open.count && sp > state->highest_sp && !track->born &&
                                     !builder->in_scene && !builder->has_lost_probes;
-    if (is_innermost(track, event->probe.function) && vec_last(&state->open)->sp == sp)
-        end_innermost(track, builder->now_ns, 0);
-    else if (predates_recording && state->outermost_count++ < OUTERMOST_LIMIT)
+    if (predates_recording && state->outermost_count++ < OUTERMOST_LIMIT)
         add_outermost(&track->thread, event->probe.function, builder->now_ns);
     else if (predates_recording)
         lose_hit(builder->model, builder->now_ns);
@@ -111,21 +107,25 @@ void probes_add(struct model_builder *builder, const struct event *event)
     if (!track->probes.is_listed)
         *vec_add(&builder->probing) = track;
     track->probes.is_listed = true;
-    if (event->probe.step == PROBE_ENTER)
-        enter(builder, track, event);
-    else if (event->probe.step == PROBE_LEAVE)
-        leave(builder, track, event);
-    else if (event->probe.step == PROBE_RESTART)
-        restart(track, event);
-    else if (event->probe.step == PROBE_UNWOUND)
-        unwind_to(track, event->probe.sp, builder->now_ns, PROBE_LANDED);
+    const struct call_step step = {event->probe.sp, (uintptr_t)event->probe.function,
+                                   (uint32_t)min_u64(event->probe.step, STEP_NONE)};
+    __u64 restarting = track->probes.restarting;
+    if (call_step_counts(&restarting, &step)) {
+        const bool has_returned = take_step(track, &step, builder->now_ns);
+        if (step.kind == STEP_ENTER)
+            begin_call(builder, track, event);
+        else if (step.kind == STEP_LEAVE && !has_returned)
+            leave_unknown_call(builder, track, event);
+    }
+    track->probes.restarting = restarting;
     if (event->probe.step != PROBE_RESTART)
         track->probes.highest_sp = max_u64(track->probes.highest_sp, event->probe.sp);
 }
 
 void probes_abandon(struct track *track, uint64_t at_ns)
 {
-    unwind_to(track, UINT64_MAX, at_ns, 0);
+    while (track->probes.open.count)
+        end_innermost(track, at_ns, PROBE_UNFINISHED);
     vec_fini(&track->probes.open);
     track->probes = (struct probe_state){.highest_sp = UINT64_MAX};
 }

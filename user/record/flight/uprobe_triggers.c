@@ -15,7 +15,6 @@
 #define RING_BYTES (256 * KIB)
 #define CALL_CHECK_NS (200 * NS_PER_MS)
 #define THREAD_BATCH 32
-#define TESTED_FLAGS 0x8c5 /* those of flags_index */
 
 struct bpf_code_triggers {
     const struct source_context *context;
@@ -181,30 +180,11 @@ static struct timed_site describe_site(const struct probed_triggers *watched,
                                        const struct planned_site *planned)
 {
     const struct planned_function *function = planned->function;
-    const struct function_sites *sites = &function->sites;
-    const struct probe_site *site = planned->site;
-    struct timed_site timed = {
+    return (struct timed_site){
         .threshold_ns = watched->slow[function->pattern]->threshold_ns,
         .function = (uint32_t)(function - watched->plan->functions.items),
-        .role = (uint8_t)function->role,
-        .is_entry = site->is_entry,
-        .exit = site->exit,
+        .rules = planned->rules,
     };
-    /* Through every combination of the flags that a jump can test. */
-    for (uint64_t flags = TESTED_FLAGS; site->exit != SITE_COMPUTED;
-         flags = (flags - 1) & TESTED_FLAGS) {
-        if (function_sites_outcome(sites, site, &(struct probe_hit){.value = flags}) != SITE_STAYS)
-            timed.exits_if |= 1U << flags_index(flags);
-        if (!flags)
-            break;
-    }
-    for (size_t i = 0; i < TIMED_PARTS && i < sites->parts.count; i++) {
-        const struct code_part part = sites->parts.items[i];
-        const uint64_t start = i ? part.start : sites->sites.items[0].offset + 1;
-        timed.body[i].start = start - site->offset;
-        timed.body[i].size_bytes = part.end - start;
-    }
-    return timed;
 }
 
 static int load(struct bpf_code_triggers *triggers, struct error *error)

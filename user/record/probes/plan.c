@@ -92,7 +92,8 @@ static int number_sites(struct probe_plan *plan, struct error *error)
             if (plan->sites.count > highest)
                 return error_set(error, E2BIG, "these functions have too many exits; probe fewer");
             site->cookie.site = plan->sites.count & ((1U << PROBE_SITE_BITS) - 1);
-            *vec_add(&plan->sites) = (struct planned_site){function, site};
+            *vec_add(&plan->sites) = (struct planned_site){
+                function, site, function_sites_rules(&function->sites, site, function->role)};
         }
     }
     return 0;

@@ -19,6 +19,7 @@ struct planned_function {
 struct planned_site {
     struct planned_function *function;
     const struct probe_site *site; /* its cookie holds its index in the plan */
+    struct site_rules rules;
 };
 
 struct probe_plan {

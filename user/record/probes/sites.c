@@ -191,6 +191,9 @@ const char *function_sites_find(const struct found_function *function, struct fu
     vec_foreach(target, &scan.targets)
         if (!problem && !map_get(&scan.starts, *target))
             problem = UNSURE;
+    vec_foreach(site, &out->sites)
+        if (!problem && site->exit == SITE_COMPUTED && out->parts.count > SITE_BODY_PARTS)
+            problem = "it has an indirect jump, and its code lies in too many parts";
     vec_fini(&scan.targets);
     map_fini(&scan.starts);
     return problem;
@@ -225,15 +228,26 @@ void function_sites_fini(struct function_sites *sites)
     vec_fini(&sites->sites);
 }
 
-enum site_exit function_sites_outcome(const struct function_sites *sites,
-                                      const struct probe_site *site, const struct probe_hit *hit)
+struct site_rules function_sites_rules(const struct function_sites *sites,
+                                       const struct probe_site *site, enum probe_role role)
 {
-    if (site->exit != SITE_COMPUTED)
-        return branch_condition_holds(site->condition, hit->value) ? site->exit : SITE_STAYS;
-    /* A table that is not paged in yet: a switch's has an index, a method's has none. */
-    if (!hit->value)
-        return site->cookie.index == PROBE_NO_REGISTER ? SITE_LEAVES : SITE_STAYS;
-    /* Through a pointer, a jump to the entry is a call like any other. */
-    const uint64_t target = hit->value - hit->ip + site->offset;
-    return holds(sites, target) && !restarts(sites, target) ? SITE_STAYS : SITE_LEAVES;
+    struct site_rules rules = {.role = (uint8_t)role,
+                               .is_entry = site->is_entry,
+                               .exit = site->exit,
+                               .jumps_by_index = site->cookie.index != PROBE_NO_REGISTER};
+    /* Through every combination of the tested flags. */
+    uint64_t flags = 0;
+    do {
+        if (branch_condition_holds(site->condition, flags))
+            rules.exits_if |= 1U << flags_index(flags);
+        flags = (flags - 1) & TESTED_FLAGS;
+    } while (flags);
+    for (size_t i = 0; i < SITE_BODY_PARTS && i < sites->parts.count; i++) {
+        const struct code_part part = sites->parts.items[i];
+        /* Through a pointer, a jump to the entry is a call like any other. */
+        const uint64_t start = i ? part.start : sites->sites.items[0].offset + 1;
+        rules.body[i].start = start - site->offset;
+        rules.body[i].size_bytes = part.end - start;
+    }
+    return rules;
 }

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "arch/x86_64/probe_instruction.h"
-#include "bpf/abi/probes.h"
+#include "bpf/abi/probe_rules.h"
 #include "record/probes/files.h"
 
 struct probe_site {
@@ -41,6 +41,6 @@ enum place_kind {
 /* For a single breakpoint anywhere in a file's code. */
 enum place_kind place_kind_at(const struct probe_file *file, uint64_t offset);
 
-/* What the instruction is about to do at this hit; never SITE_COMPUTED. */
-enum site_exit function_sites_outcome(const struct function_sites *sites,
-                                      const struct probe_site *site, const struct probe_hit *hit);
+/* How to interpret the hits of one of its sites. */
+struct site_rules function_sites_rules(const struct function_sites *sites,
+                                       const struct probe_site *site, enum probe_role role);

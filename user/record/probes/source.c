@@ -78,20 +78,12 @@ static void write_step(const struct bpf_probes *probes, const struct probe_hit *
 
 static void write_hit(const struct bpf_probes *probes, const struct probe_hit *hit)
 {
-    const struct planned_site *planned = &probes->plan.sites.items[hit->site];
-    const enum probe_role role = planned->function->role;
-    if (role == ROLE_CATCH)
-        write_step(probes, hit, PROBE_UNWOUND, hit->sp);
-    if (role == ROLE_LONGJMP && hit->value - hit->sp < LONGEST_JUMP_BYTES)
-        write_step(probes, hit, PROBE_UNWOUND, hit->value - sizeof(hit->sp));
-    if (role != ROLE_SPAN)
-        return;
-    if (planned->site->is_entry)
+    const struct site_rules *rules = &probes->plan.sites.items[hit->site].rules;
+    if (site_enters(rules))
         write_step(probes, hit, PROBE_ENTER, hit->sp);
-    const enum site_exit exit =
-        function_sites_outcome(&planned->function->sites, planned->site, hit);
-    if (exit != SITE_STAYS)
-        write_step(probes, hit, exit == SITE_LEAVES ? PROBE_LEAVE : PROBE_RESTART, hit->sp);
+    const struct call_step step = site_exit_step(rules, hit->ip, hit->sp, hit->value);
+    if (step.kind != STEP_NONE)
+        write_step(probes, hit, (enum probe_step)step.kind, step.sp);
 }
 
 /* Stopping keeps a flood of hits from starving the other sources. */

@@ -6,6 +6,8 @@
 #include <dwarf.h>
 
 #define CACHED_RULE_LIMIT 65536
+/* The longest known, that of glibc's loader, makes its last call within this. */
+#define ENTRY_CODE_BYTES 80
 #define FRAMES_LIMIT_BYTES (256 * MIB)
 
 struct indexed_entry {
@@ -156,4 +158,13 @@ const struct frame_rule *unwind_table_rule(struct unwind_table *table, uint64_t 
         map_set_pointer(&table->rules, offset, rule);
     }
     return rule == &no_rule ? NULL : rule;
+}
+
+bool unwind_table_is_entry(const struct unwind_table *table, uint64_t offset)
+{
+    GElf_Ehdr header;
+    uint64_t address;
+    return gelf_getehdr(table->file->elf, &header) && header.e_entry &&
+           elf_address_of(table->file, offset, &address) &&
+           address - header.e_entry < ENTRY_CODE_BYTES;
 }

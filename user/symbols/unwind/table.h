@@ -15,3 +15,5 @@ void unwind_table_free(struct unwind_table *table);
 
 /* NULL if the file does not say. Valid until the next call. */
 const struct frame_rule *unwind_table_rule(struct unwind_table *table, uint64_t offset);
+/* Whether `offset` is in the few instructions at the file's entry point, which have no caller. */
+bool unwind_table_is_entry(const struct unwind_table *table, uint64_t offset);

@@ -108,7 +108,9 @@ static bool step(struct walk *walk, const struct unwind_code *code, const struct
              : (walk->was_interrupted && code->table && step_out_of_stub(state, walk->finder)) ||
                    step_by_frame_pointer(state);
     if (!stepped) {
-        *end = state->read_past_copy ? UNWIND_COPY_ENDED : UNWIND_LOST;
+        /* The entry of glibc's loader, and of musl's programs, has no rule to mark it. */
+        if (rule || !code->table || !unwind_table_is_entry(code->table, code->location.offset))
+            *end = state->read_past_copy ? UNWIND_COPY_ENDED : UNWIND_LOST;
         return false;
     }
     walk->was_interrupted = rule && rule->is_signal_frame;
@@ -155,7 +157,11 @@ struct unwind_result unwind(const struct stack_copy *stack, const struct code_fi
         frames[result.count++] = code.location;
         if (!(stack->registers.valid & UNWIND_BIT(UNWIND_SP)))
             return result;
-        if (!step(&walk, &code, rule, &result.end))
-            return result;
+        if (step(&walk, &code, rule, &result.end))
+            continue;
+        /* The frame pointer of unknown code may have led past its nearest callers. */
+        if (!frames[0].module && result.end == UNWIND_REACHED_ENTRY)
+            result.end = UNWIND_LOST;
+        return result;
     }
 }
