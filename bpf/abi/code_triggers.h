@@ -39,7 +39,7 @@ struct code_hit_head {
     __u32 pid;
     __u32 tid;
     __u32 cpu;
-    __u32 place; /* the cookie, if there is no call */
+    __u32 site; /* the cookie, if there is no call */
     __u64 was_unwound;
     struct timed_call call; /* or zero */
     struct user_registers registers;

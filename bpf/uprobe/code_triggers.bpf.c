@@ -66,11 +66,11 @@ static __always_inline void send_hit(const struct user_registers *registers,
 }
 
 SEC("?uprobe")
-int on_place(struct user_registers *registers)
+int on_trigger_site(struct user_registers *registers)
 {
     if (triggers_armed)
         send_hit(registers, &(struct code_hit_head){.time_ns = bpf_ktime_get_ns(),
-                                                    .place = bpf_get_attach_cookie(registers)});
+                                                    .site = bpf_get_attach_cookie(registers)});
     return 0;
 }
 

@@ -1,5 +1,6 @@
 #include "record/code/tracker.h"
 
+#include "record/code/process_files.h"
 #include "tests/record/tracker_rig.h"
 
 #include <dirent.h>
@@ -245,6 +246,42 @@ static void a_loss_hides_what_may_have_changed_and_nothing_else(void **state)
     rig_free(rig);
 }
 
+static void report_by_build_id(void *context, struct code_mapping *mapping)
+{
+    const struct rig *rig = context;
+    struct elf_file *file = mapping_open_file(mapping, NULL);
+    if (file && file->build_id.size_bytes) {
+        mapping->build_id = file->build_id;
+        mapping->inode = mapping->device_major = mapping->device_minor = 0;
+    }
+    elf_file_close(file);
+    mapping->time_ns = 100;
+    code_tracker_map(rig->tracker, mapping);
+}
+
+static void a_loss_spares_a_child_whose_parent_was_reported_by_build_id(void **state)
+{
+    (void)state;
+    const uint32_t self = (uint32_t)getpid();
+    int fds[2];
+    assert_int_equal(pipe(fds), 0);
+    const pid_t child = fork();
+    if (child == 0)
+        _exit(close(fds[1]) || read(fds[0], fds, 1));
+    struct rig *rig = rig_new();
+    code_tracker_follow_from_exec(rig->tracker, self);
+    code_tracker_follow_children(rig->tracker);
+    process_each_mapping(self, report_by_build_id, rig);
+    code_tracker_lose(rig->tracker, 200, 300);
+    code_tracker_fork(rig->tracker, self, (uint32_t)child, 400);
+    assert_string_equal(name_then(rig, (uint32_t)child, 500, (uintptr_t)rig_free), "rig_free");
+    assert_string_equal(name_then(rig, self, 250, (uintptr_t)rig_free), "rig_free");
+    rig_free(rig);
+    close(fds[0]);
+    close(fds[1]);
+    assert_int_equal(waitpid(child, NULL, 0), child);
+}
+
 static void a_mapping_inside_another_leaves_both_of_its_ends(void **state)
 {
     (void)state;
@@ -366,6 +403,7 @@ int main(void)
         workshop_test(a_stack_behind_thousands_of_swaps_meets_its_own_library),
         workshop_test(a_stack_older_than_the_history_is_unknown),
         workshop_test(a_loss_hides_what_may_have_changed_and_nothing_else),
+        workshop_test(a_loss_spares_a_child_whose_parent_was_reported_by_build_id),
         workshop_test(a_mapping_inside_another_leaves_both_of_its_ends),
         workshop_test(a_fifo_at_the_mapped_path_is_left_alone),
         workshop_test(a_perf_map_written_late_names_generated_code),

@@ -20,7 +20,7 @@
 
 #define CLOCK_SOURCE "/sys/devices/system/clocksource/clocksource0/current_clocksource"
 #define USER_ONLY_PARANOIA 2
-/* Of each CPU: the default PT ring, and the rings of records and samples. */
+/* Locked for each CPU: the default PT ring, and the rings of records and samples. */
 #define WANTED_LOCKED_BYTES (5 * MIB)
 
 PRINTF_LIKE(4, 5)

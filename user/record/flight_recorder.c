@@ -35,8 +35,8 @@ static void drain_with_losses(struct recorder *recorder)
 {
     recorder_drain(recorder);
     vec_foreach(source, &recorder->sources)
-        if ((*source)->ops->admit_losses)
-            (*source)->ops->admit_losses(*source);
+        if ((*source)->ops->report_pending_losses)
+            (*source)->ops->report_pending_losses(*source);
 }
 
 static void forget_the_old(struct recorder *recorder, uint64_t now_ns)

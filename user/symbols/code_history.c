@@ -98,7 +98,7 @@ static void settle(struct code_history *history)
         if (last && last->symbol.start == next->symbol.start) {
             if (last->end_ns == UINT64_MAX && !next->start_ns) {
                 last->end_ns = next->end_ns;
-                if (last->copied_ns >= last->end_ns) /* too late: these are another's bytes */
+                if (last->copied_ns >= last->end_ns) /* copied after the unload, so not its code */
                     last->code = NULL;
                 continue;
             }

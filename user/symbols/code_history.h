@@ -24,7 +24,7 @@ struct code_history {
     struct arena memory;
 };
 
-/* These copy what they are given. News may come in any order. */
+/* These copy what they are given. Changes may come in any order. */
 void code_history_patch(struct code_history *history, const struct code_patch *patch);
 void code_history_load(struct code_history *history, const struct code_load *load);
 void code_history_fini(struct code_history *history);

@@ -12,7 +12,7 @@
 /* Lines for every function mean reading all of the DWARF: seconds, in a large program. */
 #define ALL_LINES_SYMBOL_LIMIT 50000
 
-enum record_kind {
+enum module_record_kind {
     RECORD_IDENTITY,
     RECORD_SYMBOLS,
     RECORD_ALL_SYMBOLS_GIVEN,
@@ -22,7 +22,8 @@ enum record_kind {
     RECORD_UNLOAD,
 };
 
-static void begin_record(struct buffer *record, const struct module *module, enum record_kind kind)
+static void begin_record(struct buffer *record, const struct module *module,
+                         enum module_record_kind kind)
 {
     record->count = 0;
     buffer_u8(record, (uint8_t)kind);

@@ -1,6 +1,6 @@
 /*
- * Modules: the files and regions that code is mapped from, with their names and bytes. A place in
- * one is an offset: into the file for ELF files and the vDSO, else the address itself.
+ * Modules: the files and regions that code is mapped from, with their names and bytes. A location
+ * in one is an offset: into the file for ELF files and the vDSO, else the address itself.
  * Reading a module (function_at, code) is safe from any thread, at the price of a lock, once the
  * set is no longer being added to. Files are opened and parsed when they are first needed.
  */
@@ -92,11 +92,11 @@ const char *module_path(const struct module *module);
 struct function_range module_function_at(struct module *module, uint64_t offset);
 /* The code from `offset` to the end of its segment, valid as long as the set; NULL if none. */
 const uint8_t *module_code(struct module *module, uint64_t offset, size_t *size_bytes);
-/* Both, for code that changes as it runs: the kernel's. Other bytes are at another pointer. */
+/* Function and code at a time, for the kernel's patched code. Each version has its own pointer. */
 struct code_version module_version_at(struct module *module, uint64_t offset, uint64_t at_ns);
 /* Takes its code from a copy of /proc/kcore. Once at most. 0 or a negative errno. */
 int module_open_kcore(struct module *module, const char *path);
-/* These tell of its changes, in any order. All is copied. */
+/* These record changes to its code, in any order, and copy their arguments. */
 void module_add_patch(struct module *module, const struct code_patch *patch);
 void module_add_load(struct module *module, const struct code_load *load);
 

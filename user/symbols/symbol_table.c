@@ -24,7 +24,7 @@ static void sort_by_digit(const struct sort_key *from, struct sort_key *to, size
         to[places[(from[i].start >> shift) % RADIX]++] = from[i];
 }
 
-/* The symbols' places in sorted order, by radix: qsort would be most of a large table's load. */
+/* The symbols' indices in sorted order, by radix: qsort would be most of a large table's load. */
 static struct sort_key *sorted_keys(const struct symbol_table *table)
 {
     const size_t count = table->symbols.count;
@@ -112,7 +112,7 @@ static uint64_t name_hash(const struct symbol *symbol)
     return hash_bytes(symbol->name, strlen(symbol->name));
 }
 
-/* Of the aliases from `*next` on, which it steps over. It inherits the others' cold parts. */
+/* Picks the best of the aliases at `*next`, and steps over them. It gets their cold parts. */
 static struct symbol best_alias(const struct symbol **next, const struct symbol *end,
                                 struct map *owners)
 {

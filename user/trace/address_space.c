@@ -4,7 +4,9 @@
 
 struct live_mappings address_space_live(const struct address_space *space)
 {
-    return (struct live_mappings){space->items ? space->items + space->ended_count : NULL,
+    if (!space->items)
+        return (struct live_mappings){0};
+    return (struct live_mappings){space->items + space->ended_count,
                                   space->count - space->ended_count};
 }
 

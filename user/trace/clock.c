@@ -42,8 +42,8 @@ void clock_map_add(struct clock_map *map, struct clock_pair pair)
         *vec_add(&map->pairs) = pair;
 }
 
-/* The first pair of the stretch to use for a value that `pairs_before` pairs do not exceed. */
-static const struct clock_pair *stretch(const struct clock_map *map, size_t pairs_before)
+/* The first pair of the segment for a value that has `pairs_before` pairs at or below it. */
+static const struct clock_pair *segment_start(const struct clock_map *map, size_t pairs_before)
 {
     return &map->pairs.items[min_u64(sub_or_zero(pairs_before, 1), map->pairs.count - 2)];
 }
@@ -62,7 +62,7 @@ uint64_t clock_map_to_ns(const struct clock_map *map, uint64_t tsc)
 {
     if (map->pairs.count < 2)
         return 0;
-    const struct clock_pair *pair = stretch(map, vec_count_up_to(&map->pairs, tsc, tsc));
+    const struct clock_pair *pair = segment_start(map, vec_count_up_to(&map->pairs, tsc, tsc));
     return along_line(tsc, pair[0].tsc, pair[0].time_ns, pair[1].tsc, pair[1].time_ns);
 }
 
@@ -72,7 +72,7 @@ struct clock_line clock_line_at(const struct clock_map *map, uint64_t tsc)
     if (map->pairs.count < 2 || tsc < map->pairs.items[0].tsc)
         return point;
     const size_t before = vec_count_up_to(&map->pairs, tsc, tsc);
-    const struct clock_pair *pair = stretch(map, before);
+    const struct clock_pair *pair = segment_start(map, before);
     const uint64_t ticks = pair[1].tsc - pair[0].tsc;
     const uint64_t rise_ns = pair[1].time_ns - pair[0].time_ns;
     if (rise_ns / ticks >= LINE_MAX_TICK_NS)
@@ -92,7 +92,8 @@ uint64_t clock_map_to_tsc(const struct clock_map *map, uint64_t time_ns)
 {
     if (map->pairs.count < 2)
         return 0;
-    const struct clock_pair *pair = stretch(map, vec_count_up_to(&map->pairs, time_ns, time_ns));
+    const struct clock_pair *pair =
+        segment_start(map, vec_count_up_to(&map->pairs, time_ns, time_ns));
     return along_line(time_ns, pair[0].time_ns, pair[0].tsc, pair[1].time_ns, pair[1].tsc);
 }
 

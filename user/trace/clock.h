@@ -8,7 +8,7 @@ struct clock_pair {
     uint64_t time_ns;
 };
 
-/* Piecewise linear through its pairs, and along the nearest stretch outside them. */
+/* Piecewise linear through its pairs, and along the nearest segment outside them. */
 struct clock_map {
     VEC(struct clock_pair) pairs; /* both members increase */
 };

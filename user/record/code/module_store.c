@@ -71,7 +71,7 @@ static uint64_t device_of(const struct code_mapping *mapping)
     return (uint64_t)mapping->device_major << 32 | mapping->device_minor;
 }
 
-/* One whose file is open comes first. */
+/* The stored module for a mapping; one whose file is open is preferred. */
 static struct stored_module *find_file(const struct module_store *store,
                                        const struct code_mapping *mapping, const char *path)
 {
@@ -94,6 +94,22 @@ static struct stored_module *find_file(const struct module_store *store,
     return fileless;
 }
 
+/* perf's records identify a file by its build-id and /proc by its inode, yet it is one module. */
+static struct stored_module *find_twin(const struct module_store *store,
+                                       const struct code_mapping *mapping, const char *path,
+                                       const struct elf_file *file)
+{
+    if (!file->build_id.size_bytes)
+        return NULL;
+    struct stored_module *twin =
+        find_file(store, &(struct code_mapping){.build_id = file->build_id}, path);
+    if (!twin || !module_file(twin->module))
+        return NULL;
+    twin->device = device_of(mapping);
+    twin->inode = mapping->inode;
+    return twin;
+}
+
 /* Takes `file`. */
 static struct stored_module *add_file(struct module_store *store,
                                       const struct code_mapping *mapping, const char *path,
@@ -101,7 +117,7 @@ static struct stored_module *add_file(struct module_store *store,
 {
     struct module_identity identity = {MODULE_FILE, path, file ? file->build_id : mapping->build_id,
                                        .file_stamp = 0};
-    if (!identity.build_id.size_bytes) /* no file has an even stamp */
+    if (!identity.build_id.size_bytes) /* real stamps are odd, so 2 matches no file */
         identity.file_stamp = file ? file->stamp : 2;
     const int root_fd =
         file && root && root->fd != OWN_ROOT ? fcntl(root->fd, F_DUPFD_CLOEXEC, 0) : OWN_ROOT;
@@ -122,10 +138,15 @@ struct stored_module *module_store_file(struct module_store *store,
         process_root_update(root, mapping->pid);
         file = mapping_open_file(mapping, *root);
     }
-    if (stored && !file)
+    struct stored_module *twin = file ? find_twin(store, mapping, path, file) : NULL;
+    if (twin) {
+        elf_file_close(file);
+        stored = module_store_share(store, twin);
+    } else if (stored && !file) {
         module_store_share(store, stored);
-    else
+    } else {
         stored = add_file(store, mapping, path, file, *root);
+    }
     free(path);
     return stored;
 }

@@ -1,6 +1,6 @@
 /*
  * The modules that followed processes use: one for each file, however many map it. Writes each
- * one's identity when it is first seen, and its names when it is let go or saved.
+ * one's identity when it is first seen, and its names when it is evicted or saved.
  */
 #pragma once
 
@@ -14,13 +14,13 @@ struct stored_module {
     struct module *module;
     uint64_t device; /* as in a mapping */
     uint64_t inode;
-    struct perf_map_place perf_map;
+    struct perf_map_location perf_map;
 
     uint32_t users;
-    uint64_t idle_since; /* orders those without users */
+    uint64_t idle_since; /* the value of `releases` when its last user left */
     bool in_target;      /* PT may need its code */
     bool saved_whole;
-    struct map used_offsets; /* a set, of those not saved yet */
+    struct map used_offsets; /* the set of offsets whose names are not saved yet */
 };
 
 struct module_store {
@@ -30,7 +30,7 @@ struct module_store {
     struct map by_id;
     size_t idle_count;
     uint64_t releases;
-    bool keeps_code; /* of targets' modules that are let go */
+    bool keeps_code; /* write a target's module's code before evicting it */
 };
 
 void module_store_init(struct module_store *store, struct capture_writer *capture,
@@ -53,6 +53,6 @@ struct stored_module *module_store_share(struct module_store *store, struct stor
 /* Accepts NULL. The most recently used modules stay open without users. */
 void module_store_release(struct module_store *store, struct stored_module *module);
 
-/* Remembers that these need their names. */
+/* Remembers that the names of these locations must be saved. */
 void module_store_use(struct module_store *store, const struct location *locations, size_t count);
 void module_store_save(struct module_store *store, bool with_code);

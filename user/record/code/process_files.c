@@ -240,24 +240,25 @@ static uint32_t last_number(const struct buffer *status, const char *label, uint
     return last ? (uint32_t)strtoul(last, NULL, 10) : otherwise;
 }
 
-struct perf_map_place perf_map_locate(uint32_t pid, const struct process_root *root)
+struct perf_map_location perf_map_locate(uint32_t pid, const struct process_root *root)
 {
     struct buffer status = {0};
     read_proc(pid, "status", MIB, &status);
-    const struct perf_map_place place = {.folder_fd = root ? open_folder(root->fd, "/tmp") : -1,
-                                         .pid = last_number(&status, "\nNSpid:", pid),
-                                         .uid = last_number(&status, "\nUid:", geteuid())};
+    const struct perf_map_location location = {.folder_fd =
+                                                   root ? open_folder(root->fd, "/tmp") : -1,
+                                               .pid = last_number(&status, "\nNSpid:", pid),
+                                               .uid = last_number(&status, "\nUid:", geteuid())};
     vec_fini(&status);
-    return place;
+    return location;
 }
 
-int perf_map_open(const struct perf_map_place *place)
+int perf_map_open(const struct perf_map_location *location)
 {
     char name[32];
-    snprintf(name, sizeof(name), "perf-%" PRIu32 ".map", place->pid);
-    const int fd = place->folder_fd < 0 ? -1 : open_unless_link(place->folder_fd, name);
+    snprintf(name, sizeof(name), "perf-%" PRIu32 ".map", location->pid);
+    const int fd = location->folder_fd < 0 ? -1 : open_unless_link(location->folder_fd, name);
     struct stat status;
-    if (fd >= 0 && fstat(fd, &status) == 0 && (status.st_uid == place->uid || !status.st_uid))
+    if (fd >= 0 && fstat(fd, &status) == 0 && (status.st_uid == location->uid || !status.st_uid))
         return fd;
     close_if_open(fd);
     return -1;

@@ -12,13 +12,13 @@ struct process_root {
 };
 
 /* Where a process would write its perf map. */
-struct perf_map_place {
+struct perf_map_location {
     int folder_fd; /* its /tmp, or -1 */
-    uint32_t pid;  /* as it knows itself */
+    uint32_t pid;  /* in its own PID namespace */
     uint32_t uid;
 };
 
-/* Replaces `*root`, which may be NULL, if the process is there and has another by now. */
+/* Replaces `*root`, which may be NULL, if the process still exists and has changed its root. */
 void process_root_update(struct process_root **root, uint32_t pid);
 /* Both accept NULL. */
 struct process_root *process_root_share(struct process_root *root);
@@ -28,7 +28,7 @@ void process_root_release(struct process_root *root);
 void process_each_mapping(uint32_t pid, void (*take)(void *context, struct code_mapping *mapping),
                           void *context);
 bool process_exists(uint32_t pid);
-/* From us, as another user's does without CAP_SYS_PTRACE. */
+/* Whether /proc denies us its files, as for another user's process without CAP_SYS_PTRACE. */
 bool process_hides_files(uint32_t pid);
 bool process_has_other_threads(uint32_t pid);
 
@@ -41,6 +41,6 @@ struct elf_file *mapping_open_file(const struct code_mapping *mapping,
 struct elf_file *mapping_open_vdso(const struct code_mapping *mapping, bool may_read_memory);
 
 /* The caller closes `folder_fd`. */
-struct perf_map_place perf_map_locate(uint32_t pid, const struct process_root *root);
+struct perf_map_location perf_map_locate(uint32_t pid, const struct process_root *root);
 /* A descriptor; -1 if there is no map, or if it belongs to someone other than its user or root. */
-int perf_map_open(const struct perf_map_place *place);
+int perf_map_open(const struct perf_map_location *location);

@@ -8,8 +8,11 @@
 struct process_image *process_image_new(uint32_t pid, uint64_t start_ns, struct process_root *root)
 {
     struct process_image *image = xmalloc(sizeof(*image));
-    *image = (struct process_image){
-        .pid = pid, .start_ns = start_ns, .end_ns = UINT64_MAX, .root = process_root_share(root)};
+    *image = (struct process_image){.pid = pid,
+                                    .start_ns = start_ns,
+                                    .checked_ns = start_ns,
+                                    .end_ns = UINT64_MAX,
+                                    .root = process_root_share(root)};
     return image;
 }
 
@@ -36,6 +39,7 @@ void process_image_free(struct process_image *image, struct module_store *store)
 void process_image_inherit(struct process_image *child, const struct process_image *parent,
                            struct module_store *store)
 {
+    child->checked_ns = parent->checked_ns;
     address_space_inherit(&child->space, &parent->space, child->start_ns);
     vec_foreach(mapping, &child->space)
         share_module(store, mapping);
@@ -86,11 +90,10 @@ static bool is_same_code(const struct mapping *a, const struct mapping *b)
     return a->module == b->module && a->offset - a->address == b->offset - b->address;
 }
 
-static bool covers(const struct mapping *known, const struct mapping *added)
+static bool covers(const struct mapping *outer, const struct mapping *inner)
 {
-    return is_same_code(known, added) && known->address <= added->address &&
-           mapping_end_address(known) >= mapping_end_address(added) &&
-           known->start_ns <= added->start_ns;
+    return is_same_code(outer, inner) && outer->address <= inner->address &&
+           mapping_end_address(outer) >= mapping_end_address(inner);
 }
 
 /* The result holds a reference to its module. */
@@ -121,7 +124,7 @@ static const struct mapping *add(struct process_image *image, struct module_stor
     const struct live_mappings old =
         address_space_overlap(&image->space, added.address, end_address);
     /* After a loss a reloaded mapping begins anew, as it may have been away in between. */
-    if (old.count && covers(old.items, &added) &&
+    if (old.count && covers(old.items, &added) && old.items->start_ns <= added.start_ns &&
         !(old.items->is_reloaded && mapping_is_in_doubt(old.items, losses, added.reported_ns))) {
         old.items->reported_ns = max_u64(old.items->reported_ns, added.reported_ns);
         release_module(store, &added);
@@ -129,6 +132,9 @@ static const struct mapping *add(struct process_image *image, struct module_stor
     }
     vec_foreach(mapping, &old) {
         added.is_reloaded |= mapping->is_reloaded || !is_same_code(mapping, &added);
+        /* The kernel merges adjacent mappings, as a JIT's. The parts have stayed. */
+        if (covers(&added, mapping))
+            mapping->reported_ns = max_u64(mapping->reported_ns, added.reported_ns);
         if (mapping->address < added.address)
             share_module(store, mapping);
         if (mapping_end_address(mapping) > end_address)

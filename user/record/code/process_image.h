@@ -12,10 +12,11 @@
 
 struct process_image {
     uint32_t pid;
-    bool is_target;    /* its mappings go to the capture */
-    uint64_t start_ns; /* 0 if it was there before we looked */
-    uint64_t end_ns;   /* UINT64_MAX while it lasts */
-    uint64_t read_ns;  /* when /proc was last read; 0 if never */
+    bool is_target;      /* its mappings go to the capture */
+    uint64_t start_ns;   /* 0 if it was there before we looked */
+    uint64_t end_ns;     /* UINT64_MAX while it lasts */
+    uint64_t read_ns;    /* when /proc was last read; 0 if never */
+    uint64_t checked_ns; /* no loss of records that ended before this affects it */
     uint64_t reread_pause_ns;
     struct process_root *root;
     struct stored_module *jit; /* for all of its anonymous code; NULL until there is some */

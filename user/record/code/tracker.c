@@ -27,7 +27,7 @@ struct code_tracker {
      * an entry without one marks the fork that gave its pid to a new process.
      */
     struct code_mapping unfollowed[UNFOLLOWED_LIMIT];
-    size_t unfollowed_count; /* ever */
+    size_t unfollowed_count; /* of all entries ever added */
 };
 
 struct code_tracker *code_tracker_new(struct capture_writer *capture,
@@ -180,7 +180,7 @@ static void take_proc_mapping(void *context, struct code_mapping *mapping)
  */
 static void read_proc(struct code_tracker *tracker, struct process_image *image, uint64_t since_ns)
 {
-    image->read_ns = clock_now_ns();
+    image->read_ns = image->checked_ns = clock_now_ns();
     since_ns = max_u64(since_ns, mapping_losses_end_ns(&tracker->losses, image->read_ns));
     process_each_mapping(image->pid, take_proc_mapping,
                          &(struct code_lookup){tracker, image, since_ns});
@@ -190,8 +190,8 @@ static void read_proc(struct code_tracker *tracker, struct process_image *image,
 static bool is_stale(const struct code_tracker *tracker, const struct process_image *image,
                      uint64_t at_ns)
 {
-    return image->end_ns == UINT64_MAX && mapping_losses_end_ns(&tracker->losses, at_ns) >
-                                              max_u64(image->read_ns, image->start_ns);
+    return image->end_ns == UINT64_MAX &&
+           mapping_losses_end_ns(&tracker->losses, at_ns) > image->checked_ns;
 }
 
 static struct process_image *begin_target(struct code_tracker *tracker, uint32_t pid)
@@ -279,7 +279,7 @@ void code_tracker_fork(struct code_tracker *tracker, uint32_t parent_pid, uint32
         process_image_inherit(begin_image(tracker, child_pid, time_ns, parent), parent,
                               &tracker->store);
     } else if (known && known->read_ns < time_ns) {
-        /* Its pid has gone to a stranger, of whom nothing is known yet. */
+        /* The pid was reused by a process that is not followed. */
         begin_image(tracker, child_pid, time_ns, NULL);
     } else if (!known) {
         keep_unfollowed(tracker, &(struct code_mapping){.time_ns = time_ns, .pid = child_pid});
@@ -314,7 +314,7 @@ void code_tracker_lose(struct code_tracker *tracker, uint64_t start_ns, uint64_t
         tracker->listener.on_loss(tracker->listener.context);
 }
 
-/* Others may be many, so each is read only when it next has a stack. */
+/* Bystanders may be many, so each of those is read only when it next has a stack. */
 void code_tracker_recover(struct code_tracker *tracker)
 {
     for (size_t i = 0; i < tracker->images.capacity; i++) {

@@ -36,8 +36,7 @@ void code_tracker_follow_from_exec(struct code_tracker *tracker, uint32_t pid);
 /* Follows from now on, too, the processes that followed ones create. */
 void code_tracker_follow_children(struct code_tracker *tracker);
 
-/* These take the records of any process, in time order, and open no file of one that is not
- * followed. */
+/* These take the records of any process, in time order. Only followed ones get files opened. */
 void code_tracker_map(struct code_tracker *tracker, const struct code_mapping *mapping);
 void code_tracker_fork(struct code_tracker *tracker, uint32_t parent_pid, uint32_t child_pid,
                        uint64_t time_ns);
@@ -69,7 +68,7 @@ struct unwind_result code_tracker_unwind(struct code_tracker *tracker, uint32_t 
                                          struct location *frames, size_t capacity);
 struct location code_tracker_locate(struct code_tracker *tracker, uint32_t pid, uint64_t time_ns,
                                     uint64_t address);
-/* A kernel stack, innermost first. One is taken from each address but the first. */
+/* A kernel stack, innermost first. Return addresses are moved back into their call. */
 void code_tracker_locate_kernel(struct code_tracker *tracker, const uint64_t *addresses,
                                 size_t count, struct location *frames);
 /* The module that those frames refer to, borrowed for as long as the tracker lives. */

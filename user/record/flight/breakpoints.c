@@ -16,16 +16,16 @@
 
 /* In every thread of one process, and in those that it makes, until they exec. */
 struct breakpoint {
-    const struct trigger_place *place;
+    const struct trigger_site *site;
     uint32_t pid;
     uint64_t address;
-    uint64_t mapped_ns; /* when the place was known to be there */
+    uint64_t mapped_ns; /* when the site was known to be there */
     struct perf_set set;
 };
 
 struct breakpoints {
     const struct source_context *context;
-    const struct trigger_places *places;
+    const struct trigger_sites *sites;
     VEC(struct breakpoint) list;
     VEC(struct code_mapping) queued; /* from the sideband; their paths are owned */
     bool needs_scan;                 /* the sideband has lost records */
@@ -35,22 +35,22 @@ struct breakpoints {
     uint64_t scan_ns;
     int result; /* of the first breakpoint that could not be set */
     struct error error;
-    bool has_complained;
+    bool has_warned;
 };
 
-static bool is_for_process(const struct breakpoints *breakpoints, const struct trigger_place *place,
+static bool is_for_process(const struct breakpoints *breakpoints, const struct trigger_site *site,
                            uint32_t pid)
 {
-    return breakpoints->context->target->launched || probe_file_has_user(place->file, pid);
+    return breakpoints->context->target->launched || probe_file_has_user(site->file, pid);
 }
 
-size_t breakpoints_needed(const struct trigger_places *places, const struct target *target)
+size_t breakpoints_needed(const struct trigger_sites *sites, const struct target *target)
 {
     size_t most = 0;
     vec_foreach(pid, &target->pids) {
         size_t count = 0;
-        vec_foreach(place, &places->list)
-            count += probe_file_has_user(place->file, *pid);
+        vec_foreach(site, &sites->list)
+            count += probe_file_has_user(site->file, *pid);
         most = max_u64(most, count);
     }
     return most;
@@ -81,10 +81,10 @@ static int open_breakpoint(const struct source_context *context, struct breakpoi
                      "process %u has no debug register left for --trigger %s: there are %d, and a "
                      "debugger or another tracer may hold some; set fewer triggers, or run as "
                      "root, which can use uprobes",
-                     breakpoint->pid, breakpoint->place->spec, DEBUG_REGISTERS);
+                     breakpoint->pid, breakpoint->site->spec, DEBUG_REGISTERS);
 }
 
-/* Each event, since one whose threads have all gone no longer signals for the ring. */
+/* Watches every event's descriptor, since one whose threads have exited stops signalling. */
 static int watch(const struct source_context *context, const struct perf_set *set,
                  struct error *error)
 {
@@ -136,7 +136,7 @@ static void read_hits(struct breakpoints *breakpoints, struct breakpoint *breakp
             breakpoints_set_armed(breakpoints, false);
             struct stack_copy user;
             struct raw_stack stack = sampler_stack_of(&breakpoint->set, &record, &user);
-            trigger_place_report(breakpoint->place, &breakpoints->stacks, &stack, 0);
+            trigger_site_report(breakpoint->site, &breakpoints->stacks, &stack, 0);
         }
     }
 }
@@ -150,7 +150,7 @@ static void remove_at(struct breakpoints *breakpoints, size_t index)
     breakpoints->list.count--;
 }
 
-/* An event hangs up once no thread has it, or a copy of it. */
+/* A perf event reports POLLHUP once every thread that had or inherited it has exited. */
 static bool is_abandoned(const struct breakpoint *breakpoint)
 {
     vec_foreach(cpu, &breakpoint->set.cpus) {
@@ -164,25 +164,25 @@ static bool is_abandoned(const struct breakpoint *breakpoint)
 }
 
 static struct breakpoint *find(const struct breakpoints *breakpoints,
-                               const struct trigger_place *place, uint32_t pid)
+                               const struct trigger_site *site, uint32_t pid)
 {
     vec_foreach(breakpoint, &breakpoints->list)
-        if (breakpoint->place == place && breakpoint->pid == pid)
+        if (breakpoint->site == site && breakpoint->pid == pid)
             return breakpoint;
     return NULL;
 }
 
-/* Brings one place up to date with a mapping, which may hold it or have displaced it. */
-static void follow(struct breakpoints *breakpoints, const struct trigger_place *place,
+/* Brings one site up to date with a mapping, which may hold it or have displaced it. */
+static void follow(struct breakpoints *breakpoints, const struct trigger_site *site,
                    const struct code_mapping *mapping)
 {
-    const struct breakpoint *old = find(breakpoints, place, mapping->pid);
+    const struct breakpoint *old = find(breakpoints, site, mapping->pid);
     if (old && old->mapped_ns >= mapping->time_ns)
         return;
-    const uint64_t distance = place->offset - mapping->offset;
+    const uint64_t distance = site->offset - mapping->offset;
     const bool holds = distance < mapping->size_bytes &&
-                       is_for_process(breakpoints, place, mapping->pid) &&
-                       probe_file_is_mapped(place->file, mapping);
+                       is_for_process(breakpoints, site, mapping->pid) &&
+                       probe_file_is_mapped(site->file, mapping);
     const uint64_t address = mapping->address + distance;
     if (old && holds && old->address == address && !is_abandoned(old))
         return;
@@ -193,10 +193,9 @@ static void follow(struct breakpoints *breakpoints, const struct trigger_place *
     for (size_t i = breakpoints->list.count; i--;)
         if (is_abandoned(&breakpoints->list.items[i]))
             remove_at(breakpoints, i);
-    add(breakpoints, (struct breakpoint){.place = place,
-                                         .pid = mapping->pid,
-                                         .address = address,
-                                         .mapped_ns = mapping->time_ns});
+    add(breakpoints,
+        (struct breakpoint){
+            .site = site, .pid = mapping->pid, .address = address, .mapped_ns = mapping->time_ns});
 }
 
 static void take_mapping(void *context, struct code_mapping *mapping)
@@ -204,8 +203,8 @@ static void take_mapping(void *context, struct code_mapping *mapping)
     struct breakpoints *breakpoints = context;
     if (!mapping->time_ns)
         mapping->time_ns = breakpoints->scan_ns;
-    vec_foreach(place, &breakpoints->places->list)
-        follow(breakpoints, place, mapping);
+    vec_foreach(site, &breakpoints->sites->list)
+        follow(breakpoints, site, mapping);
 }
 
 static void scan_targets(struct breakpoints *breakpoints)
@@ -231,13 +230,13 @@ static void note_loss(void *context)
 
 static void follow_mappings(struct breakpoints *breakpoints)
 {
-    bool has_rung = false;
+    bool has_records = false;
     vec_foreach(cpu, &breakpoints->doorbell.cpus) {
         perf_ring_begin(&cpu->ring);
         for (struct perf_record record; perf_set_next(&breakpoints->doorbell, cpu, &record);)
-            has_rung = true;
+            has_records = true;
     }
-    if (has_rung)
+    if (has_records)
         breakpoints->context->sideband->ops->drain(breakpoints->context->sideband);
     for (size_t i = 0; i < breakpoints->queued.count; i++) {
         struct code_mapping mapping = breakpoints->queued.items[i];
@@ -251,13 +250,13 @@ static void follow_mappings(struct breakpoints *breakpoints)
     }
 }
 
-static void complain_once(struct breakpoints *breakpoints)
+static void warn_once(struct breakpoints *breakpoints)
 {
-    if (!breakpoints->result || breakpoints->has_complained)
+    if (!breakpoints->result || breakpoints->has_warned)
         return;
     notify(breakpoints->context->notifier, "a trigger may miss hits: %s",
            breakpoints->error.message);
-    breakpoints->has_complained = true;
+    breakpoints->has_warned = true;
 }
 
 void breakpoints_drain(struct breakpoints *breakpoints)
@@ -265,7 +264,7 @@ void breakpoints_drain(struct breakpoints *breakpoints)
     vec_foreach(breakpoint, &breakpoints->list)
         read_hits(breakpoints, breakpoint);
     follow_mappings(breakpoints);
-    complain_once(breakpoints);
+    warn_once(breakpoints);
 }
 
 void breakpoints_set_armed(struct breakpoints *breakpoints, bool armed)
@@ -280,13 +279,13 @@ void breakpoints_set_armed(struct breakpoints *breakpoints, bool armed)
 }
 
 /* The exec itself maps the program, so only libraries are waited for. */
-static bool place_linked_files(void *context)
+static bool watch_linked_files(void *context)
 {
     struct breakpoints *breakpoints = context;
     scan_targets(breakpoints);
-    vec_foreach(place, &breakpoints->places->list)
-        if (!place->file->is_late && !place->file->is_program &&
-            !find(breakpoints, place, breakpoints->context->target->pids.items[0]))
+    vec_foreach(site, &breakpoints->sites->list)
+        if (!site->file->is_late && !site->file->is_program &&
+            !find(breakpoints, site, breakpoints->context->target->pids.items[0]))
             return breakpoints->result != 0;
     return true;
 }
@@ -296,19 +295,19 @@ static void name_unwatched(const struct breakpoints *breakpoints)
     const struct target *target = breakpoints->context->target;
     if (breakpoints->result || target_has_ended(target))
         return;
-    vec_foreach(place, &breakpoints->places->list)
-        vec_foreach(pid, &place->file->pids)
-            if (!place->file->is_late && !find(breakpoints, place, *pid))
+    vec_foreach(site, &breakpoints->sites->list)
+        vec_foreach(pid, &site->file->pids)
+            if (!site->file->is_late && !find(breakpoints, site, *pid))
                 notify(breakpoints->context->notifier,
                        "%s cannot fire until process %u maps %s; if it uses another copy, give "
                        "PATH:FUNCTION",
-                       place->spec, *pid, module_path(place->file->module));
+                       site->spec, *pid, module_path(site->file->module));
 }
 
 void breakpoints_launch(struct breakpoints *breakpoints)
 {
     const struct source_context *context = breakpoints->context;
-    const int result = loader_steps_follow(context->target, place_linked_files, breakpoints);
+    const int result = loader_steps_follow(context->target, watch_linked_files, breakpoints);
     if (result && !target_has_ended(context->target))
         notify(context->notifier,
                "the triggers may miss the first 50 ms of %s, as ptrace is refused (%s); with "
@@ -318,14 +317,14 @@ void breakpoints_launch(struct breakpoints *breakpoints)
         name_unwatched(breakpoints);
 }
 
-/* A launched command has no addresses yet, but can show whether it may have the registers. */
+/* A launched command has no addresses yet, so trial breakpoints test for free registers. */
 static int try_registers(const struct breakpoints *breakpoints, struct error *error)
 {
     const struct source_context *context = breakpoints->context;
     VEC(struct breakpoint) trials = {0};
     int result = 0;
-    for (size_t i = 0; !result && i < breakpoints->places->list.count; i++) {
-        *vec_add(&trials) = (struct breakpoint){.place = &breakpoints->places->list.items[i],
+    for (size_t i = 0; !result && i < breakpoints->sites->list.count; i++) {
+        *vec_add(&trials) = (struct breakpoint){.site = &breakpoints->sites->list.items[i],
                                                 .pid = context->target->pids.items[0],
                                                 .address = TRIAL_ADDRESS};
         result = open_breakpoint(context, vec_last(&trials), error);
@@ -343,8 +342,8 @@ static int try_registers(const struct breakpoints *breakpoints, struct error *er
 static int open_doorbell(struct breakpoints *breakpoints, struct error *error)
 {
     bool awaits = false;
-    vec_foreach(place, &breakpoints->places->list)
-        awaits |= place->file->is_late;
+    vec_foreach(site, &breakpoints->sites->list)
+        awaits |= site->file->is_late;
     if (!awaits)
         return 0;
     const struct perf_set_options options = {
@@ -363,12 +362,12 @@ static int open_doorbell(struct breakpoints *breakpoints, struct error *error)
     return result ? result : perf_set_start(&breakpoints->doorbell, error);
 }
 
-int breakpoints_new(const struct source_context *context, const struct trigger_places *places,
+int breakpoints_new(const struct source_context *context, const struct trigger_sites *sites,
                     struct breakpoints **out, struct error *error)
 {
     struct breakpoints *breakpoints = xmalloc(sizeof(*breakpoints));
     *breakpoints =
-        (struct breakpoints){.context = context, .places = places, .stacks.context = context};
+        (struct breakpoints){.context = context, .sites = sites, .stacks.context = context};
     int result = context->target->launched ? try_registers(breakpoints, error) : 0;
     if (!result)
         result = open_doorbell(breakpoints, error);

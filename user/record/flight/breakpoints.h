@@ -1,20 +1,20 @@
 /*
  * Triggers by hardware breakpoint, which need no privileges and leave the code as it is. A
- * breakpoint is at an address, so they follow the places as the targets map them.
+ * breakpoint is at an address, so it follows its site as the code tracker reports mappings.
  */
 #pragma once
 
-#include "record/flight/trigger_places.h"
+#include "record/flight/trigger_sites.h"
 
 #define DEBUG_REGISTERS 4
 
 struct breakpoints;
 
 /* The most that one process needs. */
-size_t breakpoints_needed(const struct trigger_places *places, const struct target *target);
+size_t breakpoints_needed(const struct trigger_sites *sites, const struct target *target);
 
 /* Both are borrowed. Needs the sideband. They begin disarmed. */
-int breakpoints_new(const struct source_context *context, const struct trigger_places *places,
+int breakpoints_new(const struct source_context *context, const struct trigger_sites *sites,
                     struct breakpoints **out, struct error *error);
 /* Takes NULL. */
 void breakpoints_free(struct breakpoints *breakpoints);

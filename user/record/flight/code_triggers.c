@@ -10,9 +10,9 @@ struct code_triggers {
     struct source source;
     const struct source_context *context;
     uint64_t window_ns;
-    struct probe_plan plan; /* of the slow triggers; its files are those of `places` too */
+    struct probe_plan plan; /* of the slow triggers; its files are those of `sites` too */
     VEC(const struct trigger_spec *) slow;
-    struct trigger_places places;
+    struct trigger_sites sites;
     struct breakpoints *breakpoints;  /* or NULL */
     struct bpf_code_triggers *probed; /* or NULL */
 };
@@ -61,7 +61,7 @@ static void free_source(struct source *source)
     struct code_triggers *triggers = self(source);
     breakpoints_free(triggers->breakpoints);
     bpf_code_triggers_free(triggers->probed);
-    trigger_places_fini(&triggers->places);
+    trigger_sites_fini(&triggers->sites);
     probe_plan_fini(&triggers->plan);
     vec_fini(&triggers->slow);
     free(triggers);
@@ -92,29 +92,29 @@ static int plan_slow(struct code_triggers *triggers, const struct trigger_specs 
     return result;
 }
 
-static int use_uprobes(struct code_triggers *triggers, bool with_places, struct error *error)
+static int use_uprobes(struct code_triggers *triggers, bool with_sites, struct error *error)
 {
     const struct probed_triggers watched = {.plan = &triggers->plan,
                                             .slow = triggers->slow.items,
-                                            .places = with_places ? &triggers->places : NULL,
+                                            .sites = with_sites ? &triggers->sites : NULL,
                                             .window_ns = triggers->window_ns};
     return bpf_code_triggers_new(triggers->context, &watched, &triggers->probed, error);
 }
 
-/* The first place that no uprobe can take, or that is in a file which is not mapped yet. */
-static const struct trigger_place *find_place(const struct trigger_places *places, bool is_late)
+/* The first site that no uprobe can take, or that is in a file which is not mapped yet. */
+static const struct trigger_site *find_site(const struct trigger_sites *sites, bool is_late)
 {
-    vec_foreach(place, &places->list)
-        if (is_late ? place->file->is_late : !place->takes_probe)
-            return place;
+    vec_foreach(site, &sites->list)
+        if (is_late ? site->file->is_late : !site->takes_probe)
+            return site;
     return NULL;
 }
 
 static int use_breakpoints(struct code_triggers *triggers, struct error *error)
 {
     const struct source_context *context = triggers->context;
-    const size_t needed = breakpoints_needed(&triggers->places, context->target);
-    const struct trigger_place *unfit = find_place(&triggers->places, false);
+    const size_t needed = breakpoints_needed(&triggers->sites, context->target);
+    const struct trigger_site *unfit = find_site(&triggers->sites, false);
     if (needed > DEBUG_REGISTERS)
         return error_set(error, ENOSPC,
                          "the triggers are at %zu places, and the CPU has %d debug registers; set "
@@ -123,10 +123,10 @@ static int use_breakpoints(struct code_triggers *triggers, struct error *error)
                          unfit ? "leave out the one that no uprobe can take: "
                                : "run as root, which can use uprobes",
                          unfit ? unfit->spec : "");
-    int result = breakpoints_new(context, &triggers->places, &triggers->breakpoints, error);
+    int result = breakpoints_new(context, &triggers->sites, &triggers->breakpoints, error);
     if (!result && triggers->slow.count)
         result = use_uprobes(triggers, false, error);
-    const struct trigger_place *late = find_place(&triggers->places, true);
+    const struct trigger_site *late = find_site(&triggers->sites, true);
     if (!result && late)
         notify(context->notifier,
                "a breakpoint in %s can be set only once that is loaded, so its first milliseconds "
@@ -141,11 +141,11 @@ static int use_breakpoints(struct code_triggers *triggers, struct error *error)
  */
 static int choose_means(struct code_triggers *triggers, bool kernel, struct error *error)
 {
-    if (!triggers->places.list.count)
+    if (!triggers->sites.list.count)
         return use_uprobes(triggers, false, error);
     struct error unused;
-    const bool can_probe = !find_place(&triggers->places, false) && !bpf_check_privileges(&unused);
-    const bool prefers_probes = can_probe && (kernel || find_place(&triggers->places, true));
+    const bool can_probe = !find_site(&triggers->sites, false) && !bpf_check_privileges(&unused);
+    const bool prefers_probes = can_probe && (kernel || find_site(&triggers->sites, true));
     const int result =
         prefers_probes ? use_uprobes(triggers, true, error) : use_breakpoints(triggers, error);
     if (!result || !can_probe || triggers->breakpoints)
@@ -174,7 +174,7 @@ int code_triggers_new(const struct source_context *context,
     int result = plan_slow(triggers, options->specs, error);
     if (!result)
         result =
-            trigger_places_find(&triggers->places, files, context->target, options->specs, error);
+            trigger_sites_find(&triggers->sites, files, context->target, options->specs, error);
     probe_files_close_lines(files);
     if (!result)
         result = choose_means(triggers, options->kernel, error);

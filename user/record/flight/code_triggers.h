@@ -1,4 +1,4 @@
-/* The triggers on the target's code: finds their places, and chooses how to watch them. */
+/* The triggers on the target's code: finds their sites, and chooses how to watch them. */
 #pragma once
 
 #include "record/source/source.h"

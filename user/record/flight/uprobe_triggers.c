@@ -24,7 +24,7 @@ struct bpf_code_triggers {
     struct uprobes uprobes;
     struct stack_writer stacks;
     bool armed;
-    bool has_complained;
+    bool has_warned;
     uint64_t checked_ns;
     struct timed_calls batch[THREAD_BATCH];
 };
@@ -93,12 +93,12 @@ static int read_hit(void *context, void *data, size_t size_bytes)
                               .cpu = (uint16_t)hit->cpu,
                               .user = &user};
     if (!hit->call.sp) {
-        trigger_place_report(&triggers->watched.places->list.items[hit->place], &triggers->stacks,
-                             &stack, 0);
+        trigger_site_report(&triggers->watched.sites->list.items[hit->site], &triggers->stacks,
+                            &stack, 0);
         return 0;
     }
-    trigger_place_report(&(struct trigger_place){.spec = spec_of(triggers, &hit->call)},
-                         &triggers->stacks, &stack, hit->time_ns - hit->call.start_ns);
+    trigger_site_report(&(struct trigger_site){.spec = spec_of(triggers, &hit->call)},
+                        &triggers->stacks, &stack, hit->time_ns - hit->call.start_ns);
     write_span(triggers, hit->pid, hit->tid, &hit->call, hit);
     return 0;
 }
@@ -107,8 +107,8 @@ static int read_hit(void *context, void *data, size_t size_bytes)
 static bool still_lasts(uint32_t tid, const struct timed_call *call)
 {
     uint32_t found = 0;
-    const struct iovec place = {(void *)(uintptr_t)call->sp, sizeof(found)};
-    if (process_vm_readv((pid_t)tid, &(struct iovec){&found, sizeof(found)}, 1, &place, 1, 0) < 0)
+    const struct iovec slot = {(void *)(uintptr_t)call->sp, sizeof(found)};
+    if (process_vm_readv((pid_t)tid, &(struct iovec){&found, sizeof(found)}, 1, &slot, 1, 0) < 0)
         return errno == EPERM;
     return found == call->return_address;
 }
@@ -140,10 +140,10 @@ static void check_calls(struct bpf_code_triggers *triggers, uint64_t now_ns)
 {
     const int fd = bpf_map__fd(triggers->skeleton->maps.timed_threads);
     __u32 tids[THREAD_BATCH];
-    __u32 place = 0;
+    __u32 cursor = 0;
     for (int result = 0; !result;) {
         __u32 count = THREAD_BATCH;
-        result = bpf_map_lookup_batch(fd, &place, &place, tids, triggers->batch, &count, NULL);
+        result = bpf_map_lookup_batch(fd, &cursor, &cursor, tids, triggers->batch, &count, NULL);
         for (uint32_t i = 0; (!result || result == -ENOENT) && i < count; i++) {
             const struct timed_calls *open = &triggers->batch[i];
             if (open->pid && tgkill((pid_t)open->pid, (pid_t)tids[i], 0) != 0 && errno == ESRCH)
@@ -152,11 +152,11 @@ static void check_calls(struct bpf_code_triggers *triggers, uint64_t now_ns)
                 check_thread(triggers, tids[i], open, now_ns);
         }
     }
-    if (triggers->skeleton->bss->untimed_call_count && !triggers->has_complained) {
+    if (triggers->skeleton->bss->untimed_call_count && !triggers->has_warned) {
         notify(triggers->context->notifier,
                "slow triggers miss some calls, as over %d threads are in such functions at once",
                TIMED_THREADS);
-        triggers->has_complained = true;
+        triggers->has_warned = true;
     }
 }
 
@@ -196,8 +196,8 @@ static int load(struct bpf_code_triggers *triggers, struct error *error)
     if (result)
         return result;
     const uint32_t site_count = (uint32_t)watched->plan->sites.count;
-    if (watched->places)
-        uprobes_prepare(&triggers->uprobes, skeleton->progs.on_place);
+    if (watched->sites)
+        uprobes_prepare(&triggers->uprobes, skeleton->progs.on_trigger_site);
     if (site_count) {
         uprobes_prepare(&triggers->uprobes, skeleton->progs.on_timed_site);
         bpf_map__set_autocreate(skeleton->maps.timed_sites, true);
@@ -225,19 +225,19 @@ static int load(struct bpf_code_triggers *triggers, struct error *error)
     return 0;
 }
 
-static int attach_places(struct bpf_code_triggers *triggers, struct error *error)
+static int attach_sites(struct bpf_code_triggers *triggers, struct error *error)
 {
-    const struct trigger_places *places = triggers->watched.places;
+    const struct trigger_sites *sites = triggers->watched.sites;
     vec_foreach(file, &triggers->watched.plan->files.files) {
-        struct uprobe_places in_file = {0};
-        vec_foreach(place, &places->list) {
-            if (place->file == *file) {
-                *vec_add(&in_file.offsets) = place->offset;
-                *vec_add(&in_file.cookies) = (uint64_t)(place - places->list.items);
+        struct uprobe_sites in_file = {0};
+        vec_foreach(site, &sites->list) {
+            if (site->file == *file) {
+                *vec_add(&in_file.offsets) = site->offset;
+                *vec_add(&in_file.cookies) = (uint64_t)(site - sites->list.items);
             }
         }
-        const int result = uprobes_attach(&triggers->uprobes, triggers->skeleton->progs.on_place,
-                                          *file, &in_file, error);
+        const int result = uprobes_attach(
+            &triggers->uprobes, triggers->skeleton->progs.on_trigger_site, *file, &in_file, error);
         if (result)
             return result;
     }
@@ -252,8 +252,8 @@ int bpf_code_triggers_new(const struct source_context *context,
     triggers->context = triggers->stacks.context = context;
     triggers->watched = *watched;
     int result = load(triggers, error);
-    if (!result && watched->places)
-        result = attach_places(triggers, error);
+    if (!result && watched->sites)
+        result = attach_sites(triggers, error);
     if (!result && watched->plan->sites.count)
         result = uprobes_attach_plan(&triggers->uprobes, triggers->skeleton->progs.on_timed_site,
                                      watched->plan, error);

@@ -1,14 +1,14 @@
 /* The recorder's side of bpf/uprobe/code_triggers.bpf.c. */
 #pragma once
 
-#include "record/flight/trigger_places.h"
+#include "record/flight/trigger_sites.h"
 #include "record/probes/plan.h"
 
 /* What to watch by uprobe. All is borrowed. */
 struct probed_triggers {
     const struct probe_plan *plan;          /* of the slow triggers, with the files of all */
     const struct trigger_spec *const *slow; /* by the plan's patterns */
-    const struct trigger_places *places;    /* or NULL */
+    const struct trigger_sites *sites;      /* or NULL */
     uint64_t window_ns;
 };
 

@@ -161,7 +161,7 @@ static void snapshot_tasks(struct source *source)
     bpf_run_iterator(bpf->bpf.skeleton->links.list_waits);
 }
 
-static void admit_losses(struct source *source)
+static void report_pending_losses(struct source *source)
 {
     struct bpf_source *bpf = self(source);
     const uint64_t now_ns = clock_now_ns();
@@ -251,7 +251,7 @@ int bpf_source_new(const struct source_context *context, const struct bpf_option
                                           .remark = remark,
                                           .set_armed = set_armed,
                                           .snapshot_tasks = snapshot_tasks,
-                                          .admit_losses = admit_losses};
+                                          .report_pending_losses = report_pending_losses};
     struct bpf_source *bpf = xcalloc(1, sizeof(*bpf));
     bpf->source.ops = &ops;
     bpf->context = context;

@@ -19,7 +19,7 @@
 struct opening {
     struct perf_set *set;
     struct perf_set_options options; /* with the sizes being tried */
-    bool late;                       /* past the first list of threads */
+    bool late;                       /* opening threads that appeared after the first listing */
     bool mapping_failed;
     uint32_t pid; /* being opened; 0 for the machine */
 };
@@ -35,7 +35,7 @@ static bool kernel_lacks(struct perf_event_attr feature)
     return fd == -EINVAL;
 }
 
-/* Each is tried alone, since a stable kernel may have a newer one and lack an older. */
+/* Each attribute is tried alone, since a stable kernel may have a newer one and lack an older. */
 static bool drop_optional_feature(struct perf_event_attr *attr)
 {
     if (attr->read_format & PERF_FORMAT_LOST &&
@@ -391,11 +391,11 @@ bool perf_set_next(const struct perf_set *set, struct perf_cpu *cpu, struct perf
         record->origin.cpu = cpu->number;
         record->origin.time_ns += (uint64_t)set->context->clock_offset_ns;
         /* A presumed loss is either told by the very next record, or did not happen. */
-        if (!(set->attr.read_format & PERF_FORMAT_LOST) && cpu->admitted_count)
-            cpu->admitted_count = record->type == PERF_RECORD_LOST ? record->lost.count : 0;
+        if (!(set->attr.read_format & PERF_FORMAT_LOST) && cpu->pending_count)
+            cpu->pending_count = record->type == PERF_RECORD_LOST ? record->lost.count : 0;
         if (record->type == PERF_RECORD_LOST) {
-            const uint64_t known = min_u64(record->lost.count, cpu->admitted_count);
-            cpu->admitted_count -= known;
+            const uint64_t known = min_u64(record->lost.count, cpu->pending_count);
+            cpu->pending_count -= known;
             record->lost.count -= known;
             cpu->lost_count += record->lost.count;
             if (known && !record->lost.count)
@@ -426,10 +426,10 @@ static uint64_t read_unreported_loss(const struct perf_cpu *cpu)
 
 static uint64_t presume_unreported_loss(const struct perf_set *set, const struct perf_cpu *cpu)
 {
-    if (cpu->admitted_count || !perf_ring_ends_full(&cpu->ring))
+    if (cpu->pending_count || !perf_ring_ends_full(&cpu->ring))
         return 0;
     vec_foreach(other, &set->cpus)
-        if (other->admitted_count) /* so it has been said */
+        if (other->pending_count) /* the user has been told already */
             return 1;
     notify(set->context->notifier, "a perf ring was full at the end; its gap counts as one lost "
                                    "record, as the true number needs Linux 6.0");
@@ -442,6 +442,6 @@ uint64_t perf_set_unreported_loss(const struct perf_set *set, struct perf_cpu *c
                                ? read_unreported_loss(cpu)
                                : presume_unreported_loss(set, cpu);
     cpu->lost_count += count;
-    cpu->admitted_count += count;
+    cpu->pending_count += count;
     return count;
 }

@@ -14,7 +14,7 @@ struct perf_set_options {
     struct perf_event_attr attr;
     bool machine_wide;
     uint32_t only_pid; /* if not 0, that process in place of the targets; no exec enables it */
-    bool wake; /* the recorder's loop, at attr.wakeup_watermark or else a quarter of a ring */
+    bool wake;         /* wake the recorder at attr.wakeup_watermark, or else a quarter of a ring */
     /* Powers of two. Where memory is short they are halved, with a remark. */
     uint64_t data_bytes;
     uint64_t aux_bytes;          /* 0 for no AUX ring */
@@ -27,9 +27,9 @@ struct perf_cpu {
     VEC(int) fds; /* the first one owns the rings */
     struct perf_ring ring;
     struct aux_ring aux;
-    uint64_t lost_count;     /* of the records that were reported lost so far */
-    uint64_t admitted_count; /* of those, the ones whose record is still to come */
-    uint64_t last_time_ns;   /* of the latest record, or of the enabling */
+    uint64_t lost_count;    /* of the records that were reported lost so far */
+    uint64_t pending_count; /* the part of lost_count whose PERF_RECORD_LOST is still to come */
+    uint64_t last_time_ns;  /* of the latest record, or of the enabling */
     struct {
         uint32_t tid;
         uint64_t id;

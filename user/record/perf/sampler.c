@@ -9,7 +9,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-/* A record has the whole size of its stack copy, however little of that is used, and under 64K. */
+/* A sample takes the full size of its stack copy, used or not, and must stay under 64K. */
 #define SMALLEST_COPY_BYTES (8 * KIB)
 #define LARGEST_COPY_BYTES (60 * KIB)
 #define COPIES_PER_RING 64
@@ -22,7 +22,10 @@
 /* So many stacks at switches, on one CPU in one window, cost it about 1%. */
 #define WAITS_PER_WINDOW 128
 #define WAIT_WINDOW_NS (50 * NS_PER_MS)
-/* Longer than between two events' records of a switch, and shorter than to the thread's next. */
+/*
+ * How far a wait's stack is dated after its switch: past the sideband's record of the same switch,
+ * and before the thread's next one.
+ */
 #define MIN_SWITCH_SPREAD_NS 2000
 #define MAX_SWITCH_SPREAD_NS 100000
 
@@ -54,7 +57,7 @@ struct sampler {
     const char *what;
     struct wait_cpu *wait_cpus; /* SAMPLE_WAIT only; by the index in set.cpus */
     uint64_t stop_ns;           /* 0 until then */
-    uint64_t skipped_waits_ns;  /* when that last came to light; or 0 */
+    uint64_t skipped_waits_ns;  /* when a wait was last found to have no stack; or 0 */
     uint64_t throttled_ns;
 };
 
@@ -181,8 +184,8 @@ static void read_waits(struct sampler *sampler, struct perf_cpu *cpu, struct wai
 }
 
 /* Without BPF, nothing can tell at a switch whether the wait will be long enough to matter. */
-static void ration_waits(struct sampler *sampler, const struct perf_cpu *cpu,
-                         struct wait_cpu *waits)
+static void rate_limit_waits(struct sampler *sampler, const struct perf_cpu *cpu,
+                             struct wait_cpu *waits)
 {
     const uint64_t now_ns = clock_now_ns();
     if (now_ns >= waits->window_end_ns) {
@@ -214,7 +217,7 @@ static void sampler_drain(struct source *source)
         }
         read_waits(sampler, cpu, &sampler->wait_cpus[i]);
         if (!sampler->stop_ns)
-            ration_waits(sampler, cpu, &sampler->wait_cpus[i]);
+            rate_limit_waits(sampler, cpu, &sampler->wait_cpus[i]);
     }
 }
 
@@ -225,7 +228,7 @@ static void sampler_stop(struct source *source)
     sampler->stop_ns = clock_now_ns();
 }
 
-static void sampler_admit_losses(struct source *source)
+static void sampler_report_pending_losses(struct source *source)
 {
     struct sampler *sampler = sampler_of(source);
     const uint64_t end_ns = sampler->stop_ns ? sampler->stop_ns : clock_now_ns();
@@ -241,7 +244,7 @@ static void sampler_admit_losses(struct source *source)
 static void sampler_finish(struct source *source)
 {
     sampler_drain(source);
-    sampler_admit_losses(source);
+    sampler_report_pending_losses(source);
 }
 
 static void sampler_remark(struct source *source, uint64_t since_ns)
@@ -284,7 +287,7 @@ bool sampler_can_see_waits(void)
     return try_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES, false) == 0;
 }
 
-/* For each CPU, besides the sideband's ring. */
+/* The memory that samplers may lock on each CPU, beside the sideband's ring. */
 static uint64_t lockable_bytes(void)
 {
     const uint64_t cpu_count = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
@@ -331,7 +334,7 @@ static int sampler_new(const struct source_context *context, enum sample_kind ki
                                           .finish = sampler_finish,
                                           .free = sampler_free,
                                           .remark = sampler_remark,
-                                          .admit_losses = sampler_admit_losses};
+                                          .report_pending_losses = sampler_report_pending_losses};
     options->wake = true;
     /* What fires in the kernel counts for the user function that called it. */
     options->attr.exclude_kernel = !sampler_can_see_waits();

@@ -31,6 +31,6 @@ int sampler_new_marks(const struct source_context *context, enum counted_event e
 /* For other events with PERF_SAMPLE_REGS_USER: opens them with a stack copy to suit the ring. */
 int sampler_open_with_stacks(struct perf_set *set, const struct source_context *context,
                              struct perf_set_options *options, struct error *error);
-/* All but its kind. Fills `user`, which points into the record, and which the result points to. */
+/* A sample's stack, without its kind. It points to `user`, which points into the record. */
 struct raw_stack sampler_stack_of(const struct perf_set *set, const struct perf_record *record,
                                   struct stack_copy *user);

@@ -154,7 +154,7 @@ static void sideband_stop(struct source *source)
     sideband->stop_ns = clock_now_ns();
 }
 
-static void sideband_admit_losses(struct source *source)
+static void sideband_report_pending_losses(struct source *source)
 {
     struct sideband *sideband = sideband_of(source);
     const uint64_t end_ns = sideband->stop_ns ? sideband->stop_ns : clock_now_ns();
@@ -168,7 +168,7 @@ static void sideband_admit_losses(struct source *source)
 static void sideband_finish(struct source *source)
 {
     read_up_to(sideband_of(source), UINT64_MAX);
-    sideband_admit_losses(source);
+    sideband_report_pending_losses(source);
     recover_mappings(sideband_of(source), UINT64_MAX);
 }
 
@@ -189,7 +189,7 @@ static const struct source_ops sideband_ops = {
     .stop = sideband_stop,
     .finish = sideband_finish,
     .free = sideband_free,
-    .admit_losses = sideband_admit_losses,
+    .report_pending_losses = sideband_report_pending_losses,
 };
 
 int sideband_new(const struct source_context *context, const struct sideband_options *options,

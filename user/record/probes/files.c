@@ -111,11 +111,10 @@ static void add_mapping(void *context, struct code_mapping *mapping)
     free(path);
 }
 
-/* A program can name an audit library, which even a listing runs. So it has the command's rights.
- */
+/* Even a listing runs a program's audit library, so the loader gets only the command's rights. */
 static _Noreturn void run_loader(const struct target *target, const char *program, int output_fd)
 {
-    /* A library may be a FIFO. */
+    /* Time out: opening a library that is a FIFO would block for ever. */
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);

@@ -11,7 +11,7 @@ struct probe_file {
     const struct elf_file *elf; /* the module's; its fd reaches even a deleted file */
     VEC(uint32_t) pids;         /* the targets that map it, or may come to */
     bool is_program;            /* of a target */
-    bool is_late;               /* known only by its path: a target may load it at any time */
+    bool is_late;               /* not mapped yet: named by PATH, for a target to load later */
 };
 
 /* Zero-initialised is empty. */

@@ -16,7 +16,7 @@
 #define FZF_NO_MATCH 1
 #define FZF_CANCELLED 130
 
-/* Once each, the program's first. A file, unlike a pipe, is no trouble if fzf ends early. */
+/* Each name once, the program's first. A file, unlike a pipe, survives fzf ending early. */
 static FILE *list_names(const struct probe_files *files)
 {
     FILE *list = fdopen(memfd_create("functions", MFD_CLOEXEC), "w");

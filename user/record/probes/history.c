@@ -27,7 +27,7 @@ uint64_t probe_history_true_ip(const struct probe_history *history, uint32_t pid
         if (hit->tid == tid)
             *(hit->time_ns <= time_ns ? &before : &after) = hit;
     }
-    /* Before or after the copy of the instruction. */
+    /* The thread is stepping through the kernel's out-of-line copy of the instruction. */
     if (is_stepping)
         return before ? before->ip + ip % STEP_SLOT_BYTES : ip;
     /* It has trapped, and the kernel has yet to step back over the int3. */

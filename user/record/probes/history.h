@@ -21,7 +21,7 @@ struct past_hit {
 struct probe_history {
     struct past_hit hits[PROBE_HISTORY_LENGTH];
     uint64_t count;
-    struct map addresses;  /* a set, of all hits */
+    struct map addresses;  /* the set of addresses that were ever hit */
     struct map step_pages; /* by pid */
 };
 

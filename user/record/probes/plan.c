@@ -37,7 +37,7 @@ static const char *add_function(struct probe_plan *plan, const struct found_func
     return NULL;
 }
 
-/* Those from `first` on. False if there are some, and none can be probed. */
+/* Adds the found functions from `first` on. False if there are some, and none can be probed. */
 static bool add_matches(struct probe_plan *plan, const struct found_functions *found, size_t first,
                         const struct notifier *notifier)
 {

@@ -20,7 +20,7 @@ struct site_scan {
     VEC(uint64_t) targets; /* of jumps within the function */
 };
 
-struct placed_instruction {
+struct scanned_instruction {
     uint64_t offset;
     struct probe_instruction is;
 };
@@ -53,7 +53,8 @@ static bool has_frame(const struct site_scan *scan, uint64_t offset)
            (rule->cfa.base == UNWIND_BP || (rule->cfa.base == UNWIND_SP && rule->cfa.offset > 8));
 }
 
-static struct probe_site *site_at(const struct site_scan *scan, const struct placed_instruction *at)
+static struct probe_site *site_at(const struct site_scan *scan,
+                                  const struct scanned_instruction *at)
 {
     struct function_sites *out = scan->out;
     if (!out->sites.count || vec_last(&out->sites)->offset != at->offset)
@@ -63,7 +64,8 @@ static struct probe_site *site_at(const struct site_scan *scan, const struct pla
 }
 
 /* The entry's probe moves past instructions that cannot take one, if they just fall through. */
-static const char *place_entry(const struct site_scan *scan, const struct placed_instruction *at)
+static const char *choose_entry_site(const struct site_scan *scan,
+                                     const struct scanned_instruction *at)
 {
     if (at->is.traps)
         return UNSUPPORTED;
@@ -76,7 +78,7 @@ static const char *place_entry(const struct site_scan *scan, const struct placed
     return is_plain ? NULL : UNSUPPORTED;
 }
 
-static const char *add_exit(const struct site_scan *scan, const struct placed_instruction *at,
+static const char *add_exit(const struct site_scan *scan, const struct scanned_instruction *at,
                             enum site_exit exit)
 {
     if (!at->is.kernel_can_step || at->is.is_exotic_branch)
@@ -87,7 +89,7 @@ static const char *add_exit(const struct site_scan *scan, const struct placed_in
     return NULL;
 }
 
-static const char *scan_direct_jump(struct site_scan *scan, const struct placed_instruction *at)
+static const char *scan_direct_jump(struct site_scan *scan, const struct scanned_instruction *at)
 {
     const uint64_t target = at->offset + at->is.size_bytes + at->is.jump_distance;
     if (restarts(scan->out, target))
@@ -116,7 +118,7 @@ static uint32_t register_slot(uint8_t number)
 
 /* A switch and a tail call look alike, so each hit reports where the jump goes. */
 static const char *scan_indirect_jump(const struct site_scan *scan,
-                                      const struct placed_instruction *at)
+                                      const struct scanned_instruction *at)
 {
     const struct jump_operand *operand = &at->is.operand;
     if (operand->is_notrack || has_frame(scan, at->offset))
@@ -132,10 +134,10 @@ static const char *scan_indirect_jump(const struct site_scan *scan,
     return add_exit(scan, at, SITE_COMPUTED);
 }
 
-static const char *scan_instruction(struct site_scan *scan, const struct placed_instruction *at)
+static const char *scan_instruction(struct site_scan *scan, const struct scanned_instruction *at)
 {
     map_set(&scan->starts, at->offset, 1);
-    const char *problem = scan->out->sites.count ? NULL : place_entry(scan, at);
+    const char *problem = scan->out->sites.count ? NULL : choose_entry_site(scan, at);
     if (problem || !scan->out->sites.count || at->is.flow == FLOW_FALLS_THROUGH ||
         at->is.flow == FLOW_CALLS)
         return problem;
@@ -146,7 +148,7 @@ static const char *scan_instruction(struct site_scan *scan, const struct placed_
 }
 
 typedef const char *instruction_visitor(struct site_scan *scan,
-                                        const struct placed_instruction *at);
+                                        const struct scanned_instruction *at);
 
 static const char *scan_part(struct site_scan *scan, struct code_part part,
                              instruction_visitor *visit)
@@ -156,7 +158,7 @@ static const char *scan_part(struct site_scan *scan, struct code_part part,
     uint8_t *code = xmalloc(part.end - part.start);
     const char *problem =
         elf_file_read(scan->file->elf, part.start, code, part.end - part.start) ? NULL : UNSURE;
-    for (struct placed_instruction at = {.offset = part.start}; !problem && at.offset < part.end;
+    for (struct scanned_instruction at = {.offset = part.start}; !problem && at.offset < part.end;
          at.offset += at.is.size_bytes) {
         const bool is_valid =
             probe_instruction_decode(code + (at.offset - part.start), part.end - at.offset, &at.is);
@@ -199,27 +201,27 @@ const char *function_sites_find(const struct found_function *function, struct fu
     return problem;
 }
 
-static const char *rate_instruction(struct site_scan *scan, const struct placed_instruction *at)
+static const char *rate_instruction(struct site_scan *scan, const struct scanned_instruction *at)
 {
     const bool can_probe = at->is.kernel_can_step && !at->is.traps;
-    map_set(&scan->starts, at->offset, can_probe ? PLACE_TAKES_PROBE : PLACE_INSTRUCTION);
+    map_set(&scan->starts, at->offset, can_probe ? SITE_KIND_TAKES_PROBE : SITE_KIND_INSTRUCTION);
     return NULL;
 }
 
-enum place_kind place_kind_at(const struct probe_file *file, uint64_t offset)
+enum site_kind site_kind_at(const struct probe_file *file, uint64_t offset)
 {
     const struct symbol *symbol = symbol_table_find(module_local_symbols(file->module), offset);
     if (!symbol || !file->elf->is_64_bit)
-        return PLACE_UNKNOWN;
+        return SITE_KIND_UNKNOWN;
     struct site_scan scan = {.file = file};
     const bool is_sure =
         !scan_part(&scan, (struct code_part){symbol->start, symbol->end}, rate_instruction) &&
         !(symbol->flags & (SYMBOL_UNSIZED | SYMBOL_UNBOUNDED));
-    const enum place_kind kind = (enum place_kind)map_get(&scan.starts, offset);
+    const enum site_kind kind = (enum site_kind)map_get(&scan.starts, offset);
     map_fini(&scan.starts);
     if (is_sure)
-        return kind ? kind : PLACE_WITHIN_INSTRUCTION;
-    return offset == symbol->start && symbol->name[0] ? kind : PLACE_UNKNOWN;
+        return kind ? kind : SITE_KIND_WITHIN_INSTRUCTION;
+    return offset == symbol->start && symbol->name[0] ? kind : SITE_KIND_UNKNOWN;
 }
 
 void function_sites_fini(struct function_sites *sites)

@@ -10,7 +10,7 @@
 
 struct probe_site {
     uint64_t offset;
-    union probe_cookie cookie; /* but for `site` */
+    union probe_cookie cookie; /* the plan fills in its `site` */
     uint8_t size_bytes;        /* of the instruction */
     bool is_entry;
     uint8_t exit;      /* enum site_exit */
@@ -31,15 +31,15 @@ struct function_sites {
 const char *function_sites_find(const struct found_function *function, struct function_sites *out);
 void function_sites_fini(struct function_sites *sites);
 
-enum place_kind {
-    PLACE_UNKNOWN, /* the code around it cannot be decoded with certainty */
-    PLACE_WITHIN_INSTRUCTION,
-    PLACE_INSTRUCTION, /* the start of one that the kernel cannot probe */
-    PLACE_TAKES_PROBE,
+enum site_kind {
+    SITE_KIND_UNKNOWN, /* the code around it cannot be decoded with certainty */
+    SITE_KIND_WITHIN_INSTRUCTION,
+    SITE_KIND_INSTRUCTION, /* the start of one that the kernel cannot probe */
+    SITE_KIND_TAKES_PROBE,
 };
 
 /* For a single breakpoint anywhere in a file's code. */
-enum place_kind place_kind_at(const struct probe_file *file, uint64_t offset);
+enum site_kind site_kind_at(const struct probe_file *file, uint64_t offset);
 
 /* How to interpret the hits of one of its sites. */
 struct site_rules function_sites_rules(const struct function_sites *sites,

@@ -148,7 +148,7 @@ static void stop(struct source *source)
     probes->stop_ns = clock_now_ns();
 }
 
-static void admit_losses(struct source *source)
+static void report_pending_losses(struct source *source)
 {
     report_losses(self(source), self(source)->skeleton->bss->lost_probe_hits, clock_now_ns());
 }
@@ -163,7 +163,7 @@ static void finish(struct source *source)
 static void free_source(struct source *source)
 {
     struct bpf_probes *probes = self(source);
-    /* No sooner: it is slow, and other sources finish by looking at the threads as they are. */
+    /* Detaching is slow, so it comes after the other sources' last look at the threads. */
     if (!uprobes_detach(&probes->uprobes))
         notify(probes->context->notifier,
                "the kernel is removing the breakpoints in the background, which can take a while; "
@@ -207,7 +207,7 @@ int bpf_probes_new(const struct source_context *context, const struct probe_patt
                                           .finish = finish,
                                           .free = free_source,
                                           .true_ip = true_ip,
-                                          .admit_losses = admit_losses};
+                                          .report_pending_losses = report_pending_losses};
     struct bpf_probes *probes = xcalloc(1, sizeof(*probes));
     probes->source.ops = &ops;
     probes->context = context;

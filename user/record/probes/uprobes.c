@@ -56,7 +56,7 @@ static int open_multi_link(const struct uprobe_request *request, const char *pat
 }
 
 /*
- * A kernel that knows the link objects to a folder as its file. The first such kernels ran the
+ * A kernel with uprobe_multi refuses a folder with its own errno. The first such kernels ran the
  * program for one thread alone; the change that mended this also refuses a negative pid.
  */
 static bool kernel_has_multi_link(void)
@@ -137,20 +137,20 @@ static int attach_process(struct uprobes *uprobes, const struct uprobe_request *
 }
 
 int uprobes_attach(struct uprobes *uprobes, const struct bpf_program *program,
-                   const struct probe_file *file, struct uprobe_places *places, struct error *error)
+                   const struct probe_file *file, struct uprobe_sites *sites, struct error *error)
 {
     struct uprobe_request request = {.program_fd = bpf_program__fd(program),
                                      .file_fd = file->elf->fd,
-                                     .offsets = places->offsets.items,
-                                     .cookies = places->cookies.items,
-                                     .count = places->offsets.count};
+                                     .offsets = sites->offsets.items,
+                                     .cookies = sites->cookies.items,
+                                     .count = sites->offsets.count};
     int result = 0;
     for (size_t i = 0; request.count && !result && i < file->pids.count; i++) {
         request.pid = file->pids.items[i];
         result = attach_process(uprobes, &request);
     }
-    vec_fini(&places->offsets);
-    vec_fini(&places->cookies);
+    vec_fini(&sites->offsets);
+    vec_fini(&sites->cookies);
     if (!result)
         return 0;
     return error_set(error, -result, "cannot probe %s in process %u (%s); %s",
@@ -164,14 +164,14 @@ int uprobes_attach_plan(struct uprobes *uprobes, const struct bpf_program *progr
                         const struct probe_plan *plan, struct error *error)
 {
     vec_foreach(file, &plan->files.files) {
-        struct uprobe_places places = {0};
+        struct uprobe_sites sites = {0};
         vec_foreach(planned, &plan->sites) {
             if (planned->function->file == *file) {
-                *vec_add(&places.offsets) = planned->site->offset;
-                *vec_add(&places.cookies) = planned->site->cookie.word;
+                *vec_add(&sites.offsets) = planned->site->offset;
+                *vec_add(&sites.cookies) = planned->site->cookie.word;
             }
         }
-        const int result = uprobes_attach(uprobes, program, *file, &places, error);
+        const int result = uprobes_attach(uprobes, program, *file, &sites, error);
         if (result)
             return result;
     }

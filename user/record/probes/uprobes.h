@@ -14,17 +14,16 @@ struct uprobes {
     VEC(int) fds;
 };
 
-struct uprobe_places {
+struct uprobe_sites {
     VEC(uint64_t) offsets;
     VEC(uint64_t) cookies; /* for bpf_get_attach_cookie */
 };
 
 /* Before loading: has the program loaded, in the way that this kernel can attach it. */
 void uprobes_prepare(struct uprobes *uprobes, struct bpf_program *program);
-/* In each of the file's processes. The file need not be mapped yet. Empties `places`. */
+/* In each of the file's processes. The file need not be mapped yet. Empties `sites`. */
 int uprobes_attach(struct uprobes *uprobes, const struct bpf_program *program,
-                   const struct probe_file *file, struct uprobe_places *places,
-                   struct error *error);
+                   const struct probe_file *file, struct uprobe_sites *sites, struct error *error);
 int uprobes_attach_plan(struct uprobes *uprobes, const struct bpf_program *program,
                         const struct probe_plan *plan, struct error *error);
 /* Returns promptly. False if there are so many that the last of them will go only later. */

@@ -12,7 +12,7 @@
 
 struct alarm {
     int epoll_fd;
-    int rung_fd; /* wakes the recorder */
+    int wake_fd; /* an eventfd that wakes the recorder */
     int quit_fd;
     pthread_t thread;
     bool has_thread;
@@ -32,7 +32,7 @@ static void freeze(struct alarm *alarm)
         if (alarm->to_freeze)
             alarm->to_freeze->ops->freeze(alarm->to_freeze);
         __atomic_store_n(&alarm->frozen_ns, clock_now_ns(), __ATOMIC_RELEASE);
-        eventfd_write(alarm->rung_fd, 1);
+        eventfd_write(alarm->wake_fd, 1);
     }
     pthread_mutex_unlock(&alarm->lock);
 }
@@ -40,7 +40,7 @@ static void freeze(struct alarm *alarm)
 static void *wait_for_hits(void *context)
 {
     struct alarm *alarm = context;
-    /* Where this is refused, a thread that has only slept is still quick to get a CPU. */
+    /* If real-time is refused, a thread that has only slept still gets a CPU quickly. */
     const struct sched_param highest = {.sched_priority = sched_get_priority_max(SCHED_FIFO)};
     pthread_setschedparam(pthread_self(), SCHED_FIFO, &highest);
     pthread_setname_np(pthread_self(), "ht-alarm");
@@ -84,7 +84,7 @@ int alarm_new(int epoll_fd, struct alarm **out, struct error *error)
 {
     struct alarm *alarm = xcalloc(1, sizeof(*alarm));
     alarm->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    alarm->rung_fd = eventfd(0, EFD_CLOEXEC);
+    alarm->wake_fd = eventfd(0, EFD_CLOEXEC);
     alarm->quit_fd = eventfd(0, EFD_CLOEXEC);
     pthread_mutexattr_t inherits_priority;
     pthread_mutexattr_init(&inherits_priority);
@@ -92,7 +92,7 @@ int alarm_new(int epoll_fd, struct alarm **out, struct error *error)
     pthread_mutex_init(&alarm->lock, &inherits_priority);
     pthread_mutexattr_destroy(&inherits_priority);
 
-    int result = watch(epoll_fd, alarm->rung_fd);
+    int result = watch(epoll_fd, alarm->wake_fd);
     if (result || (result = alarm_watch(alarm, alarm->quit_fd)) || (result = start_thread(alarm))) {
         alarm_free(alarm);
         return error_set(error, -result,
@@ -112,7 +112,7 @@ void alarm_free(struct alarm *alarm)
         pthread_join(alarm->thread, NULL);
     }
     close(alarm->epoll_fd);
-    close(alarm->rung_fd);
+    close(alarm->wake_fd);
     close(alarm->quit_fd);
     pthread_mutex_destroy(&alarm->lock);
     free(alarm);

@@ -1,5 +1,5 @@
 /*
- * Where the sources of triggers report. PT's history is short and the recorder's loop may be busy,
+ * Collects the hits of triggers. PT's history is short and the recorder's loop may be busy,
  * so a real-time thread waits on their descriptors and does nothing but freeze it.
  */
 #pragma once
@@ -27,7 +27,7 @@ void alarm_free(struct alarm *alarm);
 
 /* For the sources. `fd` must signal each hit at once, and nothing else. 0 or a negative errno. */
 int alarm_watch(struct alarm *alarm, int fd);
-/* From a source's drain. The first one after arming counts. */
+/* Reports a hit, from a source's drain. Only the first after arming counts. */
 void alarm_raise(struct alarm *alarm, const struct trigger_hit *hit);
 
 /* For the recorder. `to_freeze` has a freeze operation, or is NULL. */

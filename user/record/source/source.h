@@ -30,7 +30,7 @@ struct source_ops {
     /* Moves all that remains into the capture. */
     void (*finish)(struct source *source);
     void (*free)(struct source *source);
-    /* Tells the user what the data since then lacks that no loss counts. May be NULL. */
+    /* Tells the user of data missing since `since_ns` that no EVENT_LOST counts. May be NULL. */
     void (*remark)(struct source *source, uint64_t since_ns);
     /* The probes' source only: the ip to unwind from, for a thread that may be in a uprobe. */
     uint64_t (*true_ip)(struct source *source, uint32_t pid, uint32_t tid, uint64_t time_ns,
@@ -42,12 +42,12 @@ struct source_ops {
     void (*freeze)(struct source *source);
     /* Switches its triggers, which begin switched off. They report to the alarm when drained. */
     void (*set_armed)(struct source *source, bool armed);
-    /* Comes just before a launched command is released, and may see it through its start. */
+    /* Comes just before a launched command is released, and may follow it through its exec. */
     void (*launch)(struct source *source);
     /* Describes the threads as they are now, which the next drain moves into the capture. */
     void (*snapshot_tasks)(struct source *source);
     /* Follows a drain, and adds the losses that no later record has told of yet. */
-    void (*admit_losses)(struct source *source);
+    void (*report_pending_losses)(struct source *source);
 };
 
 /* The first member of each kind of source. */

@@ -23,7 +23,7 @@ struct stack_writer {
     uint64_t mappings_ns; /* the code tracker has all mappings up to then */
 };
 
-/* Says how the user stack ended. */
+/* Returns why the unwinding of the user stack ended. */
 enum unwind_end stack_writer_add(struct stack_writer *writer, const struct raw_stack *stack);
 void stack_writer_add_loss(const struct stack_writer *writer, uint16_t cpu, uint64_t since_ns,
                            uint64_t until_ns, uint64_t count);

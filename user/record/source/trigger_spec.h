@@ -33,7 +33,7 @@ struct trigger_specs {
 /* Checks all that can be checked without the target. */
 int trigger_specs_add(struct trigger_specs *specs, const char *text, struct error *error);
 void trigger_specs_fini(struct trigger_specs *specs);
-/* Whether any of them is no kernel event. */
+/* Whether any of them watches the target's code. */
 bool trigger_specs_watch_code(const struct trigger_specs *specs);
 
 /* Whether it is decided by the programs of --kernel. The others watch the target's code. */

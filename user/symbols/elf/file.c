@@ -87,7 +87,7 @@ static struct elf_file *read_headers(struct elf_file *file)
     return file;
 }
 
-/* Its sections would take our memory, and cost its owner no disk. */
+/* A huge sparse file costs its owner no disk, but reading its sections would exhaust our memory. */
 static bool is_sparse_giant(int fd, const struct stat *status)
 {
     return (uint64_t)status->st_size > SPARSE_LIMIT_BYTES &&
@@ -126,7 +126,7 @@ struct elf_file *elf_file_own_vdso(void)
     const Elf64_Ehdr *own = (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR);
     if (!own)
         return NULL;
-    /* It ends with its section headers. */
+    /* The vDSO ends with its section headers. */
     const size_t size_bytes = own->e_shoff + (size_t)own->e_shnum * own->e_shentsize;
     return elf_file_from_memory(memcpy(xmalloc(size_bytes), own, size_bytes), size_bytes);
 }

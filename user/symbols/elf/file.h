@@ -1,5 +1,5 @@
 /*
- * An open ELF file: who it is, and where its code lies. It is read rather than mapped, since
+ * An open ELF file: its identity, and where its code lies. It is read rather than mapped, since
  * a mapping faults when someone truncates the file. For one thread at a time.
  */
 #pragma once

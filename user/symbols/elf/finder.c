@@ -63,7 +63,7 @@ static void try_under(struct search *search, int root_fd, const char *prefix, co
     free(whole);
 }
 
-/* It is often a copy of the target's root. Only a build-id can vouch for a link that leaves it. */
+/* --symfs is often a copy of the target's root. A link out of it needs a matching build-id. */
 static void try_symfs(struct search *search, const char *path)
 {
     const int root_fd = search->found ? -1 : open_folder(OWN_ROOT, search->roots->symfs);

@@ -43,8 +43,8 @@ static void index_units(struct source_lines *lines)
 }
 
 /*
- * A file that has no shared one is given itself. Otherwise libdw would open whatever path a link
- * holds, and it knows that section by several names.
+ * A file without shared DWARF is set as its own alternate. Otherwise libdw would open whatever path
+ * a link holds, and it knows that section by several names.
  */
 static bool attach_shared_dwarf(struct source_lines *lines, const struct elf_file *file,
                                 const struct search_roots *roots)

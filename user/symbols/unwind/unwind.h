@@ -35,7 +35,7 @@ struct code_finder {
 };
 
 /*
- * Writes the frames innermost first. One is taken from each return address, so that it lies within
+ * Writes the frames innermost first. Each return address is lowered by 1, so that it lies within
  * its call. Only the first frame can be in no module.
  */
 struct unwind_result unwind(const struct stack_copy *stack, const struct code_finder *finder,

@@ -1,4 +1,4 @@
-#include "record/flight/trigger_places.h"
+#include "record/flight/trigger_sites.h"
 
 #include "record/code/process_files.h"
 #include "record/probes/function_choice.h"
@@ -10,35 +10,35 @@
 
 #define INDICATOR_NAME "magic_trace_stop_indicator"
 #define OCAML_RUNTIME_NAME "caml_start_program"
-#define MAX_PLACES 10000
+#define MAX_TRIGGER_SITES 10000
 #define FIRST_ARGUMENT 5 /* rdi and rsi, as DWARF counts */
 #define SECOND_ARGUMENT 4
 
 /* The search for one trigger. */
 struct placing {
-    struct trigger_places *places;
+    struct trigger_sites *sites;
     struct probe_files *files;
     const struct target *target;
     const struct trigger_spec *spec;
     const char *text;
-    size_t found_count; /* with those that another trigger has already */
+    size_t found_count; /* including locations that another trigger already has */
 };
 
-static struct trigger_place *add_place(struct placing *placing, const struct probe_file *file,
-                                       uint64_t offset)
+static struct trigger_site *add_site(struct placing *placing, const struct probe_file *file,
+                                     uint64_t offset)
 {
     placing->found_count++;
-    vec_foreach(known, &placing->places->list)
+    vec_foreach(known, &placing->sites->list)
         if (known->file == file && known->offset == offset)
             return known;
-    struct trigger_place *place = vec_add(&placing->places->list);
-    *place = (struct trigger_place){
+    struct trigger_site *site = vec_add(&placing->sites->list);
+    *site = (struct trigger_site){
         .spec = placing->text,
         .file = file,
         .offset = offset,
-        .takes_probe = place_kind_at(file, offset) == PLACE_TAKES_PROBE,
+        .takes_probe = site_kind_at(file, offset) == SITE_KIND_TAKES_PROBE,
     };
-    return place;
+    return site;
 }
 
 /* `address` is as linked. */
@@ -46,10 +46,10 @@ static void add_linked(struct placing *placing, const struct probe_file *file, u
 {
     const struct code_segment *segment = elf_segment_at_address(file->elf, address);
     if (segment)
-        add_place(placing, file, address - segment->address + segment->offset);
+        add_site(placing, file, address - segment->address + segment->offset);
 }
 
-/* By every name: a linker may have folded the empty function into another. */
+/* Searches aliases too: a linker may have folded the empty function into another. */
 static void mark_indicators(const struct placing *placing)
 {
     struct found_functions indicators = {0}, runtimes = {0};
@@ -57,10 +57,10 @@ static void mark_indicators(const struct placing *placing)
     if (indicators.functions.count)
         probe_files_find_exact(placing->files, OCAML_RUNTIME_NAME, &runtimes);
     vec_foreach(function, &indicators.functions)
-        vec_foreach(place, &placing->places->list)
-            if (place->file == function->file && place->offset == function->symbol->start &&
-                place->file->elf->is_64_bit)
-                place->indicator = runtimes.functions.count ? INDICATOR_TAGGED : INDICATOR_PLAIN;
+        vec_foreach(site, &placing->sites->list)
+            if (site->file == function->file && site->offset == function->symbol->start &&
+                site->file->elf->is_64_bit)
+                site->indicator = runtimes.functions.count ? INDICATOR_TAGGED : INDICATOR_PLAIN;
     vec_fini(&indicators.functions);
     vec_fini(&runtimes.functions);
 }
@@ -68,25 +68,25 @@ static void mark_indicators(const struct placing *placing)
 /* Where a uprobe cannot take the first instruction, one of the next that it leads to will do. */
 static uint64_t entry_of(const struct found_function *function)
 {
-    struct function_sites sites = {0};
-    const uint64_t offset = function_sites_find(function, &sites) ? function->symbol->start
-                                                                  : sites.sites.items[0].offset;
-    function_sites_fini(&sites);
+    struct function_sites own = {0};
+    const uint64_t offset =
+        function_sites_find(function, &own) ? function->symbol->start : own.sites.items[0].offset;
+    function_sites_fini(&own);
     return offset;
 }
 
-static int place_function(struct placing *placing, const char *pattern, struct error *error)
+static int resolve_function(struct placing *placing, const char *pattern, struct error *error)
 {
     struct found_functions found = {0};
     int result = probe_files_find(placing->files, placing->target, pattern, &found, error);
-    if (!result && found.functions.count > MAX_PLACES)
+    if (!result && found.functions.count > MAX_TRIGGER_SITES)
         result = error_set(error, E2BIG,
                            "--trigger %s matches %zu functions, and at most %d can be watched; "
                            "narrow it",
-                           placing->text, found.functions.count, MAX_PLACES);
+                           placing->text, found.functions.count, MAX_TRIGGER_SITES);
     vec_foreach(function, &found.functions)
         if (!result && !function->is_resolver)
-            add_place(placing, function->file, entry_of(function));
+            add_site(placing, function->file, entry_of(function));
     vec_fini(&found.functions);
     if (result || placing->found_count)
         return result;
@@ -96,12 +96,12 @@ static int place_function(struct placing *placing, const char *pattern, struct e
                      placing->text);
 }
 
-static int place_indicator(struct placing *placing, struct error *error)
+static int resolve_indicator(struct placing *placing, struct error *error)
 {
     struct found_functions found = {0};
     probe_files_find_exact(placing->files, INDICATOR_NAME, &found);
     vec_foreach(function, &found.functions)
-        add_place(placing, function->file, function->symbol->start);
+        add_site(placing, function->file, function->symbol->start);
     vec_fini(&found.functions);
     if (placing->found_count)
         return 0;
@@ -111,20 +111,20 @@ static int place_indicator(struct placing *placing, struct error *error)
                      "nor stripped, and call it");
 }
 
-static int place_chosen(struct placing *placing, struct error *error)
+static int resolve_chosen(struct placing *placing, struct error *error)
 {
     char *name = NULL;
     int result = function_choose(placing->files, &name, error);
     if (result)
         return result;
-    placing->text = arena_printf(&placing->places->names, "%s", name);
-    /* Such as operator*, which is no glob. */
+    placing->text = arena_printf(&placing->sites->names, "%s", name);
+    /* Try it as a literal name: operator*, for one, is no glob. */
     char *pattern = xcalloc(2 * strlen(name) + 1, 1);
     char *end = pattern;
     for (const char *next = name; *next; *end++ = *next++)
         if (strchr("*?[\\./", *next))
             *end++ = '\\';
-    result = place_function(placing, pattern, error);
+    result = resolve_function(placing, pattern, error);
     free(pattern);
     free(name);
     return result;
@@ -139,12 +139,12 @@ static void add_if_mapped(void *context, struct code_mapping *mapping)
     vec_foreach(file, &placing->files->files)
         if (probe_file_is_mapped(*file, mapping) &&
             elf_segment_at_offset((*file)->elf, mapping->offset + distance))
-            add_place(placing, *file, mapping->offset + distance);
+            add_site(placing, *file, mapping->offset + distance);
 }
 
-static int place_address(struct placing *placing, struct error *error)
+static int resolve_address(struct placing *placing, struct error *error)
 {
-    const size_t first = placing->places->list.count;
+    const size_t first = placing->sites->list.count;
     vec_foreach(file, &placing->files->files)
         if ((*file)->is_program)
             add_linked(placing, *file, placing->spec->number);
@@ -159,18 +159,18 @@ static int place_address(struct placing *placing, struct error *error)
                          placing->target->launched
                              ? ""
                              : ", or one in a file that the process has mapped as code");
-    for (size_t i = first; i < placing->places->list.count; i++) {
-        const struct trigger_place *place = &placing->places->list.items[i];
-        if (place_kind_at(place->file, place->offset) == PLACE_WITHIN_INSTRUCTION)
+    for (size_t i = first; i < placing->sites->list.count; i++) {
+        const struct trigger_site *site = &placing->sites->list.items[i];
+        if (site_kind_at(site->file, site->offset) == SITE_KIND_WITHIN_INSTRUCTION)
             return error_set(error, EINVAL,
                              "--trigger %s is in the middle of an instruction of %s; `objdump -d` "
                              "shows where they start",
-                             placing->text, module_path(place->file->module));
+                             placing->text, module_path(site->file->module));
     }
     return 0;
 }
 
-static int place_line(struct placing *placing, struct error *error)
+static int resolve_line(struct placing *placing, struct error *error)
 {
     struct line_search search = {.file = placing->spec->subject,
                                  .line = (uint32_t)placing->spec->number};
@@ -199,34 +199,34 @@ static int place_line(struct placing *placing, struct error *error)
                      placing->text, search.file, search.next_line);
 }
 
-static int place(struct placing *placing, struct error *error)
+static int site(struct placing *placing, struct error *error)
 {
     switch (placing->spec->kind) {
     case TRIGGER_FUNCTION:
-        return place_function(placing, placing->spec->subject, error);
+        return resolve_function(placing, placing->spec->subject, error);
     case TRIGGER_INDICATOR:
-        return place_indicator(placing, error);
+        return resolve_indicator(placing, error);
     case TRIGGER_CHOSEN:
-        return place_chosen(placing, error);
+        return resolve_chosen(placing, error);
     case TRIGGER_ADDRESS:
-        return place_address(placing, error);
+        return resolve_address(placing, error);
     case TRIGGER_LINE:
-        return place_line(placing, error);
+        return resolve_line(placing, error);
     default:
         return 0;
     }
 }
 
-int trigger_places_find(struct trigger_places *places, struct probe_files *files,
-                        const struct target *target, const struct trigger_specs *specs,
-                        struct error *error)
+int trigger_sites_find(struct trigger_sites *sites, struct probe_files *files,
+                       const struct target *target, const struct trigger_specs *specs,
+                       struct error *error)
 {
-    struct placing placing = {.places = places, .files = files, .target = target};
+    struct placing placing = {.sites = sites, .files = files, .target = target};
     vec_foreach(spec, &specs->list) {
         placing.spec = spec;
         placing.text = spec->text;
         placing.found_count = 0;
-        const int result = place(&placing, error);
+        const int result = site(&placing, error);
         if (result)
             return result;
     }
@@ -234,23 +234,23 @@ int trigger_places_find(struct trigger_places *places, struct probe_files *files
     return 0;
 }
 
-void trigger_places_fini(struct trigger_places *places)
+void trigger_sites_fini(struct trigger_sites *sites)
 {
-    vec_fini(&places->list);
-    arena_fini(&places->names);
+    vec_fini(&sites->list);
+    arena_fini(&sites->names);
 }
 
-void trigger_place_report(const struct trigger_place *place, struct stack_writer *stacks,
-                          struct raw_stack *stack, uint64_t duration_ns)
+void trigger_site_report(const struct trigger_site *site, struct stack_writer *stacks,
+                         struct raw_stack *stack, uint64_t duration_ns)
 {
-    struct trigger_hit hit = {.spec = place->spec,
+    struct trigger_hit hit = {.spec = site->spec,
                               .time_ns = stack->time_ns,
                               .duration_ns = duration_ns,
                               .tid = stack->tid,
-                              .has_indicator = place->indicator != INDICATOR_NONE};
+                              .has_indicator = site->indicator != INDICATOR_NONE};
     if (hit.has_indicator) {
         const uint64_t *registers = stack->user->registers.values;
-        const int tag_bits = place->indicator == INDICATOR_TAGGED;
+        const int tag_bits = site->indicator == INDICATOR_TAGGED;
         hit.start_tsc = registers[FIRST_ARGUMENT] >> tag_bits;
         hit.value = (uint64_t)((int64_t)registers[SECOND_ARGUMENT] >> tag_bits);
     }
