@@ -42,7 +42,7 @@ USES: dict[str, list[str]] = {
     "record/flight": ["record/probes"],
     "record": ["record/flight", "record/pt"],
 
-    "input/import": ["model", "symbols", "capture", "pt"],
+    "input/import": ["model", "perf", "symbols", "capture", "pt"],
     "input/perf_data": ["input/import", "perf/file", "symbols/unwind"],
     "input/perf_text": ["input/import"],
     "input": ["input/perf_data", "input/perf_text"],

@@ -58,6 +58,14 @@ class Samples(PerfImport):
                 self.assertEqual(self.leaves()["recurse"],
                                  sum(line[-1] == "recurse" for line in theirs))
 
+    def test_samples_without_times_give_a_profile(self) -> None:
+        self.record(*CLOCK, "--per-thread", "--", *BUSY)
+        done = self.convert()
+        self.assertEqual(done.counts["samples"], self.perfs_events().total())
+        self.assertIn("spaced evenly", done.warnings[0])
+        self.assertEqual(self.leaves()["recurse"],
+                         script(self.data, "-F", "ip,sym").split().count("recurse"))
+
     def test_pipe_mode(self) -> None:
         for options in "-g", "-z":
             with self.subTest(options):
@@ -203,13 +211,22 @@ class Scheduler(PerfImport):
                        for culprit in s["culprits"]])
         self.assertIn("no events of process 99999", self.convert("-p", 99999).warnings[0])
 
-    def test_a_cut_file_gives_its_switches_without_their_formats(self) -> None:
+    def test_tracepoints_without_their_formats_are_refused(self) -> None:
         self.record("--", *PING_PONG, tool="sched record")
         whole = self.data.read_bytes()
-        done = self.convert(source=whole[:sum(struct.unpack_from("<QQ", whole, 40))])
-        self.assertEqual(done.counts["switches"], self.perfs_events()["sched:sched_switch:"])
-        self.assertTrue(done.timeline().wakings)
-        self.assertEqual(len(done.warnings), 2)
+        self.data.write_bytes(whole[:sum(struct.unpack_from("<QQ", whole, 40))])
+        done = hybridtrace("report", self.data, cwd=self.folder)
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("lacks the formats of its tracepoints", done.stderr)
+
+    def test_no_stall_comes_of_switches_that_were_not_recorded(self) -> None:
+        """Each child lives for 300 ms or more, and is runnable for far less."""
+        command = "sh", "-c", "timeout 0.3 sha256sum /dev/zero; true"
+        for options in "", "-e sched:sched_switch", "-a -e sched:sched_wakeup":
+            with self.subTest(options):
+                self.record(*options.split(), "--", *command)
+                self.assertEqual([stall for stall in self.convert().report["stalls"]
+                                  if stall["duration_ns"] > 250_000_000], [])
 
     def test_compressed_and_piped_tracepoints(self) -> None:
         for options in ["-z"], ["-o", "-"]:

@@ -22,6 +22,7 @@ class Listed(NamedTuple):
     errors: int = 0
     overflows: int = 0
     has_cbr: bool = False
+    period_ns: int = 0  # of a file that ends with a tick, which lasts so long
 
 
 HELLO = Listed(174427_938460376, 174427_938616444, calls=717)
@@ -36,7 +37,8 @@ TEXTS = {
     "ocaml_exceptions.perf": Listed(426567_068172167, 426567_068172191, calls=21),
     "demo_with_branch_misses.perf.gz":
         Listed(431345_473157382, 431345_585817063, calls=1164, samples=1723, has_cbr=True),
-    "c_demo_sampling.perf.gz": Listed(339457_445933440, 339457_578230703, samples=530),
+    "c_demo_sampling.perf.gz":
+        Listed(339457_445933440, 339457_578230703, samples=530, period_ns=250_000),
     "intel_pt-4.14.no-binaries.perf.gz":
         Listed(641_256820833, 641_258036789, samples=15, errors=114, has_cbr=True),
 }
@@ -100,7 +102,8 @@ class Corpus(unittest.TestCase):
         self.assertEqual((first_ns, gaps, bool(frequencies)),
                          (listed.first_ns, listed.errors, listed.has_cbr))
         assert isinstance(last_ns, int) and isinstance(calls, int)
-        self.assertAlmostEqual(last_ns, listed.last_ns, delta=END_SLACK_NS)
+        self.assertAlmostEqual(last_ns, listed.last_ns + listed.period_ns,
+                               delta=END_SLACK_NS + listed.period_ns // 100)
         self.assertGreaterEqual(calls, listed.calls)
 
     @perfetto.required

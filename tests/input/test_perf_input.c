@@ -258,6 +258,97 @@ static void deferred_call_chains_are_left_out_with_a_warning(void **state)
     recording_free(recording);
 }
 
+static void without_switches_a_child_is_never_runnable(void **state)
+{
+    (void)state;
+    struct perf_bytes file = {0};
+    const uint64_t clock =
+        perf_bytes_event(&file, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK, USUAL_FIELDS);
+    add_fork(&file, 100, 8, 8, 7);
+    perf_bytes_sample(&file, clock, 200, 0, 8, NULL, 0);
+    perf_bytes_sideband(&file, PERF_RECORD_EXIT, 0, 300, 0, 8, WORDS(PAIR(8, 7), PAIR(8, 7), 300));
+    /* One of the totals that --off-cpu appends. */
+    perf_bytes_sample(&file, clock, 0xffffffff00000000, 0, 8, NULL, 0);
+    struct recording *recording = open_file(&file);
+    assert_states(thread_of(recording->model, 8, 100), "100 - 300 dead");
+    assert_int_equal(recording->model->end_ns, 200 + recording->model->sample_period_ns);
+    assert_int_equal(recording->model->counts.samples, 1);
+    assert_non_null(strstr(remarks.text, "--off-cpu"));
+    recording_free(recording);
+}
+
+static void samples_without_times_are_spaced_by_their_period(void **state)
+{
+    (void)state;
+    struct perf_bytes file = {0};
+    perf_bytes_event(&file, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CPU_CLOCK,
+                     PERF_SAMPLE_IP | PERF_SAMPLE_TID);
+    file.events.items[0].sample_period = 500;
+    for (int i = 0; i < 3; i++)
+        perf_bytes_record(&file, PERF_RECORD_SAMPLE, PERF_RECORD_MISC_USER,
+                          WORDS(0x1010, PAIR(7, 7)));
+    struct recording *recording = open_file(&file);
+    assert_int_equal(thread_of(recording->model, 7, 1)->samples.count, 3);
+    assert_int_equal(recording->model->end_ns - recording->model->start_ns, 1500);
+    assert_non_null(strstr(remarks.text, "spaced evenly"));
+    recording_free(recording);
+}
+
+/* CPU 0's ring is copied first. The cut takes CPU 1's record of 7 getting its CPU back. */
+static void a_cut_ends_what_is_known_of_each_cpu(void **state)
+{
+    (void)state;
+    struct perf_bytes file = sched_file();
+    const uint32_t preemption[] = {36,           0,          7,          8, 7, STATE_R,
+                                   28 | 5 << 16, 0x656d6163, 0x7466656c, 0};
+    perf_bytes_sample(&file, SWITCH, 101, 1, 7, preemption, sizeof(preemption));
+    perf_bytes_sample(&file, CLOCK, 150, 1, 8, WORDS(0));
+    perf_bytes_end_round(&file);
+    add_switch(&file, 200, 0, 0, STATE_R, 9);
+    add_switch(&file, 899, 9, 9, STATE_S, 0);
+    perf_bytes_sample(&file, SWITCH, 160, 1, 8, preemption, sizeof(preemption));
+    struct buffer bytes = perf_bytes_as_pipe(&file);
+    bytes.count -= 10;
+    struct recording *recording = open_bytes(bytes, (struct recording_options){0});
+    assert_states(thread_of(recording->model, 7, 100), "100 run? 101 preempted 150 lost 900");
+    assert_states(thread_of(recording->model, 9, 100), "100 -? 150 lost 200 run 899 S 900");
+    recording_free(recording);
+    vec_fini(&bytes);
+    perf_bytes_fini(&file);
+}
+
+static void an_interrupt_wakes_in_place_of_the_task_that_it_lands_on(void **state)
+{
+    (void)state;
+    static const uint32_t contexts[][2] = {
+        {0, CONTEXT_TASK}, {0x08, CONTEXT_IRQ}, {0x10, CONTEXT_SOFTIRQ}};
+    for (size_t i = 0; i < ARRAY_SIZE(contexts); i++) {
+        struct perf_bytes file = sched_file();
+        add_switch(&file, 101, 7, 7, STATE_S, 8);
+        const uint32_t raw[] = {20, contexts[i][0] << 16, 8, 0, 7, 0};
+        perf_bytes_sample(&file, WAKING, 200, 0, 8, raw, sizeof(raw));
+        struct recording *recording = open_file(&file);
+        assert_int_equal(thread_interval_at(thread_of(recording->model, 7, 100), 150)->context,
+                         contexts[i][1]);
+        assert_false(recording->model->lacks_wake_context);
+        recording_free(recording);
+    }
+}
+
+static void the_parent_of_perfs_command_is_the_tracer(void **state)
+{
+    (void)state;
+    struct perf_bytes file = sched_file();
+    add_fork(&file, 0, 8, 8, 7);
+    perf_bytes_sideband(&file, PERF_RECORD_COMM, 0, 0, 0, 8,
+                        WORDS(PAIR(8, 8), 0x6578652d66726570, 'c' /* perf-exec */));
+    add_switch(&file, 101, 7, 7, STATE_S, 8);
+    struct recording *recording = open_file(&file);
+    assert_true(thread_of(recording->model, 7, 100)->is_tracer);
+    assert_false(thread_of(recording->model, 8, 100)->is_tracer);
+    recording_free(recording);
+}
+
 static void a_format_over_the_limit_is_refused(void **state)
 {
     (void)state;
@@ -363,6 +454,11 @@ int main(void)
         cmocka_unit_test(any_damaged_byte_gives_a_sound_model_or_an_error),
         cmocka_unit_test(the_pt_clock_is_perfs_to_the_nanosecond),
         cmocka_unit_test(a_foreign_file_is_named),
+        cmocka_unit_test(without_switches_a_child_is_never_runnable),
+        cmocka_unit_test(samples_without_times_are_spaced_by_their_period),
+        cmocka_unit_test(a_cut_ends_what_is_known_of_each_cpu),
+        cmocka_unit_test(an_interrupt_wakes_in_place_of_the_task_that_it_lands_on),
+        cmocka_unit_test(the_parent_of_perfs_command_is_the_tracer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,7 @@
 #include "input/perf_text/input.h"
 
 #include "input/perf_text/lines.h"
+#include "input/recording.h"
 #include "tests/support/memory_capture.h"
 #include "tests/support/model_text.h"
 #include "tests/support/span_log.h"
@@ -345,8 +346,229 @@ static void test_perfs_own_records(void **state)
     const struct model *model = opened.recording->model;
     assert_int_equal(thread_of(model, 7, 100)->pid, 5);
     assert_int_equal(thread_interval_at(thread_of(model, 7, 100), 250)->state, THREAD_RUNNABLE);
-    assert_int_equal(model->counts.lost_samples, 12);
+    assert_int_equal(model->counts.lost_kernel_events, 12);
     assert_remark(&opened, NULL);
+    close_text(&opened);
+}
+
+#define TICK(time) "server 7 " time ": 1000000 cpu-clock:\n"
+#define STACK "\t401210 parse+0x10 (/opt/server)\n\t401450 main+0x30 (/opt/server)\n"
+#define SWITCH(cpu, time, prev, state, next)                                                      \
+    "t " #prev " [00" #cpu "] 0.000000" #time ": sched:sched_switch: prev_comm=t prev_pid=" #prev \
+    " prev_prio=120 prev_state=" state " ==> next_comm=t next_pid=" #next " next_prio=120\n"
+#define WAKE(event, time, waker, woken, cpu)                                          \
+    "t " #waker " [000] 0.000000" #time ": sched:sched_" event ": comm=t pid=" #woken \
+    " prio=120 target_cpu=00" #cpu "\n"
+#define KERNEL(name) "\tffffffff81000010 " name "+0x10 ([kernel.kallsyms])\n"
+
+static const struct thread *thread_in(const struct opened *opened, uint32_t tid)
+{
+    return thread_of(opened->recording->model, tid, 0);
+}
+
+static void assert_text_states(const char *text, uint32_t tid, const char *expected)
+{
+    struct opened opened = open_text(text);
+    assert_states(thread_in(&opened, tid), expected);
+    close_text(&opened);
+}
+
+static void test_the_last_sample_lasts_a_period(void **state)
+{
+    (void)state;
+    struct opened opened = open_text(TICK("100.000000") STACK);
+    assert_string_equal(spans_of(&opened, 7), "main?{parse?}");
+    assert_int_equal(opened.recording->model->end_ns, 100 * NS_PER_S + NS_PER_MS);
+    close_text(&opened);
+}
+
+static void test_a_chain_ends_before_junk_and_is_partial_without_an_entry(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *outer_frames;
+        const char *outermost;
+        uint8_t flags;
+    } cases[] = {
+        {"\t401450 main+0x30 (/opt/server)\n\tf8458b48e5894855 [unknown] ([unknown])\n", "main", 0},
+        {"\t401340 serve+0x20 (/opt/server)\n\tf8458b48e5894855 [unknown]\n", "serve",
+         SAMPLE_PARTIAL},
+        {"\t401340 serve+0x20 (/opt/server)\n\t7 [unknown] ([unknown])\n" STACK, "serve",
+         SAMPLE_PARTIAL},
+        {"\t401340 serve+0x20 (/opt/server)\n", "serve", SAMPLE_PARTIAL},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        char *text = xasprintf(TICK("1.000000") "\t401210 parse+0x10 (/opt/server)\n%s",
+                               cases[i].outer_frames);
+        struct opened opened = open_text(text);
+        const struct sample *sample = thread_in(&opened, 7)->samples.items;
+        assert_null(sample->kernel);
+        assert_string_equal(sample->user->function->name, "parse");
+        assert_string_equal(sample->user->caller->function->name, cases[i].outermost);
+        assert_null(sample->user->caller->caller);
+        assert_int_equal(sample->flags, cases[i].flags);
+        close_text(&opened);
+        free(text);
+    }
+}
+
+static void test_samples_without_times_are_spaced_evenly_in_each_thread(void **state)
+{
+    (void)state;
+    struct opened opened = open_text("pool 1 7     250000 cpu-clock:\n" STACK "\n"
+                                     "pool 2 8     250000 cpu-clock:\n" STACK "\n"
+                                     "pool 1 7     250000 cpu-clock:\n" STACK "\n");
+    const struct thread *thread = thread_in(&opened, 7);
+    assert_string_equal(thread->name, "pool 1");
+    assert_int_equal(thread->samples.count, 2);
+    assert_int_equal(thread->samples.items[1].time_ns - thread->samples.items[0].time_ns, 250000);
+    assert_true(opened.recording->model->lacks_times);
+    close_text(&opened);
+    assert_spans("server 7 cpu-clock:\n\t401210 parse (/opt/server)\n\t401450 main (/opt/server)\n",
+                 "main?{parse?}", "spaced evenly");
+    const char prose[] = "Chapter 3 notes: a bad idea\nand more\n";
+    assert_false(text_detect((const uint8_t *)prose, strlen(prose)));
+}
+
+static void test_source_lines_registers_and_instructions_change_nothing(void **state)
+{
+    (void)state;
+    assert_spans(
+        TICK("1.000000") "\t1210 parse+0x10 (/opt/server)\n  parse.c:12\n"
+                         "\t1300 serve+0x10 (/opt/server)\n  server[1300]\n"
+                         "\t1450 main+0x30 (/opt/server)\n  ??:0\n"
+                         " ABI:2    AX:0x0    BX:0xc8000\n ilen: 2 insn: 74 17\n|119      {\n",
+        "main?{serve?{parse?}}", NULL);
+}
+
+static void test_relative_times_and_deltas(void **state)
+{
+    (void)state;
+    static const char *const texts[][2] = {{TICK("0.000000") STACK TICK("0.003000")
+                                                STACK TICK("0.004000") STACK TICK("0.006000") STACK,
+                                            NULL},
+                                           {TICK("0.000000") STACK TICK("0.003000")
+                                                STACK TICK("0.001000") STACK TICK("0.002000") STACK,
+                                            "--deltatime"},
+                                           {TICK("0.000000") STACK TICK("0.002000")
+                                                STACK TICK("0.002000") STACK TICK("0.002000") STACK,
+                                            "--deltatime"}};
+    for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
+        struct opened opened = open_text(texts[i][0]);
+        const struct thread *thread = thread_in(&opened, 7);
+        assert_int_equal(thread->samples.count, 4);
+        assert_int_equal(thread->samples.items[3].time_ns, 6 * NS_PER_MS);
+        assert_remark(&opened, texts[i][1]);
+        close_text(&opened);
+    }
+}
+
+static void test_off_cpu_totals_are_left_out(void **state)
+{
+    (void)state;
+    assert_spans(TICK("1.000000") STACK "\nserver 7 18446744069.414584:  900000000 offcpu-time:\n"
+                                        "\t401500 nap+0x10 (/opt/server)\n",
+                 "main?{parse?}", "--off-cpu");
+}
+
+static void test_one_event_gives_the_ticks(void **state)
+{
+    (void)state;
+    struct opened opened = open_text("a 7 1.000000: 5 instructions: 1020 f+0x20 (/a)\n"
+                                     "a 7 1.000001: 5 cycles:u: 1020 f+0x20 (/a)\n");
+    assert_int_equal(thread_in(&opened, 7)->samples.items[0].kind, SAMPLE_MARK);
+    assert_int_equal(thread_in(&opened, 7)->samples.items[1].kind, SAMPLE_TICK);
+    close_text(&opened);
+}
+
+static void test_a_wake_ups_context_comes_from_its_call_chain(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *frames;
+        enum context_kind context;
+    } cases[] = {
+        {"", CONTEXT_TASK},
+        {KERNEL("try_to_wake_up") KERNEL("futex_wake"), CONTEXT_TASK},
+        {KERNEL("try_to_wake_up") KERNEL("hrtimer_interrupt") KERNEL("do_syscall_64"),
+         CONTEXT_TIMER},
+        {KERNEL("try_to_wake_up") KERNEL("handle_irq_event"), CONTEXT_IRQ},
+        {KERNEL("try_to_wake_up") KERNEL("__do_softirq") KERNEL("common_interrupt"),
+         CONTEXT_SOFTIRQ},
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        char *text = xasprintf(SWITCH(0, 100, 7, "S", 8)
+                                   WAKE("wakeup", 200, 8, 7, 0) "%s\n" SWITCH(0, 300, 8, "S", 7),
+                               cases[i].frames);
+        struct opened opened = open_text(text);
+        assert_int_equal(thread_interval_at(thread_in(&opened, 7), 150)->context, cases[i].context);
+        assert_int_equal(opened.recording->model->lacks_wake_context, !*cases[i].frames);
+        assert_int_equal(thread_in(&opened, 8)->samples.count, *cases[i].frames != 0);
+        close_text(&opened);
+        free(text);
+    }
+}
+
+static void test_a_wait_has_its_stack_in_a_pid_namespace_too(void **state)
+{
+    (void)state;
+    struct opened opened = open_text(
+        "a 7 [000] 0.000000200: sched:sched_switch: prev_comm=a prev_pid=907 prev_prio=120 "
+        "prev_state=S ==> next_comm=swapper next_pid=0 next_prio=120\n" KERNEL(
+            "perf_trace_sched_switch") KERNEL("schedule") STACK);
+    assert_string_equal(thread_in(&opened, 7)->samples.items[0].kernel->function->name, "schedule");
+    close_text(&opened);
+}
+
+static void test_a_wait_needs_switches_that_could_end_it(void **state)
+{
+    (void)state;
+    /* No switches at all. */
+    assert_text_states(WAKE("wakeup", 100, 8, 7, 0) WAKE("wakeup", 900, 8, 9, 0), 7, "100 -? 900");
+    /* None on its CPU. */
+    assert_text_states(SWITCH(0, 100, 7, "S", 8) WAKE("waking", 200, 8, 7, 1)
+                           SWITCH(0, 900, 8, "S", 0),
+                       7, "100 S 200 - 900");
+    /* Its CPU goes idle, and another was not recorded. */
+    assert_text_states(SWITCH(1, 100, 7, "R", 8) SWITCH(1, 200, 8, "S", 0)
+                           SWITCH(1, 900, 0, "R", 9),
+                       7, "100 - 900");
+    /* It is woken twice. */
+    assert_text_states(SWITCH(0, 100, 7, "S", 8) WAKE("waking", 200, 8, 7, 0)
+                           WAKE("waking", 800, 8, 7, 0) SWITCH(0, 900, 8, "S", 7),
+                       7, "100 S 200 - 800 wait 900 run 900");
+    /* Only the traced tasks' switches: 7 comes back unseen, and 50 leaves unseen. */
+    static const char per_task[] =
+        SWITCH(0, 100, 8, "S", 50) SWITCH(0, 200, 7, "R", 50) SWITCH(1, 900, 9, "S", 0);
+    assert_text_states(per_task, 7, "100 -? 200 - 900");
+    assert_text_states(per_task, 50, "100 - 200 - 900");
+}
+
+static void test_the_perf_that_starts_the_command_is_the_tracer(void **state)
+{
+    (void)state;
+    struct opened opened = open_text(
+        "perf 5 [000] 1.000100: sched:sched_waking: comm=other pid=6 prio=120 target_cpu=000\n"
+        "perf 7 [000] 1.000200: sched:sched_waking: comm=perf-exec pid=8 prio=120 "
+        "target_cpu=000\n");
+    for (uint32_t tid = 5; tid <= 8; tid++)
+        assert_int_equal(thread_in(&opened, tid)->is_tracer, tid == 7);
+    close_text(&opened);
+}
+
+static void test_a_thread_that_execs_takes_its_leaders_id(void **state)
+{
+    (void)state;
+    struct opened opened = open_text("sh 5 0.000000100: PERF_RECORD_FORK(5:7):(5:5)\n"
+                                     "sh 7 0.000000200: PERF_RECORD_SWITCH IN\n"
+                                     "sh 5 0.000000300: PERF_RECORD_EXIT(5:5):(1:1)\n"
+                                     "ls 5 0.000000400: PERF_RECORD_COMM exec: ls:5/5\n"
+                                     "ls 5 0.000000500: PERF_RECORD_SWITCH OUT\n"
+                                     "ls 5 0.000000600: PERF_RECORD_SWITCH IN\n");
+    const struct thread *thread = thread_of(opened.recording->model, 5, 450);
+    assert_string_equal(thread->name, "ls");
+    assert_states(thread, "100 wait 200 run 500 S 600 run 600");
+    assert_int_equal(opened.recording->model->counts.switches, 1);
     close_text(&opened);
 }
 
@@ -382,7 +604,7 @@ static void test_text_without_events_is_refused(void **state)
     const char text[] = "# ========\n# perf version : 6.1\nsh cycles: 1010 main\n";
     struct opened opened = open_bytes(text, strlen(text), NULL);
     assert_null(opened.recording);
-    assert_non_null(strstr(opened.error.message, "the columns tid and time"));
+    assert_non_null(strstr(opened.error.message, "the column tid, and time or event"));
     close_text(&opened);
 }
 
@@ -499,6 +721,18 @@ int main(void)
         cmocka_unit_test(test_the_frames_of_a_lost_line_go_to_no_other_sample),
         cmocka_unit_test(test_too_many_names_are_refused),
         cmocka_unit_test(test_damage_to_any_byte_leaves_a_sound_model),
+        cmocka_unit_test(test_the_last_sample_lasts_a_period),
+        cmocka_unit_test(test_a_chain_ends_before_junk_and_is_partial_without_an_entry),
+        cmocka_unit_test(test_samples_without_times_are_spaced_evenly_in_each_thread),
+        cmocka_unit_test(test_source_lines_registers_and_instructions_change_nothing),
+        cmocka_unit_test(test_relative_times_and_deltas),
+        cmocka_unit_test(test_off_cpu_totals_are_left_out),
+        cmocka_unit_test(test_one_event_gives_the_ticks),
+        cmocka_unit_test(test_a_wake_ups_context_comes_from_its_call_chain),
+        cmocka_unit_test(test_a_wait_has_its_stack_in_a_pid_namespace_too),
+        cmocka_unit_test(test_a_wait_needs_switches_that_could_end_it),
+        cmocka_unit_test(test_the_perf_that_starts_the_command_is_the_tracer),
+        cmocka_unit_test(test_a_thread_that_execs_takes_its_leaders_id),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -39,9 +39,22 @@ static void add_event(struct model_builder *builder, struct stack_namer *namer,
     model_builder_add(builder, &named);
 }
 
-static int read_model(struct recording *recording, struct capture_reader *reader, const char *name,
-                      const struct progress *progress, struct error *error)
+static struct model_facts facts_of(const struct capture_contents *contents,
+                                   const struct recording_options *options)
 {
+    struct model_facts facts = {.target_ids = options->pids,
+                                .target_id_count = options->pid_count,
+                                .is_cut_off = contents->is_cut_off};
+    vec_foreach(info, &contents->info)
+        if (strcmp(info->key, CAPTURE_INFO_SAMPLE_PERIOD) == 0)
+            facts.sample_period_ns = min_u64(strtoull(info->value, NULL, 10), NS_PER_S);
+    return facts;
+}
+
+static int read_model(struct recording *recording, struct capture_reader *reader, const char *name,
+                      const struct recording_options *options, struct error *error)
+{
+    const struct progress *progress = options->progress;
     struct stack_namer namer = {.recording = recording};
     const struct capture_contents *contents = capture_reader_contents(reader);
     struct model_builder *builder = model_builder_new(contents->start_ns);
@@ -60,6 +73,8 @@ static int read_model(struct recording *recording, struct capture_reader *reader
         }
     }
     progress_show(progress, "reading events", contents->event_count, contents->event_count);
+    const struct model_facts facts = facts_of(contents, options);
+    model_builder_set_facts(builder, &facts);
     recording->model = model_builder_finish(builder, contents->end_ns);
     stack_namer_fini(&namer);
     if (is_full)
@@ -68,31 +83,6 @@ static int read_model(struct recording *recording, struct capture_reader *reader
                          "shorter time or fewer processes",
                          name);
     return 0;
-}
-
-static bool is_named(const struct thread *thread, uint32_t id)
-{
-    return thread->is_target && (thread->pid == id || thread->tid == id);
-}
-
-/* Other processes cannot become targets, as their syscalls and stacks were not recorded. */
-static void narrow_targets(struct model *model, const char *name,
-                           const struct recording_options *options)
-{
-    bool *is_wanted = xcalloc(model->processes.count, sizeof(*is_wanted));
-    for (size_t i = 0; i < options->pid_count; i++) {
-        bool found = false;
-        vec_foreach(thread, &model->threads)
-            if (is_named(thread, options->pids[i]))
-                found = is_wanted[thread->process] = true;
-        if (!found)
-            notify(options->notifier,
-                   "process %u was no target of %s; leave out -p to see which were",
-                   options->pids[i], name);
-    }
-    vec_foreach(thread, &model->threads)
-        thread->is_target &= is_wanted[thread->process];
-    free(is_wanted);
 }
 
 int capture_input_read(struct recording *recording, const char *name,
@@ -104,14 +94,14 @@ int capture_input_read(struct recording *recording, const char *name,
     if (status)
         return status;
     read_modules(reader, recording->modules, name, options->notifier);
-    status = read_model(recording, reader, name, options->progress, error);
+    status = read_model(recording, reader, name, options, error);
     struct capture_contents *contents = capture_reader_contents(reader);
-    vec_foreach(info, &contents->info)
-        if (strcmp(info->key, CAPTURE_INFO_SAMPLE_PERIOD) == 0)
-            recording->model->sample_period_ns = min_u64(strtoull(info->value, NULL, 10), NS_PER_S);
-    recording->model->is_cut_off = contents->is_cut_off;
-    if (options->pid_count)
-        narrow_targets(recording->model, name, options);
+    /* Other processes cannot become targets, as their syscalls and stacks were not recorded. */
+    for (size_t i = 0; i < options->pid_count; i++)
+        if (!model_has_target(recording->model, options->pids[i]))
+            notify(options->notifier,
+                   "process %u was no target of %s; leave out -p to see which were",
+                   options->pids[i], name);
     recording->pt = contents->pt;
     contents->pt = (struct pt_data){0};
     capture_reader_free(reader);

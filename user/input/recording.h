@@ -1,34 +1,7 @@
-/* An input of any kind, opened: everything that analysis and output work from. */
+/* Opens an input of any format. */
 #pragma once
 
-#include "input/perf_text/branch_store.h"
-#include "symbols/module.h"
-#include "trace/pt_data.h"
-
-struct recording_options {
-    bool without_lines;              /* files and lines will not be shown */
-    const char *symfs;               /* may be NULL, */
-    const struct notifier *notifier; /* and these too */
-    const struct progress *progress;
-    const char *perf_map; /* names the anonymous code of an import; may be NULL */
-    const uint32_t *pids; /* the targets of an import; with none, every thread is one */
-    size_t pid_count;
-};
-
-struct recording {
-    struct model *model;
-    struct function_table *functions;
-    struct stack_table stacks; /* those of the model */
-    struct module_set *modules;
-    struct pt_data pt;                /* no pieces if there is no PT */
-    struct branch_source branches;    /* from text, */
-    struct branch_store branch_store; /* kept here */
-    const uint8_t *file;              /* the mapped input, which the pieces point into */
-    size_t file_bytes;
-    char *folder;           /* of `perf record --kcore`, which holds kcore_dir/kcore; else NULL */
-    uint32_t kernel_module; /* named by that folder's kallsyms; else 0 */
-    int rest_fd;            /* while a stream is opened: where it goes on after `file`; else -1 */
-};
+#include "input/import/contents.h"
 
 /* Reads the whole of `fd`, which it does not close. `name` is for messages. */
 int recording_open(int fd, const char *name, const struct recording_options *options,

@@ -84,6 +84,7 @@ struct model_builder {
     uint64_t event_ns; /* the current event's time, never decreasing, */
     uint64_t now_ns;   /* and the same, but not before the model's start */
     bool in_scene;     /* the model has yet to start */
+    struct model_facts facts;
     bool has_switches;
     bool has_full_switches; /* EVENT_SWITCH, which also reports every thread's last moment */
     struct arena arena;
@@ -234,3 +235,9 @@ static inline void losses_settle(struct model_builder *builder, struct track *tr
     if (UNLIKELY(builder->lost_anywhere.losses.count))
         losses_apply_own(builder, track);
 }
+
+/* facts.c */
+/* Before the thread is finished. */
+void facts_apply_to_track(struct model_builder *builder, struct track *track);
+/* Once the model has its threads and processes. */
+void facts_apply_to_model(const struct model_facts *facts, struct model *model);

@@ -109,10 +109,21 @@ void model_builder_add(struct model_builder *builder, const struct event *event)
     handler->handle(builder, &checked);
 }
 
+static void add_to_builder(void *builder, const struct event *event)
+{
+    model_builder_add(builder, event);
+}
+
+struct event_sink model_builder_sink(struct model_builder *builder)
+{
+    return (struct event_sink){add_to_builder, builder};
+}
+
 static void finish_thread(struct model_builder *builder, struct track *track)
 {
     identity_process_of(builder, track);
     losses_settle(builder, track);
+    facts_apply_to_track(builder, track);
     /* A thread's own perf events are closed before its last switch, which thus never shows. */
     if (track->exiting && !builder->has_full_switches)
         timeline_end_thread(builder, track, track->seen_ns);
@@ -176,6 +187,7 @@ struct model *model_builder_finish(struct model_builder *builder, uint64_t end_n
     vec_foreach(track, &builder->tracks)
         finish_thread(builder, *track);
     finish_processes(builder);
+    facts_apply_to_model(&builder->facts, model);
     vec_foreach(state, &builder->cpus) {
         evidence_finish_cpu(&state->cpu);
         *vec_add(&model->cpus) = state->cpu;

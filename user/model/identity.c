@@ -253,6 +253,10 @@ void identity_exit(struct model_builder *builder, const struct event *event)
         return;
     struct track *track = identity_find(builder, event->tid);
     losses_settle(builder, track);
+    /* A thread exits on a CPU, so one that was last seen off it came back at an unknown time. */
+    if (builder->facts.may_lack_switches && track->state > THREAD_RUNNING &&
+        !losses_explain(builder, track))
+        timeline_forget(builder, track, track->seen_ns, 0);
     track->exiting = true;
     track_confirm(builder, track, builder->now_ns);
 }

@@ -76,3 +76,11 @@ thread_id model_find_thread(const struct model *model, uint32_t tid, uint64_t at
     const bool next_is_nearer = first + begun < end && uses[begun].start_ns - at_ns < since_ns;
     return next_is_nearer ? uses[begun].thread : before;
 }
+
+bool model_has_target(const struct model *model, uint32_t id)
+{
+    vec_foreach(thread, &model->threads)
+        if (thread->is_target && (thread->pid == id || thread->tid == id))
+            return true;
+    return false;
+}

@@ -259,5 +259,7 @@ const struct syscall *thread_syscall_at(const struct thread *thread, uint64_t at
 const struct sched_slice *model_slice_at(const struct model *model, uint16_t cpu, uint64_t at_ns);
 const struct mapping *process_mapping_at(const struct process *process, uint64_t address,
                                          uint64_t at_ns);
+/* Whether a target has this pid or tid. */
+bool model_has_target(const struct model *model, uint32_t id);
 /* The thread that had this tid then, or nearest to then; THREAD_NONE if none ever did. */
 thread_id model_find_thread(const struct model *model, uint32_t tid, uint64_t at_ns);

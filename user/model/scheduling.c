@@ -236,6 +236,11 @@ void scheduling_waking(struct model_builder *builder, const struct event *event)
     };
     struct track *track = identity_find(builder, event->tid);
     losses_settle(builder, track);
+    /* To be woken twice, it must have run and slept where no switches were recorded. */
+    if (track->state == THREAD_RUNNABLE && builder->facts.may_lack_switches &&
+        !(vec_last(&track->thread.intervals)->flags & INTERVAL_PREEMPTED) &&
+        !losses_explain(builder, track))
+        timeline_forget(builder, track, track->seen_ns, 0);
     if (state_is_blocked(track->state))
         name_waker(track, &waking);
     else

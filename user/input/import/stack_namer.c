@@ -35,16 +35,6 @@ const struct function *stack_namer_function(struct stack_namer *namer, struct lo
     }
 }
 
-static bool is_tracing_itself(const struct function *function)
-{
-    static const char *const prefixes[] = {"__traceiter_", "__bpf_trace_", "bpf_trace_run",
-                                           "perf_trace_"};
-    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
-        if (strncmp(function->name, prefixes[i], strlen(prefixes[i])) == 0)
-            return true;
-    return false;
-}
-
 /* `at_tracepoint`: the innermost frames are those of the program that took the stack. */
 static const struct stack *intern(struct stack_namer *namer, const struct location *frames,
                                   size_t count, bool at_tracepoint)
@@ -52,7 +42,7 @@ static const struct stack *intern(struct stack_namer *namer, const struct locati
     const struct stack *stack = NULL;
     while (count--) {
         const struct function *function = stack_namer_function(namer, frames[count]);
-        if (at_tracepoint && is_tracing_itself(function))
+        if (at_tracepoint && frame_role_of(&namer->roles, function) == FRAME_TRACING)
             break;
         stack = stack_table_push(&namer->recording->stacks, stack, function);
     }
@@ -73,5 +63,6 @@ void stack_namer_name(struct stack_namer *namer, struct event *event)
 void stack_namer_fini(struct stack_namer *namer)
 {
     map_fini(&namer->by_location);
+    frame_roles_fini(&namer->roles);
     arena_fini(&namer->names);
 }

@@ -1,13 +1,15 @@
 /* Turns the locations in an event's stack into interned functions, as the model wants them. */
 #pragma once
 
-#include "input/recording.h"
+#include "input/import/contents.h"
+#include "input/import/frame_roles.h"
 
 /* Zero but for `recording`, which gives the names and keeps the stacks. */
 struct stack_namer {
     struct recording *recording;
     struct map by_location;
     struct arena names;
+    struct frame_roles roles;
 };
 
 const struct function *stack_namer_function(struct stack_namer *namer, struct location location);

@@ -32,23 +32,21 @@ struct known_task *task_table_note(struct task_table *table, uint32_t pid, uint3
         memcpy(task->name, name, length);
         task->name[length] = '\0';
         task->is_kernel_thread = is_kernel_name(name);
+        task->is_perf_workload = strcmp(name, "perf-exec") == 0;
         task->introduced = false;
     }
     return task;
 }
 
-static bool is_target(const struct recording_options *options, const struct known_task *task)
+static bool is_tracer(const struct task_table *table, const struct known_task *task)
 {
-    for (size_t i = 0; i < options->pid_count; i++)
-        if (options->pids[i] == task->pid || options->pids[i] == task->tid)
-            return true;
-    return !options->pid_count;
+    return table->tracer_pid && table->tracer_pid == (task->pid ? task->pid : task->tid);
 }
 
 static struct event introduction(const struct task_table *table, struct known_task *task)
 {
     task->introduced = true;
-    const uint32_t flags = (is_target(table->options, task) ? TASK_TARGET : 0U) |
+    const uint32_t flags = TASK_TARGET | (is_tracer(table, task) ? TASK_TRACER : 0U) |
                            (task->is_kernel_thread ? TASK_KERNEL_THREAD : 0U);
     return (struct event){.kind = EVENT_TASK,
                           .tid = task->tid,
@@ -63,7 +61,7 @@ struct known_task *task_table_use_slowly(struct task_table *table, uint32_t pid,
     struct known_task *task = task_table_note(table, pid, tid, tid ? name : NULL);
     if (UNLIKELY(!task->introduced) && tid_is_thread(tid)) {
         const struct event event = introduction(table, task);
-        model_builder_add(table->builder, &event);
+        task_table_emit(table, &event);
     }
     return task;
 }
@@ -95,7 +93,7 @@ void task_table_fork(struct task_table *table, uint64_t time_ns, uint32_t pid, u
     event.kind = EVENT_FORK;
     event.time_ns = time_ns;
     event.task.parent_tid = parent_tid;
-    model_builder_add(table->builder, &event);
+    task_table_emit(table, &event);
 }
 
 void task_table_forget(struct task_table *table, uint32_t tid)
@@ -105,25 +103,18 @@ void task_table_forget(struct task_table *table, uint32_t tid)
         *task = (struct known_task){.tid = tid};
 }
 
-void task_table_settle_targets(const struct task_table *table, struct model *model,
-                               const char *file_name)
+void task_table_set_tracer(struct task_table *table, uint32_t pid)
 {
-    const struct recording_options *options = table->options;
-    bool *is_wanted = xcalloc(model->processes.count, sizeof(*is_wanted));
-    for (size_t i = 0; i < options->pid_count; i++) {
-        bool found = false;
-        vec_foreach(thread, &model->threads)
-            if (thread->pid == options->pids[i] || thread->tid == options->pids[i])
-                found = is_wanted[thread->process] = true;
-        if (!found)
-            notify(options->notifier,
-                   "%s has no events of process %u; leave out -p to see which threads it has",
-                   file_name, options->pids[i]);
+    if (table->tracer_pid || !tid_is_thread(pid))
+        return;
+    table->tracer_pid = pid;
+    for (size_t i = 0; i < table->by_tid.capacity; i++) {
+        struct known_task *task = (struct known_task *)(uintptr_t)table->by_tid.slots[i].value;
+        if (task && task->introduced && is_tracer(table, task)) {
+            const struct event event = introduction(table, task);
+            task_table_emit(table, &event);
+        }
     }
-    vec_foreach(thread, &model->threads)
-        if (options->pid_count)
-            thread->is_target = is_wanted[thread->process];
-    free(is_wanted);
 }
 
 void task_table_fini(struct task_table *table)

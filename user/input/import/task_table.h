@@ -1,23 +1,23 @@
 /*
- * Who the threads of an imported file are. It stands before the model's builder, and introduces
- * each thread when it first does something: perf names every thread of the machine, most of which
- * never appear again.
+ * The threads of an imported file. A thread is introduced, with an EVENT_TASK, only when it first
+ * does something: perf names every thread of the machine, and most of them never appear again.
  */
 #pragma once
 
-#include "input/recording.h"
-#include "model/builder.h"
+#include "base/alloc.h"
+#include "perf/task_events.h"
 
 #include <string.h>
 
-/* perf's id for a task that has been reaped, and ours for a field that the file lacks. */
-#define TID_UNKNOWN UINT32_MAX
 #define TASK_NAME_BYTES 64
 
 struct known_task {
     uint32_t tid;
-    uint32_t pid; /* 0 until it is known */
+    uint32_t pid;        /* 0 until it is known */
+    uint32_t parent_pid; /* of a process that predates the recording; else 0 */
+    uint64_t last_tick_ns;
     bool introduced;
+    bool is_perf_workload; /* perf has forked it, and it has yet to exec the command */
     bool is_kernel_thread;
     bool is_newborn; /* its fork has been passed on, and it has not run since */
     bool is_off_cpu;
@@ -25,22 +25,22 @@ struct known_task {
     char name[TASK_NAME_BYTES];
 };
 
-/* Zero but for the first two, which are borrowed. */
+/* Zero but for `sink`. */
 struct task_table {
-    struct model_builder *builder;
-    const struct recording_options *options;
+    struct event_sink sink;
+    uint32_t tracer_pid; /* of the perf that recorded; 0 until it is known */
     struct map by_tid;
     struct arena tasks;
-    struct map local_names; /* hashes of those in perf's own records */
+    struct map local_names; /* hashes of the names in COMM records */
 };
 
-/* Notes what is known, without a word to the model. `pid` may be 0 and `name` NULL. */
+/* Notes what is known, and emits nothing. `pid` may be 0 and `name` NULL. */
 struct known_task *task_table_note(struct task_table *table, uint32_t pid, uint32_t tid,
                                    const char *name);
 struct known_task *task_table_use_slowly(struct task_table *table, uint32_t pid, uint32_t tid,
                                          const char *name);
 
-/* The same, and makes sure that the model knows it too. Comes before any event of the thread. */
+/* The same, and introduces the thread if anything is new. Comes before any event of the thread. */
 static inline struct known_task *task_table_use(struct task_table *table, uint32_t pid,
                                                 uint32_t tid, const char *name)
 {
@@ -51,7 +51,7 @@ static inline struct known_task *task_table_use(struct task_table *table, uint32
     return task_table_use_slowly(table, pid, tid, name);
 }
 
-/* perf names every task that it can see, so a name that it never gave is that of an outsider. */
+/* perf names every task in its PID namespace, so a task with any other name is outside it. */
 void task_table_add_local_name(struct task_table *table, const char *name);
 bool task_table_may_be_local(const struct task_table *table, const char *name);
 /* Passes on the birth of `tid`, once, however many records tell of it. */
@@ -59,12 +59,11 @@ void task_table_fork(struct task_table *table, uint64_t time_ns, uint32_t pid, u
                      uint32_t parent_tid, const char *name);
 /* The thread is gone, and its id may be used again. */
 void task_table_forget(struct task_table *table, uint32_t tid);
-/* Makes a target of every thread in a wanted one's process, and warns of ids that never showed. */
-void task_table_settle_targets(const struct task_table *table, struct model *model,
-                               const char *file_name);
+/* Marks the threads of that process, past and future, with TASK_TRACER. */
+void task_table_set_tracer(struct task_table *table, uint32_t pid);
 void task_table_fini(struct task_table *table);
 
-static inline bool tid_is_thread(uint32_t tid)
+static inline void task_table_emit(const struct task_table *table, const struct event *event)
 {
-    return tid && tid != TID_UNKNOWN;
+    table->sink.add(table->sink.context, event);
 }

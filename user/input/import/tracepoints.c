@@ -94,11 +94,6 @@ void tracepoint_feed_expect(struct tracepoint_feed *feed, enum tracepoint_kind k
     feed->kinds |= UINT32_C(1) << kind;
 }
 
-static bool has(const struct tracepoint_feed *feed, enum tracepoint_kind kind)
-{
-    return feed->kinds >> kind & 1;
-}
-
 void tracepoint_feed_learn(struct tracepoint_feed *feed, uint32_t root_tid, uint32_t pid,
                            uint32_t tid)
 {
@@ -122,7 +117,7 @@ static ALWAYS_INLINE uint64_t local_ids(struct tracepoint_feed *feed, uint32_t r
         return root_tid;
     uint64_t local = map_get(&feed->local_tids, root_tid);
     if (UNLIKELY(!local) && feed->learn_rest && task_table_may_be_local(feed->tasks, name)) {
-        feed->learn_rest(feed);
+        feed->learn_rest(feed->reader);
         local = map_get(&feed->local_tids, root_tid);
     }
     return local ? local : root_tid | FOREIGN_ID_BASE;
@@ -155,7 +150,7 @@ uint32_t tracepoint_feed_current(struct tracepoint_feed *feed, const struct trac
         return use(feed, point->common_tid, NULL)->tid;
     if (!point->tid && !feed->translates && !feed->distrusts_sample)
         return 0;
-    return point->cpu < feed->holders.count ? feed->holders.items[point->cpu] : TID_UNKNOWN;
+    return point->cpu < feed->running.count ? feed->running.items[point->cpu] : TID_UNKNOWN;
 }
 
 static inline void emit(const struct tracepoint_feed *feed, const struct tracepoint *point,
@@ -164,16 +159,33 @@ static inline void emit(const struct tracepoint_feed *feed, const struct tracepo
     event->time_ns = point->time_ns;
     event->cpu = point->cpu;
     if (event->tid != TID_UNKNOWN)
-        model_builder_add(feed->tasks->builder, event);
+        task_table_emit(feed->tasks, event);
 }
 
-static void set_holder(struct tracepoint_feed *feed, uint16_t cpu, uint32_t tid)
+static void set_running(struct tracepoint_feed *feed, uint16_t cpu, uint32_t tid)
 {
     if (cpu >= CPU_LIMIT)
         return;
-    while (feed->holders.count <= cpu)
-        *vec_add(&feed->holders) = TID_UNKNOWN;
-    feed->holders.items[cpu] = tid;
+    while (feed->running.count <= cpu)
+        *vec_add(&feed->running) = TID_UNKNOWN;
+    feed->running.items[cpu] = tid;
+}
+
+void tracepoint_feed_lose(struct tracepoint_feed *feed, uint16_t cpu)
+{
+    if (cpu < feed->running.count)
+        feed->running.items[cpu] = TID_UNKNOWN;
+}
+
+static void add_stack(struct tracepoint_feed *feed, const struct tracepoint *point, uint32_t tid,
+                      enum sample_kind kind)
+{
+    struct event sample = {.kind = EVENT_SAMPLE,
+                           .time_ns = point->time_ns,
+                           .tid = tid,
+                           .cpu = point->cpu,
+                           .sample.kind = (uint8_t)kind};
+    sample_feed_add(feed->samples, &sample, point->chain);
 }
 
 static void add_switch(struct tracepoint_feed *feed, const struct tracepoint *point)
@@ -189,6 +201,11 @@ static void add_switch(struct tracepoint_feed *feed, const struct tracepoint *po
     if (prev->tid && point->subject.name && UNLIKELY(strcmp(prev->name, point->subject.name) != 0))
         use(feed, point->subject.tid, point->subject.name);
     struct known_task *next = mention(feed, point->other.tid, point->other.name);
+    if (point->chain && point->state != THREAD_DEAD)
+        add_stack(feed, point, prev->tid, SAMPLE_WAIT);
+    feed->switches++;
+    if (point->cpu < feed->running.count && UNLIKELY(feed->running.items[point->cpu] != prev->tid))
+        feed->unexpected_switches += feed->running.items[point->cpu] != TID_UNKNOWN;
     prev->is_off_cpu = true;
     next->is_off_cpu = next->is_newborn = false;
     emit(feed, point,
@@ -198,29 +215,55 @@ static void add_switch(struct tracepoint_feed *feed, const struct tracepoint *po
                                           .state = (uint8_t)point->state,
                                           .priority = point->subject.priority,
                                           .next_priority = point->other.priority}});
-    set_holder(feed, point->cpu, next->tid);
+    set_running(feed, point->cpu, next->tid);
     if (point->state == THREAD_DEAD)
         task_table_forget(feed->tasks, prev->tid);
 }
 
-/* The flags do not say which interrupt it was, and the idle task itself wakes nobody. */
-static enum context_kind context_of(const struct tracepoint *point, uint32_t current)
+/*
+ * The flags say for certain whether it was an interrupt, and the call chain says which one. The
+ * idle task itself wakes nobody.
+ */
+static enum context_kind wake_context(struct tracepoint_feed *feed, const struct tracepoint *point,
+                                      uint32_t current)
 {
+    const enum context_kind by_chain =
+        point->chain ? sample_feed_context(feed->samples, point->chain) : CONTEXT_UNKNOWN;
     if (point->flags & (FLAG_HARDIRQ | FLAG_NMI))
-        return CONTEXT_IRQ;
+        return by_chain == CONTEXT_TIMER || by_chain == CONTEXT_IPI ? by_chain : CONTEXT_IRQ;
     if (point->flags & FLAG_SOFTIRQ)
         return CONTEXT_SOFTIRQ;
-    return tid_is_thread(current) ? CONTEXT_TASK : CONTEXT_UNKNOWN;
+    const bool has_flags = point->common_tid != TID_UNKNOWN;
+    if (!has_flags && by_chain != CONTEXT_TASK && by_chain != CONTEXT_UNKNOWN)
+        return by_chain;
+    if (!tid_is_thread(current))
+        return CONTEXT_UNKNOWN;
+    feed->lacks_wake_context |= !has_flags && by_chain == CONTEXT_UNKNOWN;
+    return CONTEXT_TASK;
 }
 
-static void add_waking(struct tracepoint_feed *feed, const struct tracepoint *point, uint32_t tid)
+/* perf starts its command by waking the child that it forked for it. */
+static void note_tracer(struct tracepoint_feed *feed, uint32_t waker_tid)
+{
+    const struct known_task *waker = task_table_use(feed->tasks, 0, waker_tid, NULL);
+    if (!waker->is_perf_workload && after(waker->name, "perf"))
+        task_table_set_tracer(feed->tasks, waker->pid ? waker->pid : waker->tid);
+}
+
+static void add_waking(struct tracepoint_feed *feed, const struct tracepoint *point,
+                       const struct known_task *woken)
 {
     const uint32_t current = tracepoint_feed_current(feed, point);
+    const enum context_kind context = wake_context(feed, point, current);
+    if (UNLIKELY(woken->is_perf_workload) && context == CONTEXT_TASK)
+        note_tracer(feed, current);
+    if (point->chain)
+        add_stack(feed, point, current, SAMPLE_WAKE);
     emit(feed, point,
          &(struct event){.kind = EVENT_WAKING,
-                         .tid = tid,
+                         .tid = woken->tid,
                          .waking = {.waker_tid = current == TID_UNKNOWN ? 0 : current,
-                                    .context = (uint8_t)context_of(point, current),
+                                    .context = (uint8_t)context,
                                     .context_number = CONTEXT_NUMBER_UNKNOWN}});
 }
 
@@ -239,9 +282,9 @@ static void add_wake(struct tracepoint_feed *feed, const struct tracepoint *poin
 {
     const struct known_task *task = mention(feed, point->subject.tid, point->subject.name);
     const bool is_waking = point->kind == TRACEPOINT_WAKING;
-    if (is_waking || (point->kind == TRACEPOINT_WAKEUP && !has(feed, TRACEPOINT_WAKING)))
-        add_waking(feed, point, task->tid);
-    if (!is_waking || (!has(feed, TRACEPOINT_WAKEUP) && task->is_off_cpu))
+    if (tracepoint_feed_starts_wake(feed, point->kind))
+        add_waking(feed, point, task);
+    if (!is_waking || (!tracepoint_feed_has(feed, TRACEPOINT_WAKEUP) && task->is_off_cpu))
         add_placement(feed, point, EVENT_WAKEUP, task->tid);
 }
 
@@ -333,12 +376,12 @@ void tracepoint_feed_add(struct tracepoint_feed *feed, const struct tracepoint *
         break;
     case TRACEPOINT_RAW_ENTER:
     case TRACEPOINT_NAMED_ENTER:
-        if (point->kind == TRACEPOINT_RAW_ENTER || !has(feed, TRACEPOINT_RAW_ENTER))
+        if (point->kind == TRACEPOINT_RAW_ENTER || !tracepoint_feed_has(feed, TRACEPOINT_RAW_ENTER))
             add_enter(feed, point);
         break;
     case TRACEPOINT_RAW_EXIT:
     case TRACEPOINT_NAMED_EXIT:
-        if (point->kind == TRACEPOINT_RAW_EXIT || !has(feed, TRACEPOINT_RAW_EXIT))
+        if (point->kind == TRACEPOINT_RAW_EXIT || !tracepoint_feed_has(feed, TRACEPOINT_RAW_EXIT))
             add_return(feed, point);
         break;
     case TRACEPOINT_OTHER:
@@ -349,5 +392,5 @@ void tracepoint_feed_add(struct tracepoint_feed *feed, const struct tracepoint *
 void tracepoint_feed_fini(struct tracepoint_feed *feed)
 {
     map_fini(&feed->local_tids);
-    vec_fini(&feed->holders);
+    vec_fini(&feed->running);
 }

@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "input/perf_data/pt.h"
 #include "input/perf_data/samples.h"
-#include "input/perf_data/tasks.h"
 #include "input/perf_data/tracepoints.h"
 #include "perf/file/order.h"
 
@@ -14,15 +13,17 @@
 #define LOST_BY_FILTER (1 << 15)
 /* PERF_RECORD_CALLCHAIN_DEFERRED, which older headers lack. */
 #define RECORD_DEFERRED_CHAIN 22
+/* `perf record --off-cpu` ends the file with a total for each stack, dated from here on. */
+#define OFF_CPU_TOTALS_NS (UINT64_MAX << 32)
+#define LACKS_FORMATS "lacks the formats of its tracepoints, which perf writes last, so "
+#define KEEP_FORMATS "let perf finish, or record with `-o -`, which writes them first"
 
 struct importer {
     const struct perf_file *file;
-    struct task_table table;
+    struct import import;
     struct perf_modules modules;
-    struct perf_tasks tasks;
     struct perf_samples samples;
     struct perf_tracepoints tracepoints;
-    bool is_cut_off;
     struct time_range pt_range;
     enum lost_kind lost_kind;
     bool begins_at_sample;
@@ -32,7 +33,6 @@ struct importer {
     uint64_t lost_in_rings;
     uint64_t lost_in_all; /* as perf sums it up at the end */
     uint64_t timeless_samples;
-    uint64_t counted_samples; /* with those of idle CPUs and unknown tasks, unlike the model */
     struct map mappings_by_pid;
     uint64_t mappings;
     const char *excess; /* the limit that ended the import; else NULL */
@@ -42,34 +42,28 @@ struct importer {
 static void begin(struct importer *importer, uint64_t time_ns)
 {
     const uint64_t pt_ns = importer->pt_range.start_ns;
-    const struct event nobody = {.kind = EVENT_TASK,
-                                 .time_ns = pt_ns ? min_u64(pt_ns, time_ns) : time_ns,
-                                 .cpu = CPU_UNKNOWN};
-    model_builder_add(importer->table.builder, &nobody);
+    import_begin(&importer->import, pt_ns ? min_u64(pt_ns, time_ns) : time_ns);
     importer->has_begun = true;
 }
 
-static void emit_loss(struct importer *importer, uint16_t cpu, struct time_range range,
-                      uint64_t count, enum lost_kind what)
+/* Only a lost switch or wake-up would make the events of other CPUs say something false. */
+static void add_cut(void *context, uint16_t cpu, uint64_t start_ns, uint64_t end_ns)
 {
-    const struct event event = {
-        .kind = EVENT_LOST,
-        .time_ns = range.start_ns,
-        .cpu = cpu,
-        .lost = {sub_or_zero(range.end_ns, range.start_ns), count, (uint8_t)what}};
-    model_builder_add(importer->table.builder, &event);
+    struct importer *importer = context;
+    if (importer->lost_kind != LOST_KERNEL_EVENTS)
+        return;
+    import_add_loss(&importer->import, (struct moment){importer->has_begun ? start_ns : 0, cpu},
+                    end_ns - (importer->has_begun ? start_ns : 0), 0, LOST_KERNEL_EVENTS);
 }
 
 static void add_loss(struct importer *importer, const struct perf_record *record, struct moment at)
 {
     if (record->type == PERF_RECORD_LOST) {
         importer->lost_in_rings += record->lost.count;
-        emit_loss(importer, at.cpu, (struct time_range){at.time_ns, record->origin.time_ns},
-                  record->lost.count, importer->lost_kind);
-        perf_tasks_lose(&importer->tasks, at.cpu);
+        import_add_loss(&importer->import, at, sub_or_zero(record->origin.time_ns, at.time_ns),
+                        record->lost.count, importer->lost_kind);
     } else if (at.time_ns) {
-        emit_loss(importer, at.cpu, (struct time_range){at.time_ns, at.time_ns}, record->lost.count,
-                  LOST_SAMPLES);
+        import_add_loss(&importer->import, at, 0, record->lost.count, LOST_SAMPLES);
     } else if (!(record->misc & LOST_BY_FILTER)) {
         importer->lost_in_all += record->lost.count;
     }
@@ -79,8 +73,8 @@ static void add_sample(struct importer *importer, const struct perf_file_event *
                        const struct perf_record *record, struct moment at)
 {
     const bool is_tracepoint = event->attr.type == PERF_TYPE_TRACEPOINT;
-    importer->counted_samples += !is_tracepoint;
-    if (!at.time_ns)
+    importer->import.sample_count += !is_tracepoint;
+    if (!at.time_ns && (is_tracepoint || !importer->import.samples.lacks_times))
         importer->timeless_samples++;
     else if (is_tracepoint)
         perf_tracepoints_add(&importer->tracepoints, event, record, at);
@@ -102,7 +96,7 @@ static void count_mappings(struct importer *importer, const struct perf_record *
         map_set(counts, record->comm.pid, 0);
     }
     if (importer->mappings > MAPPING_LIMIT ||
-        model_builder_has_too_many_mappings(importer->table.builder))
+        model_builder_has_too_many_mappings(importer->import.builder))
         importer->excess = "16 million mappings";
 }
 
@@ -110,10 +104,14 @@ static void add_record(void *context, const struct perf_file_event *event,
                        const struct perf_record *record, uint64_t order_ns)
 {
     struct importer *importer = context;
-    if (UNLIKELY(importer->table.by_tid.count > IMPORT_THREAD_LIMIT))
+    if (UNLIKELY(importer->import.tasks.by_tid.count > IMPORT_THREAD_LIMIT))
         importer->excess = "a million threads";
     if (UNLIKELY(importer->excess))
         return;
+    if (UNLIKELY(order_ns >= OFF_CPU_TOTALS_NS)) {
+        importer->import.off_cpu_totals += record->type == PERF_RECORD_SAMPLE;
+        return;
+    }
     if (UNLIKELY(!importer->has_begun) && importer->begins_at_sample &&
         record->type != PERF_RECORD_SAMPLE && record->type != PERF_RECORD_LOST)
         order_ns = 0;
@@ -147,7 +145,7 @@ static void add_record(void *context, const struct perf_file_event *event,
         importer->has_deferred_chains = true;
         break;
     default:
-        perf_tasks_add(&importer->tasks, record, at);
+        import_add_record(&importer->import, record, at);
         break;
     }
 }
@@ -164,7 +162,7 @@ static enum lost_kind lost_kind_of(const struct importer *importer)
     bool has_switches = false;
     vec_foreach(event, &importer->file->events)
         has_switches |= event->attr.context_switch;
-    if (has_switches || importer->tracepoints.feed.kinds)
+    if (has_switches || importer->tracepoints.feed->kinds)
         return LOST_KERNEL_EVENTS;
     return importer->pt_range.end_ns ? LOST_SIDEBAND : LOST_SAMPLES;
 }
@@ -178,7 +176,8 @@ static bool begins_at_sample(const struct importer *importer)
     bool begins_at_exec = false;
     vec_foreach(event, &importer->file->events)
         begins_at_exec |= event->attr.type == PERF_TYPE_TRACEPOINT && event->attr.enable_on_exec;
-    return importer->tasks.has_switch_tracepoint && !begins_at_exec && !importer->pt_range.end_ns;
+    return tracepoint_feed_has(importer->tracepoints.feed, TRACEPOINT_SWITCH) && !begins_at_exec &&
+           !importer->pt_range.end_ns;
 }
 
 static int read_events(struct importer *importer, const struct recording_options *options,
@@ -192,10 +191,11 @@ static int read_events(struct importer *importer, const struct recording_options
                          name);
     struct perf_reader reader = perf_reader_over(importer->file);
     const struct perf_ordered_sink sink = {add_record, importer, importer->tracepoints.skips,
-                                           importer->tracepoints.feed.learn_rest ? preview : NULL};
+                                           importer->tracepoints.feed->learn_rest ? preview : NULL,
+                                           add_cut};
     const uint64_t bad_records = perf_read_in_order(&reader, &sink, options->progress);
     const int status = perf_reader_check_end(&reader, options->notifier, error);
-    importer->is_cut_off = reader.end != PERF_READ_WHOLE;
+    importer->import.is_cut_off = reader.end != PERF_READ_WHOLE;
     perf_reader_fini(&reader);
     if (status)
         return status;
@@ -204,6 +204,17 @@ static int read_events(struct importer *importer, const struct recording_options
                          "%s has more than %s, which is the limit; record a shorter time or fewer "
                          "processes",
                          name, importer->excess);
+    const bool has_content = importer->import.sample_count || importer->import.has_switch_records ||
+                             importer->tracepoints.feed->kinds || importer->pt_range.end_ns;
+    if (importer->tracepoints.lacks_formats && !has_content)
+        return error_set(error, EINVAL,
+                         "%s " LACKS_FORMATS "none of its events can be read; " KEEP_FORMATS, name);
+    if (importer->tracepoints.lacks_formats)
+        notify(options->notifier, "%s " LACKS_FORMATS "they are left out; " KEEP_FORMATS, name);
+    if (importer->timeless_samples && !importer->end_ns && !has_content)
+        return error_set(
+            error, EINVAL,
+            "%s has tracepoints without times, which cannot be put in order; record with -T", name);
     if (importer->has_deferred_chains)
         notify(options->notifier,
                "%s has deferred call chains, whose user frames are left out; record without "
@@ -220,48 +231,44 @@ static int read_events(struct importer *importer, const struct recording_options
         begin(importer, importer->pt_range.start_ns);
     /* A ring that stays full to the end never gets to report it. */
     if (importer->lost_in_all > importer->lost_in_rings)
-        emit_loss(importer, CPU_UNKNOWN, (struct time_range){importer->end_ns, importer->end_ns},
-                  importer->lost_in_all - importer->lost_in_rings, importer->lost_kind);
+        import_add_loss(&importer->import, (struct moment){importer->end_ns, CPU_UNKNOWN}, 0,
+                        importer->lost_in_all - importer->lost_in_rings, importer->lost_kind);
     return 0;
 }
 
-static int import(struct recording *recording, const struct perf_file *file,
-                  const struct recording_options *options, struct error *error)
+static bool has_times(const struct perf_file *file)
 {
-    struct importer importer = {
-        .file = file,
-        .table = {.builder = model_builder_new(0), .options = options},
-        .pt_range = perf_pt_read(file, &recording->pt, options->notifier),
-    };
-    perf_modules_init(&importer.modules, recording, file, &importer.table);
+    bool found = false;
+    vec_foreach(event, &file->events)
+        found |= (event->attr.sample_type & PERF_SAMPLE_TIME) != 0;
+    return found;
+}
+
+static int read_file(struct recording *recording, const struct perf_file *file,
+                     const struct recording_options *options, struct error *error)
+{
+    struct importer importer = {.file = file,
+                                .pt_range = perf_pt_read(file, &recording->pt, options->notifier)};
+    import_init(&importer.import, recording, options);
+    importer.import.samples.lacks_times = !has_times(file) && !recording->pt.pieces.count;
+    perf_modules_init(&importer.modules, &importer.import, file);
     perf_samples_init(&importer.samples, &importer.modules);
     perf_tracepoints_init(&importer.tracepoints, &importer.samples);
-    importer.tasks = (struct perf_tasks){
-        .table = &importer.table,
-        .has_switch_tracepoint = importer.tracepoints.feed.kinds >> TRACEPOINT_SWITCH & 1};
     importer.lost_kind = lost_kind_of(&importer);
     importer.begins_at_sample = begins_at_sample(&importer);
 
     const int status = read_events(&importer, options, error);
-    if (recording->pt.setup.kernel) /* so that its absence is named */
+    if (recording->pt.setup.kernel) /* so that the kernel is listed if its code is missing */
         perf_modules_locate_in_kernel(&importer.modules, 0);
-    /* A nanosecond at either end gives the first and the last switch a turn on both sides. */
+    /* A nanosecond at either end gives the first and last switch a sched slice on both sides. */
     const uint64_t end_ns = importer.end_ns + importer.begins_at_sample;
-    recording->model =
-        model_builder_finish(importer.table.builder, max_u64(end_ns, importer.pt_range.end_ns));
-    recording->model->is_cut_off = importer.is_cut_off;
-    recording->model->counts.samples = importer.counted_samples;
-    perf_tasks_end_exited(&importer.tasks, recording->model);
-    if (!status)
-        task_table_settle_targets(&importer.table, recording->model, file->name);
-    recording->model->sample_period_ns = perf_samples_period_ns(&importer.samples);
+    import_finish(&importer.import, max_u64(end_ns, importer.pt_range.end_ns),
+                  status ? NULL : file->name);
 
     map_fini(&importer.mappings_by_pid);
-    perf_tasks_fini(&importer.tasks);
     perf_tracepoints_fini(&importer.tracepoints);
     perf_samples_fini(&importer.samples);
     perf_modules_fini(&importer.modules);
-    task_table_fini(&importer.table);
     return status;
 }
 
@@ -272,7 +279,7 @@ int perf_input_read(struct recording *recording, const char *name,
     int status = perf_file_init(&file, recording->file, recording->file_bytes, name, error);
     file.drops_pages = true;
     if (!status)
-        status = import(recording, &file, options, error);
+        status = read_file(recording, &file, options, error);
     perf_file_fini(&file);
     return status;
 }

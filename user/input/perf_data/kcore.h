@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "input/recording.h"
+#include "input/import/contents.h"
 #include "perf/record.h"
 
 /* Zero-initialised ignores every record. */

@@ -30,17 +30,18 @@ static struct build_id build_id_of(struct perf_modules *modules, const char *pat
     return id;
 }
 
-void perf_modules_init(struct perf_modules *modules, struct recording *recording,
-                       const struct perf_file *file, struct task_table *tasks)
+void perf_modules_init(struct perf_modules *modules, struct import *import,
+                       const struct perf_file *file)
 {
-    *modules = (struct perf_modules){.recording = recording, .file = file, .tasks = tasks};
+    struct recording *recording = import->recording;
+    *modules = (struct perf_modules){.recording = recording, .file = file, .import = import};
     vec_foreach(entry, &file->build_ids)
         map_set_pointer(&modules->build_ids, (uintptr_t)intern(modules, entry->path), entry);
     modules->kernel_build_id = build_id_of(modules, KERNEL_PATH, cursor_over(NULL, 0));
     /* The names in a folder of --kcore are also those of its PT, which has no samples to ask. */
     if (recording->folder)
         recording->kernel_module = perf_modules_locate_in_kernel(modules, 0).module;
-    perf_kcore_open(&modules->kcore, recording, tasks->options->notifier);
+    perf_kcore_open(&modules->kcore, recording, import->options->notifier);
 }
 
 static uint32_t module_for(struct perf_modules *modules, const struct module_identity *identity)
@@ -54,7 +55,7 @@ static uint32_t module_for(struct perf_modules *modules, const struct module_ide
 
 static uint32_t jit_module(struct perf_modules *modules, uint32_t pid)
 {
-    const struct recording_options *options = modules->tasks->options;
+    const struct recording_options *options = modules->import->options;
     /* A link is followed only if the user named it. */
     char *path = options->perf_map ? realpath(options->perf_map, NULL) : NULL;
     if (!path)
@@ -108,13 +109,13 @@ void perf_modules_map(struct perf_modules *modules, const struct perf_record *re
         if (identity.kind == MODULE_VDSO)
             event.map.offset = 0;
     }
-    model_builder_add(modules->tasks->builder, &event);
+    task_table_emit(&modules->import->tasks, &event);
 }
 
 struct location perf_modules_locate(const struct perf_modules *modules, uint32_t pid,
                                     uint64_t address)
 {
-    const struct mapping *mapping = model_builder_mapping(modules->tasks->builder, pid, address);
+    const struct mapping *mapping = model_builder_mapping(modules->import->builder, pid, address);
     if (!mapping)
         return (struct location){.offset = address};
     return (struct location){.module = mapping->module,
@@ -161,7 +162,7 @@ static char *find_kallsyms(struct perf_modules *modules)
     build_id_format(&modules->kernel_build_id, id);
     const bool may_be_running = id[0] ? is_running_kernel(&modules->kernel_build_id)
                                       : perf_file_is_from_this_host(modules->file);
-    const char *const roots[] = {NULL, modules->tasks->options->symfs, getenv("HOME")};
+    const char *const roots[] = {NULL, modules->import->options->symfs, getenv("HOME")};
     for (size_t i = 0; i < ARRAY_SIZE(roots); i++) {
         if (i ? !roots[i] || !id[0] : !may_be_running)
             continue;

@@ -1,28 +1,28 @@
 /* The code that a perf.data maps, as modules. No file is opened until something is asked of it. */
 #pragma once
 
-#include "input/import/task_table.h"
+#include "input/import/import.h"
 #include "input/perf_data/kcore.h"
 #include "perf/file/header.h"
 
 struct perf_modules {
     struct recording *recording;
     const struct perf_file *file;
-    struct task_table *tasks;
+    struct import *import;
     struct string_pool paths;
     struct map build_ids; /* the file's, by interned path */
     struct map by_identity;
 
     struct build_id kernel_build_id;
-    const char *kernel_landmark; /* a symbol, such as _text, */
-    uint64_t landmark_address;   /* and where it was in the recorded boot */
-    uint64_t kernel_shift;       /* from there to where our list of symbols has it */
+    const char *kernel_landmark; /* a symbol, such as _text */
+    uint64_t landmark_address;   /* the landmark's address in the recorded boot */
+    uint64_t kernel_shift;       /* added to a recorded address, gives the one in our kallsyms */
     uint32_t kernel_module;      /* 0 until it is needed */
     struct perf_kcore kcore;
 };
 
-void perf_modules_init(struct perf_modules *modules, struct recording *recording,
-                       const struct perf_file *file, struct task_table *tasks);
+void perf_modules_init(struct perf_modules *modules, struct import *import,
+                       const struct perf_file *file);
 /* An MMAP or MMAP2 record. */
 void perf_modules_map(struct perf_modules *modules, const struct perf_record *record,
                       uint64_t time_ns);

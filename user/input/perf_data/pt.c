@@ -17,7 +17,7 @@ struct ring_place {
     uint64_t offset;
 };
 
-struct chunk {
+struct aux_chunk {
     struct ring_place place;
     struct pt_piece piece;
 };
@@ -26,7 +26,7 @@ struct pt_reader {
     const struct perf_file *file;
     uint64_t info[PERF_PT_INFO_WORDS];
     uint32_t type; /* 0 until the info has come */
-    VEC(struct chunk) chunks;
+    VEC(struct aux_chunk) chunks;
     VEC(struct ring_place) losses; /* where a ring was full */
 };
 
@@ -43,12 +43,12 @@ static void add_chunk(struct pt_reader *reader, const struct perf_file_record *r
     if (in.failed || !cursor_left(&record->payload))
         return;
     const uint64_t ring = ring_of(header.cpu, header.tid);
-    *vec_add(&reader->chunks) = (struct chunk){{ring, header.offset},
-                                               {.bytes = record->payload.next,
-                                                .size_bytes = cursor_left(&record->payload),
-                                                .reference_tsc = header.reference_tsc,
-                                                .tid = (uint32_t)(ring >> 16),
-                                                .cpu = (uint16_t)ring}};
+    *vec_add(&reader->chunks) = (struct aux_chunk){{ring, header.offset},
+                                                   {.bytes = record->payload.next,
+                                                    .size_bytes = cursor_left(&record->payload),
+                                                    .reference_tsc = header.reference_tsc,
+                                                    .tid = (uint32_t)(ring >> 16),
+                                                    .cpu = (uint16_t)ring}};
 }
 
 static void add_loss(struct pt_reader *reader, const struct perf_file_record *raw)
@@ -92,14 +92,14 @@ static int compare_places(const void *left, const void *right)
 
 static int compare_chunks(const void *left, const void *right)
 {
-    const struct chunk *a = left, *b = right;
+    const struct aux_chunk *a = left, *b = right;
     return a->place.ring != b->place.ring
                ? compare_u64(a->place.ring, b->place.ring)
                : compare_u64((uintptr_t)a->piece.bytes, (uintptr_t)b->piece.bytes);
 }
 
 /* perf pads each copy to whole words, and only the next one's offset tells by how much. */
-static bool join_streamed(struct chunk *before, const struct chunk *chunk)
+static bool join_streamed(struct aux_chunk *before, const struct aux_chunk *chunk)
 {
     const uint64_t distance = chunk->place.offset - before->place.offset;
     if (before->piece.size_bytes - distance > PADDING_LIMIT || distance > before->piece.size_bytes)
@@ -138,7 +138,7 @@ static void join_chunks(struct pt_reader *reader)
     struct pt_piece whole_before = {0};
     vec_foreach(chunk, &reader->chunks) {
         const struct pt_piece whole = chunk->piece;
-        struct chunk *before = chunk - (chunk > reader->chunks.items);
+        struct aux_chunk *before = chunk - (chunk > reader->chunks.items);
         const bool continues = before != chunk && before->place.ring == chunk->place.ring &&
                                (reader->info[PERF_PT_SNAPSHOT]
                                     ? join_snapshots(&before->piece, whole_before, &chunk->piece)

@@ -4,14 +4,13 @@
 
 #include <asm/perf_regs.h>
 
-#define FRAME_LIMIT 1024
 #define USUAL_CHAIN_LIMIT 127
 
 struct frames {
-    struct location items[FRAME_LIMIT];
+    struct location items[SAMPLE_FRAME_LIMIT];
     size_t count;
     size_t kernel_count;
-    bool is_partial;
+    enum chain_end end;
 };
 
 struct process_code {
@@ -19,49 +18,63 @@ struct process_code {
     uint32_t pid;
 };
 
-static bool is_timer(const struct perf_event_attr *attr)
+/* A file that was cut off has no names, so the attr comes first. */
+static enum tick_source tick_source_of_event(const struct perf_file_event *event)
 {
-    return attr->type == PERF_TYPE_SOFTWARE &&
-           (attr->config == PERF_COUNT_SW_CPU_CLOCK || attr->config == PERF_COUNT_SW_TASK_CLOCK);
+    static const char *const software[] = {
+        [PERF_COUNT_SW_CPU_CLOCK] = "cpu-clock", [PERF_COUNT_SW_TASK_CLOCK] = "task-clock"};
+    static const char *const hardware[] = {[PERF_COUNT_HW_CPU_CYCLES] = "cycles",
+                                           [PERF_COUNT_HW_INSTRUCTIONS] = "instructions",
+                                           [PERF_COUNT_HW_REF_CPU_CYCLES] = "ref-cycles"};
+    /* A CPU with two kinds of core has an event for each, with its PMU in the config's upper half.
+     */
+    const uint32_t counter = (uint32_t)event->attr.config;
+    if (event->attr.type == PERF_TYPE_SOFTWARE && counter < ARRAY_SIZE(software))
+        return tick_source_of(software[counter]);
+    if (event->attr.type == PERF_TYPE_HARDWARE && counter < ARRAY_SIZE(hardware) &&
+        hardware[counter])
+        return tick_source_of(hardware[counter]);
+    if (event->attr.type < PERF_TYPE_RAW)
+        return TICK_SOURCE_NONE;
+    char *name = xstrdup(event->name);
+    const enum tick_source source = tick_source_of(event_plain_name(name));
+    free(name);
+    return source;
 }
 
-/* A CPU with two kinds of core has an event for each, with its PMU in the config's upper half. */
-static bool counts_cycles(const struct perf_file_event *event)
+/* 0 for a number of cycles or instructions, which is no time. */
+static uint64_t period_ns_of(const struct perf_event_attr *attr, enum tick_source source)
 {
-    const uint32_t counter = (uint32_t)event->attr.config;
-    if (event->attr.type == PERF_TYPE_HARDWARE)
-        return counter == PERF_COUNT_HW_CPU_CYCLES || counter == PERF_COUNT_HW_REF_CPU_CYCLES;
-    return event->attr.type >= PERF_TYPE_RAW &&
-           (strncmp(event->name, "cycles", strlen("cycles")) == 0 ||
-            strstr(event->name, "/cycles") || strstr(event->name, "cpu-cycles"));
+    if (attr->freq)
+        return NS_PER_S / attr->sample_freq;
+    return tick_source_counts_ns(source) ? min_u64(attr->sample_period, NS_PER_S) : 0;
 }
 
 void perf_samples_init(struct perf_samples *samples, struct perf_modules *modules)
 {
-    *samples = (struct perf_samples){.modules = modules,
-                                     .namer.recording = modules->recording,
-                                     .can_unwind = perf_file_is_x86(modules->file)};
-    vec_foreach(event, &modules->file->events)
-        if (!samples->clock && event->attr.sample_period &&
-            (is_timer(&event->attr) || counts_cycles(event)))
-            samples->clock = event;
-}
-
-uint64_t perf_samples_period_ns(const struct perf_samples *samples)
-{
-    const struct perf_event_attr *attr = samples->clock ? &samples->clock->attr : NULL;
-    if (attr && attr->freq)
-        return NS_PER_S / attr->sample_freq;
-    /* A cycle lasts a nanosecond at most, on any CPU that is busy enough to be sampled. */
-    return attr ? min_u64(attr->sample_period, NS_PER_S) : 0;
+    const struct perf_file *file = modules->file;
+    struct sample_feed *feed = &modules->import->samples;
+    *samples = (struct perf_samples){
+        .modules = modules,
+        .namer.recording = modules->recording,
+        .tick_sources = xcalloc(file->events.count, sizeof(*samples->tick_sources)),
+        .can_unwind = perf_file_is_x86(file)};
+    for (size_t i = 0; i < file->events.count; i++) {
+        const struct perf_file_event *event = &file->events.items[i];
+        if (!event->attr.sample_period)
+            continue;
+        samples->tick_sources[i] = tick_source_of_event(event);
+        if (sample_feed_expect(feed, samples->tick_sources[i]))
+            feed->period_ns = period_ns_of(&event->attr, samples->tick_sources[i]);
+    }
 }
 
 static void add_frame(struct frames *frames, const struct process_code *code, bool in_kernel,
                       uint64_t address)
 {
     struct perf_modules *modules = code->samples->modules;
-    if (frames->count == FRAME_LIMIT) {
-        frames->is_partial = true;
+    if (frames->count == SAMPLE_FRAME_LIMIT) {
+        frames->end = CHAIN_END_CUT;
     } else if (!in_kernel) {
         frames->items[frames->count++] = perf_modules_locate(modules, code->pid, address);
     } else if (frames->kernel_count == frames->count) {
@@ -85,17 +98,15 @@ static void add_chain(struct frames *frames, const struct process_code *code, st
             is_first = false;
         }
     }
-    frames->is_partial |= frames->count >= limit;
-    /* Code without frame pointers leads the kernel's walk into data. */
-    for (size_t i = frames->kernel_count + 1; i < frames->count; i++)
-        if (!frames->items[i].module)
-            frames->count = i;
+    if (frames->count >= limit)
+        frames->end = CHAIN_END_CUT;
 }
 
 static void add_branch_stack(struct frames *frames, const struct process_code *code,
                              struct cursor branches)
 {
     frames->count = min_u64(frames->count, frames->kernel_count + 1);
+    frames->end = CHAIN_END_UNKNOWN;
     while (cursor_left(&branches)) {
         struct perf_branch_entry call;
         cursor_copy(&branches, &call, sizeof(call));
@@ -146,13 +157,13 @@ static void add_unwound(struct frames *frames, struct process_code *code,
     const struct stack_copy copy = {registers_of(sample->user_registers.values, register_mask),
                                     sample->user_stack.next, cursor_left(&sample->user_stack)};
     const uint32_t needed = UNWIND_BIT(UNWIND_IP) | UNWIND_BIT(UNWIND_SP);
-    if ((copy.registers.valid & needed) != needed || frames->kernel_count == FRAME_LIMIT)
+    if ((copy.registers.valid & needed) != needed || frames->kernel_count == SAMPLE_FRAME_LIMIT)
         return;
     const struct unwind_result result =
         unwind(&copy, &(struct code_finder){find_code, code}, frames->items + frames->kernel_count,
-               FRAME_LIMIT - frames->kernel_count);
+               SAMPLE_FRAME_LIMIT - frames->kernel_count);
     frames->count = frames->kernel_count + result.count;
-    frames->is_partial = result.end != UNWIND_REACHED_ENTRY;
+    frames->end = result.end == UNWIND_REACHED_ENTRY ? CHAIN_END_WHOLE : CHAIN_END_CUT;
 }
 
 static void find_frames(struct frames *frames, struct process_code *code,
@@ -162,7 +173,7 @@ static void find_frames(struct frames *frames, struct process_code *code,
     const uint16_t mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
     const bool in_kernel = mode == PERF_RECORD_MISC_KERNEL;
     frames->count = frames->kernel_count = 0;
-    frames->is_partial = false;
+    frames->end = attr->sample_type & PERF_SAMPLE_CALLCHAIN ? CHAIN_END_UNKNOWN : CHAIN_END_WHOLE;
     add_chain(frames, code, sample->callchain,
               (uint64_t)(in_kernel ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER),
               attr->sample_max_stack ? attr->sample_max_stack : USUAL_CHAIN_LIMIT);
@@ -177,34 +188,37 @@ static void find_frames(struct frames *frames, struct process_code *code,
         add_unwound(frames, code, sample, attr->sample_regs_user);
 }
 
-void perf_samples_emit(struct perf_samples *samples, const struct perf_file_event *event,
-                       const struct perf_record *record, struct event sample)
+const struct call_chain *perf_samples_chain(struct perf_samples *samples,
+                                            const struct perf_file_event *event,
+                                            const struct perf_record *record)
 {
-    if (!tid_is_thread(sample.tid))
-        return;
     struct frames frames;
     find_frames(&frames, &(struct process_code){samples, record->origin.pid}, &event->attr, record);
-    sample.sample.frames = frames.items;
-    sample.sample.frame_count = (uint16_t)frames.count;
-    sample.sample.kernel_count = (uint16_t)frames.kernel_count;
-    sample.sample.flags = frames.is_partial ? SAMPLE_PARTIAL : 0;
-    stack_namer_name(&samples->namer, &sample);
-    model_builder_add(samples->modules->tasks->builder, &sample);
+    for (size_t i = 0; i < frames.count; i++)
+        samples->frames[i] = i > frames.kernel_count && !frames.items[i].module
+                                 ? NULL
+                                 : stack_namer_function(&samples->namer, frames.items[i]);
+    samples->chain =
+        (struct call_chain){samples->frames, frames.count, frames.kernel_count, frames.end};
+    return &samples->chain;
 }
 
 void perf_samples_add(struct perf_samples *samples, const struct perf_file_event *event,
                       const struct perf_record *record, struct moment at)
 {
-    const struct perf_file_event *clock = samples->clock;
-    const bool is_tick = event == clock || (clock && counts_cycles(clock) && counts_cycles(event));
-    task_table_use(samples->modules->tasks, record->origin.pid, record->origin.tid, NULL);
-    perf_samples_emit(samples, event, record,
-                      (struct event){.kind = EVENT_SAMPLE,
-                                     .time_ns = at.time_ns,
-                                     .tid = record->origin.tid,
-                                     .cpu = at.cpu,
-                                     .text = *event->name ? event->name : "event",
-                                     .sample.kind = is_tick ? SAMPLE_TICK : SAMPLE_MARK});
+    struct import *import = samples->modules->import;
+    if (!tid_is_thread(record->origin.tid))
+        return;
+    const bool is_tick = sample_feed_expect(
+        &import->samples, samples->tick_sources[event - samples->modules->file->events.items]);
+    task_table_use(&import->tasks, record->origin.pid, record->origin.tid, NULL);
+    struct event sample = {.kind = EVENT_SAMPLE,
+                           .time_ns = at.time_ns,
+                           .tid = record->origin.tid,
+                           .cpu = at.cpu,
+                           .text = *event->name ? event->name : "event",
+                           .sample.kind = is_tick ? SAMPLE_TICK : SAMPLE_MARK};
+    sample_feed_add(&import->samples, &sample, perf_samples_chain(samples, event, record));
 }
 
 void perf_samples_fini(struct perf_samples *samples)
@@ -213,5 +227,6 @@ void perf_samples_fini(struct perf_samples *samples)
         if (samples->tables.slots[i].value)
             unwind_table_free((struct unwind_table *)(uintptr_t)samples->tables.slots[i].value);
     map_fini(&samples->tables);
+    free(samples->tick_sources);
     stack_namer_fini(&samples->namer);
 }

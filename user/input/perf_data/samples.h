@@ -1,25 +1,28 @@
-/* perf's samples to stacks: from call chains, from copies of the stack, or from the LBR. */
+/* The call chains of a perf.data's samples: as recorded, unwound from stack copies, or from the
+ * LBR. */
 #pragma once
 
 #include "input/import/stack_namer.h"
 #include "input/perf_data/modules.h"
-#include "input/perf_data/tasks.h"
+
+#define SAMPLE_FRAME_LIMIT 1024
 
 struct perf_samples {
     struct perf_modules *modules;
     struct stack_namer namer;
-    const struct perf_file_event *clock; /* its samples stand for time; the others' are marks */
+    enum tick_source *tick_sources; /* one for each event of the file */
     bool can_unwind;
     struct map tables; /* for unwinding, by module */
+    const struct function *frames[SAMPLE_FRAME_LIMIT];
+    struct call_chain chain;
 };
 
 void perf_samples_init(struct perf_samples *samples, struct perf_modules *modules);
 /* A sample of an event that is no tracepoint. */
 void perf_samples_add(struct perf_samples *samples, const struct perf_file_event *event,
                       const struct perf_record *record, struct moment at);
-/* Gives `sample`, an EVENT_SAMPLE, the record's stack and passes it on. */
-void perf_samples_emit(struct perf_samples *samples, const struct perf_file_event *event,
-                       const struct perf_record *record, struct event sample);
-/* 0 if it is not known. */
-uint64_t perf_samples_period_ns(const struct perf_samples *samples);
+/* Valid until the next call of this or perf_samples_add. */
+const struct call_chain *perf_samples_chain(struct perf_samples *samples,
+                                            const struct perf_file_event *event,
+                                            const struct perf_record *record);
 void perf_samples_fini(struct perf_samples *samples);

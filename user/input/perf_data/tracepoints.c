@@ -2,19 +2,10 @@
 
 #include "perf/file/reader.h"
 
-#include <ctype.h>
-
-#define COMM_BYTES 16
-#define PRIORITY_LIMIT 140
 /* So many samples with their payload's id show that perf ran in the root PID namespace. */
 #define AGREEING_SAMPLES 4
 #define RECENT_TASKS 256
 #define TABLED_STATES 3
-
-#define FIELD(at, size)                      \
-    {                                        \
-        .offset = (at), .size_bytes = (size) \
-    }
 
 /* The start of every payload, which has not changed since 2011. */
 static const struct trace_field COMMON_FLAGS = {.offset = 2, .size_bytes = 1};
@@ -59,18 +50,6 @@ static const char *const FIELD_NAMES[][FIELD_ROLES] = {
     [TRACEPOINT_NAMED_ENTER] = {NULL},
     [TRACEPOINT_NAMED_EXIT] = {[VALUE] = "ret"},
 };
-
-/* Those of 64-bit kernels since 4.14, for a file that was cut off before its formats. */
-static const struct tracepoint_layout USUAL_SWITCH = {
-    .kind = TRACEPOINT_SWITCH,
-    .states = {THREAD_RUNNABLE, THREAD_SLEEPING, THREAD_UNINTERRUPTIBLE},
-    .fields = {FIELD(24, 4), FIELD(8, COMM_BYTES), FIELD(28, 4), FIELD(56, 4),
-               FIELD(40, COMM_BYTES), FIELD(60, 4), FIELD(32, 8)}};
-static const struct tracepoint_layout USUAL_WAKEUP = {
-    .kind = TRACEPOINT_WAKEUP,
-    .fields = {FIELD(24, 4), FIELD(8, COMM_BYTES), FIELD(28, 4), [VALUE] = FIELD(32, 4)}};
-#define USUAL_SWITCH_BYTES 68
-#define USUAL_WAKEUP_BYTES 36
 
 static void find_args(struct tracepoint_layout *layout, const struct trace_format *format)
 {
@@ -142,7 +121,7 @@ static void learn_ids(struct perf_tracepoints *points, bool reads_all)
     uint64_t recent[RECENT_TASKS] = {0};
     uint32_t learnt = 0;
     for (struct perf_file_record raw;
-         (reads_all || (!points->feed.translates && learnt < AGREEING_SAMPLES)) &&
+         (reads_all || (!points->feed->translates && learnt < AGREEING_SAMPLES)) &&
          perf_reader_next(&reader, &raw);) {
         const struct perf_file_event *event =
             raw.type == PERF_RECORD_SAMPLE ? perf_file_event_of_sample(points->file, &raw.bytes)
@@ -156,23 +135,24 @@ static void learn_ids(struct perf_tracepoints *points, bool reads_all)
         *known = task;
         if (event->head.is_plain ? sample_head_parse(&event->head, &raw.bytes, &plain)
                                  : perf_record_parse(&event->attr, raw.bytes, &other))
-            learnt += learn_id(&points->feed, event->head.is_plain ? &plain : &other);
+            learnt += learn_id(points->feed, event->head.is_plain ? &plain : &other);
     }
     perf_reader_fini(&reader);
 }
 
-static void learn_rest(struct tracepoint_feed *feed)
+static void learn_rest(void *reader)
 {
-    feed->learn_rest = NULL;
-    learn_ids(CONTAINER_OF(feed, struct perf_tracepoints, feed), true);
+    struct perf_tracepoints *points = reader;
+    points->feed->learn_rest = NULL;
+    learn_ids(points, true);
 }
 
 void perf_tracepoints_preview(struct perf_tracepoints *points, const struct perf_record *sample)
 {
     if (sample)
-        learn_id(&points->feed, sample);
+        learn_id(points->feed, sample);
     else
-        points->feed.learn_rest = NULL;
+        points->feed->learn_rest = NULL;
 }
 
 /*
@@ -182,13 +162,14 @@ void perf_tracepoints_preview(struct perf_tracepoints *points, const struct perf
 static void prepare_ids(struct perf_tracepoints *points)
 {
     learn_ids(points, false);
-    if (!points->feed.translates)
+    if (!points->feed->translates)
         return;
-    points->feed.learn_rest = learn_rest;
+    points->feed->learn_rest = learn_rest;
+    points->feed->reader = points;
     vec_foreach(event, &points->file->events)
-        if (points->feed.learn_rest && event->attr.type == PERF_TYPE_TRACEPOINT &&
+        if (points->feed->learn_rest && event->attr.type == PERF_TYPE_TRACEPOINT &&
             !(event->head.is_plain && event->head.task))
-            learn_rest(&points->feed);
+            learn_rest(points);
 }
 
 /* Many events can have one tracepoint, whose format is then parsed once. */
@@ -207,38 +188,33 @@ static struct tracepoint_layout find_layout(struct perf_tracepoints *points, str
 void perf_tracepoints_init(struct perf_tracepoints *points, struct perf_samples *samples)
 {
     const struct perf_file *file = samples->modules->file;
-    const struct notifier *notifier = samples->modules->tasks->options->notifier;
+    const struct notifier *notifier = samples->modules->import->options->notifier;
     *points =
         (struct perf_tracepoints){.file = file,
                                   .samples = samples,
-                                  .feed.tasks = samples->modules->tasks,
+                                  .feed = &samples->modules->import->tracepoints,
                                   .layouts = xcalloc(file->events.count, sizeof(*points->layouts))};
     trace_formats_read(&points->formats, file->features[PERF_FEATURE_TRACING_DATA]);
     points->skips = xcalloc(file->events.count, sizeof(*points->skips));
     struct map parsed = {0};
-    bool any = false, lacks_formats = false, has_foreign_calls = false;
+    bool any = false, has_foreign_calls = false;
     for (size_t i = 0; i < file->events.count; i++) {
         const struct perf_event_attr *attr = &file->events.items[i].attr;
         if (attr->type != PERF_TYPE_TRACEPOINT)
             continue;
         struct tracepoint_layout *layout = &points->layouts[i];
         *layout = find_layout(points, &parsed, attr->config);
-        points->skips[i] = !layout->name && !layout->lacks_format;
+        points->skips[i] = !layout->name;
         const bool is_foreign = layout->fields[NUMBER].size_bytes && !perf_file_is_x86(file);
         if (is_foreign || !(attr->sample_type & PERF_SAMPLE_RAW))
             layout->kind = TRACEPOINT_OTHER;
-        if (layout->kind != TRACEPOINT_OTHER || layout->lacks_format)
-            tracepoint_feed_expect(&points->feed, layout->kind);
-        any = true;
-        lacks_formats |= layout->lacks_format;
+        if (layout->kind != TRACEPOINT_OTHER)
+            tracepoint_feed_expect(points->feed, layout->kind);
+        any |= !layout->lacks_format;
+        points->lacks_formats |= layout->lacks_format;
         has_foreign_calls |= is_foreign;
     }
     map_fini(&parsed);
-    if (lacks_formats)
-        notify(notifier,
-               "%s lacks the formats of its tracepoints, which perf writes last; only switches and "
-               "wake-ups are read, by their usual shape",
-               file->name);
     if (has_foreign_calls)
         notify(notifier, "%s is not from x86, so its numbered syscalls are shown as marks",
                file->name);
@@ -255,46 +231,18 @@ static ALWAYS_INLINE void read_task(struct tracepoint_task *task, const struct t
     task->name = trace_field_text(&fields[SUBJECT_NAME], raw, scratch);
 }
 
-static bool looks_like_task(const struct trace_field *fields, const struct cursor *raw)
+static void add_mark(struct perf_tracepoints *points, const struct perf_file_event *event,
+                     const struct perf_record *record, const struct tracepoint *point,
+                     const char *name)
 {
-    const uint8_t *name = raw->next + fields[SUBJECT_NAME].offset;
-    return isgraph(name[0]) && name[1] && memchr(name, 0, COMM_BYTES) &&
-           (uint32_t)trace_field_number(&fields[SUBJECT_PRIORITY], raw, 0) + 1 <= PRIORITY_LIMIT;
-}
-
-/* The three kinds of wake-up look alike. Others of their size are about the current task. */
-static const struct tracepoint_layout *guess_layout(const struct cursor *raw, uint32_t common_tid)
-{
-    const size_t size_bytes = cursor_left(raw);
-    const struct tracepoint_layout *layout = size_bytes == USUAL_SWITCH_BYTES   ? &USUAL_SWITCH
-                                             : size_bytes == USUAL_WAKEUP_BYTES ? &USUAL_WAKEUP
-                                                                                : NULL;
-    if (!layout || !looks_like_task(layout->fields, raw))
-        return NULL;
-    const bool is_current = trace_field_number(&layout->fields[SUBJECT_TID], raw, 0) == common_tid;
-    if (layout == &USUAL_SWITCH)
-        return is_current && looks_like_task(layout->fields + OTHER_TID, raw) ? layout : NULL;
-    return !is_current && trace_field_number(&layout->fields[VALUE], raw, 0) < CPU_LIMIT ? layout
-                                                                                         : NULL;
-}
-
-static void add_stack(struct perf_tracepoints *points, const struct perf_file_event *event,
-                      const struct perf_record *record, const struct tracepoint *point,
-                      const char *name)
-{
-    const bool has_stack = event->attr.sample_type & PERF_SAMPLE_CALLCHAIN;
-    struct event sample = {.kind = EVENT_SAMPLE, .time_ns = point->time_ns, .cpu = point->cpu};
-    if (point->kind == TRACEPOINT_OTHER && name)
-        sample.sample.kind = SAMPLE_MARK;
-    else if (has_stack && point->kind == TRACEPOINT_SWITCH && point->state != THREAD_DEAD)
-        sample.sample.kind = SAMPLE_WAIT;
-    else if (has_stack && (point->kind == TRACEPOINT_WAKING || point->kind == TRACEPOINT_WAKEUP))
-        sample.sample.kind = SAMPLE_WAKE;
-    else
-        return;
-    sample.text = name;
-    sample.tid = tracepoint_feed_current(&points->feed, point);
-    perf_samples_emit(points->samples, event, record, sample);
+    struct event mark = {.kind = EVENT_SAMPLE,
+                         .time_ns = point->time_ns,
+                         .tid = tracepoint_feed_current(points->feed, point),
+                         .cpu = point->cpu,
+                         .text = name,
+                         .sample.kind = SAMPLE_MARK};
+    sample_feed_add(points->feed->samples, &mark,
+                    perf_samples_chain(points->samples, event, record));
 }
 
 void perf_tracepoints_add(struct perf_tracepoints *points, const struct perf_file_event *event,
@@ -303,8 +251,6 @@ void perf_tracepoints_add(struct perf_tracepoints *points, const struct perf_fil
     const struct cursor *raw = &record->sample.raw;
     const struct tracepoint_layout *layout = &points->layouts[event - points->file->events.items];
     const uint32_t common_tid = (uint32_t)trace_field_number(&COMMON_PID, raw, TID_UNKNOWN);
-    if (layout->lacks_format && !(layout = guess_layout(raw, common_tid)))
-        return;
     char scratch[2][TRACE_TEXT_BYTES];
     const uint64_t value = trace_field_number(&layout->fields[VALUE], raw, UINT64_MAX);
     /* One by one, since an initialiser would clear it first, slowly. */
@@ -328,14 +274,17 @@ void perf_tracepoints_add(struct perf_tracepoints *points, const struct perf_fil
     memset(point.args, 0, sizeof(point.args));
     for (size_t i = 0; i < SYSCALL_ARGS && layout->args[i].size_bytes; i++)
         point.args[i] = trace_field_number(&layout->args[i], raw, 0);
-    if (layout->kind == TRACEPOINT_OTHER || !event->head.is_plain)
-        add_stack(points, event, record, &point, layout->name);
-    tracepoint_feed_add(&points->feed, &point);
+    point.chain = NULL;
+    if (layout->kind == TRACEPOINT_OTHER)
+        add_mark(points, event, record, &point, layout->name);
+    else if (event->attr.sample_type & PERF_SAMPLE_CALLCHAIN &&
+             tracepoint_feed_wants_chain(points->feed, point.kind))
+        point.chain = perf_samples_chain(points->samples, event, record);
+    tracepoint_feed_add(points->feed, &point);
 }
 
 void perf_tracepoints_fini(struct perf_tracepoints *points)
 {
-    tracepoint_feed_fini(&points->feed);
     trace_formats_fini(&points->formats);
     free(points->layouts);
     free(points->skips);

@@ -6,7 +6,7 @@
 #define REASON_MAX_LENGTH 200
 
 /* Where a thread's last line left it. */
-struct flow {
+struct thread_position {
     const struct function *function; /* NULL outside traced code */
     uint64_t time_ns;
     uint64_t mhz;
@@ -14,21 +14,21 @@ struct flow {
     bool is_paused;     /* tracing ended, so there are frames to come back to */
 };
 
-static struct flow *flow_of(struct text_branches *branches, uint32_t tid)
+static struct thread_position *position_of(struct text_branches *branches, uint32_t tid)
 {
-    struct flow *flow = map_get_pointer(&branches->flows, tid);
-    if (UNLIKELY(!flow)) {
-        flow = arena_alloc(&branches->arena, sizeof(*flow));
-        map_set_pointer(&branches->flows, tid, flow);
+    struct thread_position *position = map_get_pointer(&branches->positions, tid);
+    if (UNLIKELY(!position)) {
+        position = arena_alloc(&branches->arena, sizeof(*position));
+        map_set_pointer(&branches->positions, tid, position);
     }
-    return flow;
+    return position;
 }
 
-static void store(struct text_branches *branches, uint32_t tid, struct flow *flow,
+static void store(struct text_branches *branches, uint32_t tid, struct thread_position *position,
                   struct branch branch)
 {
-    flow->time_ns = branch.time_ns;
-    flow->has_open_time = branch.kind != BRANCH_TIME;
+    position->time_ns = branch.time_ns;
+    position->has_open_time = branch.kind != BRANCH_TIME;
     branch_store_add(branches->store, tid, &branch);
 }
 
@@ -81,19 +81,19 @@ static struct named_place name_of(struct text_branches *branches, const struct t
     return place->address ? text_names_find(branches->names, place) : (struct named_place){0};
 }
 
-static void arrive(struct text_branches *branches, uint32_t tid, struct flow *flow,
+static void arrive(struct text_branches *branches, uint32_t tid, struct thread_position *position,
                    struct branch branch, struct named_place place)
 {
-    branch.function = flow->function = place.function;
+    branch.function = position->function = place.function;
     branch.flags = place.flags;
-    flow->is_paused = false;
-    store(branches, tid, flow, branch);
+    position->is_paused = false;
+    store(branches, tid, position, branch);
 }
 
 void text_branches_add(struct text_branches *branches, uint32_t tid, uint64_t time_ns,
                        const struct text_branch *line)
 {
-    struct flow *flow = flow_of(branches, tid);
+    struct thread_position *position = position_of(branches, tid);
     const struct named_place from = name_of(branches, &line->from);
     struct named_place to = name_of(branches, &line->to);
     uint32_t flags = line->flags;
@@ -106,31 +106,32 @@ void text_branches_add(struct text_branches *branches, uint32_t tid, uint64_t ti
     struct branch branch = {.time_ns = time_ns, .from = line->from.address, .to = line->to.address};
     if (UNLIKELY(flags & TEXT_START)) {
         if (to.function)
-            arrive(branches, tid, flow,
+            arrive(branches, tid, position,
                    (struct branch){.time_ns = time_ns, .to = branch.to, .kind = BRANCH_START}, to);
         if (!(flags & TEXT_END))
             return;
         branch.from = branch.to ? branch.to : branch.from;
-    } else if (from.function && UNLIKELY(!is_same_function(flow->function, from.function))) {
+    } else if (from.function && UNLIKELY(!is_same_function(position->function, from.function))) {
         /* The text begins here, or leaves out jumps as --itrace=cr does, or the code ran on. */
-        const uint8_t kind = flow->is_paused ? BRANCH_START : BRANCH_SYNC;
-        arrive(branches, tid, flow,
+        const uint8_t kind = position->is_paused ? BRANCH_START : BRANCH_SYNC;
+        arrive(branches, tid, position,
                (struct branch){.time_ns = time_ns, .to = branch.from, .kind = kind}, from);
     }
 
     if (flags & TEXT_END)
         to = (struct named_place){0};
     branch.kind = (uint8_t)kind_of(flags, !to.function);
-    if (branch.kind == BRANCH_JUMP && is_same_function(flow->function, to.function)) {
-        if (flow->has_open_time && time_ns > flow->time_ns)
-            store(branches, tid, flow, (struct branch){.time_ns = time_ns, .kind = BRANCH_TIME});
+    if (branch.kind == BRANCH_JUMP && is_same_function(position->function, to.function)) {
+        if (position->has_open_time && time_ns > position->time_ns)
+            store(branches, tid, position,
+                  (struct branch){.time_ns = time_ns, .kind = BRANCH_TIME});
         return;
     }
     branch.to = to.function ? branch.to : 0;
-    branch.function = flow->function = to.function;
+    branch.function = position->function = to.function;
     branch.flags = branch_flags_of(flags, &line->to, to);
-    flow->is_paused = !to.function;
-    store(branches, tid, flow, branch);
+    position->is_paused = !to.function;
+    store(branches, tid, position, branch);
 }
 
 /* The text has to outlive the writers, as the names in the table of functions do. */
@@ -156,11 +157,11 @@ void text_branches_add_error(struct text_branches *branches, uint32_t tid,
     branches->losses += error->code == ERROR_OVERFLOW || error->code == ERROR_LOST;
     if (tid == TEXT_NO_ID)
         return;
-    struct flow *flow = flow_of(branches, tid);
-    flow->function = NULL;
-    flow->is_paused = false;
-    store(branches, tid, flow,
-          (struct branch){.time_ns = error->time_ns ? error->time_ns : flow->time_ns,
+    struct thread_position *position = position_of(branches, tid);
+    position->function = NULL;
+    position->is_paused = false;
+    store(branches, tid, position,
+          (struct branch){.time_ns = error->time_ns ? error->time_ns : position->time_ns,
                           .reason = reason_of(branches, error),
                           .kind = BRANCH_GAP});
 }
@@ -168,15 +169,15 @@ void text_branches_add_error(struct text_branches *branches, uint32_t tid,
 void text_branches_add_frequency(struct text_branches *branches, uint32_t tid, uint64_t time_ns,
                                  uint64_t mhz)
 {
-    struct flow *flow = flow_of(branches, tid);
-    if (mhz != flow->mhz)
+    struct thread_position *position = position_of(branches, tid);
+    if (mhz != position->mhz)
         branch_store_add(branches->store, tid,
                          &(struct branch){.time_ns = time_ns, .to = mhz, .kind = BRANCH_FREQUENCY});
-    flow->mhz = mhz;
+    position->mhz = mhz;
 }
 
 void text_branches_fini(struct text_branches *branches)
 {
-    map_fini(&branches->flows);
+    map_fini(&branches->positions);
     arena_fini(&branches->arena);
 }

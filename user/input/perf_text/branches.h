@@ -1,7 +1,7 @@
 /* Turns the branch lines and trace errors of a text into what our own decoder would give. */
 #pragma once
 
-#include "input/perf_text/branch_store.h"
+#include "input/import/branch_store.h"
 #include "input/perf_text/names.h"
 
 /* Zero but for the first two, which are borrowed. */
@@ -12,7 +12,7 @@ struct text_branches {
     uint64_t guessed_lines; /* those without flags */
     uint64_t breaks;
     uint64_t losses;
-    struct map flows; /* by tid */
+    struct map positions; /* by tid */
     struct arena arena;
 };
 

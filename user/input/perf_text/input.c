@@ -8,6 +8,7 @@
 #include <inttypes.h>
 
 #define DETECT_BYTES (64 * KIB)
+#define SURVEY_LINES 5000
 #define NAMESPACE_SEARCH_LINES 20000
 #define PROGRESS_STEP_LINES 65536
 #define SHOWN_COLUMNS 160
@@ -25,13 +26,14 @@ bool text_detect(const uint8_t *file, size_t size_bytes)
 {
     struct text_lines *lines = text_lines_new(&(struct text_source){
         .head = file, .head_bytes = min_u64(size_bytes, DETECT_BYTES), .rest_fd = -1});
+    struct time_survey survey = {0};
     bool found = false;
     struct text_span line;
     while (!found && text_lines_next(lines, &line) && !memchr(line.next, 0, text_length(line))) {
-        struct text_header header;
+        time_survey_add(&survey, line);
         struct text_trace_error error;
         /* The header that --header prints can be longer than what is looked at. */
-        found = text_is(line, "# ========") || text_parse_header(&line, &header) ||
+        found = text_is(line, "# ========") || survey.has_begun || survey.has_timeless_sample ||
                 text_parse_trace_error(line, &error);
     }
     text_lines_free(lines);
@@ -39,18 +41,22 @@ bool text_detect(const uint8_t *file, size_t size_bytes)
 }
 
 /*
- * If perf ran in a PID namespace, only a thread's switch-out pairs its id there with the one in
- * tracepoints. Of a stream, only the head can be read twice.
+ * Surveys the first lines, and learns ids: if perf ran in a PID namespace, only a thread's
+ * switch-out pairs its id there with the one in tracepoints. Of a stream, only the head can be read
+ * twice.
  */
-static void learn_ids(struct text_reader *reader, struct text_source source)
+static void read_ahead(struct text_reader *reader, struct text_source source)
 {
     source.rest_fd = -1;
     struct text_lines *lines = text_lines_new(&source);
     struct text_span line;
     for (uint64_t number = 0; text_lines_next(lines, &line) && !text_reader_excess(reader);
-         number++)
+         number++) {
+        if (number < SURVEY_LINES)
+            text_reader_survey(reader, line);
         if (!text_reader_learn_ids(reader, line) && number >= NAMESPACE_SEARCH_LINES)
             break;
+    }
     text_lines_free(lines);
 }
 
@@ -66,7 +72,7 @@ static bool add_line(struct text_reader *reader, struct text_span line, enum tex
 static struct rejects read_lines(struct text_lines *lines, struct text_reader *reader,
                                  const struct recording_options *options)
 {
-    const struct recording *recording = reader->recording;
+    const struct recording *recording = reader->import.recording;
     struct rejects rejects = {0};
     struct text_span line;
     int failure;
@@ -129,6 +135,11 @@ static void tell_of_lines(const struct text_reader *reader, const struct rejects
                "%s has branches without flags, so calls and returns are guessed; give perf script "
                "-F +flags",
                name);
+    if (reader->times == TEXT_TIMES_DELTAS)
+        notify(notifier,
+               "%s seems to be from --deltatime, so its times are added up, and their rounding "
+               "errors too; give perf script --ns instead",
+               name);
     if (reader->late_lines)
         notify(notifier,
                "%s goes back in time in %s of its lines, which may be shown too late; convert each "
@@ -143,7 +154,7 @@ int text_input_read(struct recording *recording, const char *name,
                                        .rest_fd = recording->rest_fd};
     struct text_reader reader;
     text_reader_init(&reader, recording, options);
-    learn_ids(&reader, source);
+    read_ahead(&reader, source);
     struct text_lines *lines = text_lines_new(&source);
     const struct rejects rejects = read_lines(lines, &reader, options);
     int failure;
@@ -155,8 +166,8 @@ int text_input_read(struct recording *recording, const char *name,
         tell_of_lines(&reader, &rejects, name, options->notifier);
     }
     const bool has_events = reader.event_lines;
-    text_reader_finish(&reader, name);
-    recording->model->is_cut_off = ending == TEXT_GZIP_CUT || ending == TEXT_GZIP_DAMAGED;
+    reader.import.is_cut_off = ending == TEXT_GZIP_CUT || ending == TEXT_GZIP_DAMAGED;
+    text_reader_finish(&reader, refusal ? NULL : name);
     if (refusal)
         return refusal;
     if (ending == TEXT_READ_FAILED)
@@ -164,7 +175,7 @@ int text_input_read(struct recording *recording, const char *name,
     if (!has_events)
         return error_set(error, EINVAL,
                          "%s seems to be from perf script, but has no event that can be read; each "
-                         "needs at least the columns tid and time",
+                         "needs at least the column tid, and time or event",
                          name);
     return 0;
 }

@@ -1,7 +1,7 @@
 /* Opens what `perf script` prints, plain or gzipped. See docs/perf-script.md. */
 #pragma once
 
-#include "input/recording.h"
+#include "input/import/contents.h"
 
 /* Looks at the first lines only. */
 bool text_detect(const uint8_t *file, size_t size_bytes);

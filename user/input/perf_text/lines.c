@@ -1,8 +1,9 @@
 #include "input/perf_text/lines.h"
 
-#include "base/alloc.h"
+#include "base/buffer.h"
 
 #include <errno.h>
+#include <iconv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -14,16 +15,6 @@
 #define GZIP_ALLOWANCE_BYTES MIB /* unpacked at any ratio */
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0" /* in text that was copied from a web page */
-#define UTF8_MAX_BYTES 4
-
-/* What PowerShell's `>` writes. A read may end anywhere within a character. */
-struct utf16 {
-    bool is_used;
-    bool is_big_endian;
-    bool has_half;
-    uint8_t half;
-    uint32_t high_surrogate;
-};
 
 struct text_lines {
     struct text_source source;
@@ -32,8 +23,9 @@ struct text_lines {
     z_stream input; /* next_in and avail_in serve plain text too */
     uint64_t packed_bytes;
     uint64_t unpacked_bytes;
-    struct utf16 utf16;
-    char newline; /* '\r' for a text that has no '\n' */
+    iconv_t from_utf16;  /* what PowerShell's `>` writes; NULL for any other text */
+    struct buffer utf16; /* not yet converted: a read may end within a character */
+    char newline;        /* '\r' for a text that has no '\n' */
     bool has_given_line;
     bool may_have_no_break_spaces;
     bool is_gzip;
@@ -61,8 +53,14 @@ struct text_lines *text_lines_new(const struct text_source *source)
     lines->newline = '\n';
     lines->unread = (struct text_span){lines->text, lines->text};
     lines->is_gzip = starts_with(source, "\x1f\x8b");
-    lines->utf16.is_big_endian = starts_with(source, "\xfe\xff");
-    lines->utf16.is_used = lines->utf16.is_big_endian || starts_with(source, "\xff\xfe");
+    if (starts_with(source, "\xfe\xff") || starts_with(source, "\xff\xfe")) {
+        lines->from_utf16 = iconv_open("UTF-8", "UTF-16");
+        if ((intptr_t)lines->from_utf16 == -1) {
+            lines->from_utf16 = NULL;
+            lines->failure = errno;
+            lines->at_end = true;
+        }
+    }
     if (lines->is_gzip && inflateInit2(&lines->input, GZIP_WINDOW_BITS) != Z_OK)
         out_of_memory();
     return lines;
@@ -72,6 +70,9 @@ void text_lines_free(struct text_lines *lines)
 {
     if (lines->is_gzip)
         inflateEnd(&lines->input);
+    if (lines->from_utf16)
+        iconv_close(lines->from_utf16);
+    vec_fini(&lines->utf16);
     free(lines->raw);
     free(lines->text);
     free(lines);
@@ -119,35 +120,26 @@ static size_t copy_plain(struct text_lines *lines, char *room)
     return size_bytes;
 }
 
-static char *put_utf8(char *out, uint32_t code)
-{
-    static const uint8_t leads[UTF8_MAX_BYTES] = {0x00, 0xc0, 0xe0, 0xf0};
-    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
-    *out++ = (char)(leads[more] | code >> 6 * more);
-    while (more--)
-        *out++ = (char)(0x80 | (code >> 6 * more & 0x3f));
-    return out;
-}
-
+/* Text that is not valid UTF-16 ends the reading with EILSEQ. */
 static size_t recode_utf16(struct text_lines *lines, char *room)
 {
-    struct utf16 *state = &lines->utf16;
-    char *out = room;
     lines->at_end = !fetch(lines);
-    for (; lines->input.avail_in && out + UTF8_MAX_BYTES <= room + STEP_BYTES;
-         lines->input.avail_in--) {
-        const uint32_t first = state->half, second = state->half = *lines->input.next_in++;
-        if ((state->has_half = !state->has_half))
-            continue;
-        const uint32_t unit = state->is_big_endian ? first << 8 | second : second << 8 | first;
-        if ((unit & 0xfc00) == 0xd800)
-            state->high_surrogate = unit & 0x3ff;
-        else if ((unit & 0xfc00) == 0xdc00)
-            out = put_utf8(out, 0x10000 + (state->high_surrogate << 10 | (unit & 0x3ff)));
-        else
-            out = put_utf8(out, unit);
+    /* Two bytes become three at most, so this much fits in a step. */
+    const uInt taken_bytes = (uInt)min_u64(lines->input.avail_in, STEP_BYTES / 2);
+    if (!taken_bytes)
+        return 0;
+    buffer_bytes(&lines->utf16, lines->input.next_in, taken_bytes);
+    lines->input.next_in += taken_bytes;
+    lines->input.avail_in -= taken_bytes;
+    char *in = (char *)lines->utf16.items;
+    size_t room_bytes = STEP_BYTES;
+    if (iconv(lines->from_utf16, &in, &lines->utf16.count, &room, &room_bytes) == SIZE_MAX &&
+        errno != EINVAL) {
+        lines->failure = errno;
+        lines->at_end = true;
     }
-    return (size_t)(out - room);
+    memmove(lines->utf16.items, in, lines->utf16.count);
+    return STEP_BYTES - room_bytes;
 }
 
 /* A file may have several members, as `cat a.gz b.gz` and bgzip make. */
@@ -187,7 +179,7 @@ static void refill(struct text_lines *lines)
     if (lines->is_gzip)
         length += inflate_some(lines, room);
     else
-        length += lines->utf16.is_used ? recode_utf16(lines, room) : copy_plain(lines, room);
+        length += lines->from_utf16 ? recode_utf16(lines, room) : copy_plain(lines, room);
     lines->unread = (struct text_span){lines->text, lines->text + length};
     if (memchr(room, NO_BREAK_SPACE[0], (size_t)(lines->unread.end - room)))
         lines->may_have_no_break_spaces = true;

@@ -1,8 +1,8 @@
 /* The places in a text, as interned functions. */
 #pragma once
 
+#include "input/import/contents.h"
 #include "input/perf_text/syntax.h"
-#include "input/recording.h"
 
 /* Zero but for the first two. */
 struct text_names {

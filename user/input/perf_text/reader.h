@@ -1,12 +1,13 @@
 /* Sends each line of a text where it belongs: to the model, or to the store of branches. */
 #pragma once
 
-#include "input/import/tracepoints.h"
+#include "input/import/import.h"
 #include "input/perf_text/branches.h"
+#include "input/perf_text/times.h"
+#include "input/perf_text/tracepoints.h"
 
 enum text_event_kind {
-    TEXT_EVENT_TICK, /* a clock or cycles; a line without an event too */
-    TEXT_EVENT_MARK,
+    TEXT_EVENT_SAMPLE, /* a line without an event too */
     TEXT_EVENT_FREQUENCY,
     TEXT_EVENT_TRACEPOINT,
     TEXT_EVENT_IGNORED,
@@ -18,31 +19,40 @@ struct text_event {
     enum text_event_kind kind;
     enum tracepoint_kind tracepoint;
     uint32_t syscall;
-    bool counts_ns;
+    enum tick_source tick_source;
+};
+
+/* What the frames that follow belong to. It is passed on when they end. */
+enum text_pending {
+    TEXT_PENDING_NONE,    /* a frame would not be understood */
+    TEXT_PENDING_IGNORED, /* a line that was left out */
+    TEXT_PENDING_SAMPLE,
+    TEXT_PENDING_TRACEPOINT,
 };
 
 struct text_reader {
-    struct recording *recording;
-    struct task_table tasks;
-    struct tracepoint_feed feed;
+    struct import import;
     struct text_names names;
     struct text_branches branches;
     struct map events; /* by the hash of their names */
     struct arena arena;
     const struct text_event *last_event;
 
-    /* The sample whose frames may follow. Its tid is 0 if they are not wanted. */
+    enum text_pending pending;
     struct event sample;
-    bool takes_frames;
+    struct text_tracepoint tracepoint;
+    char task_name[TASK_NAME_BYTES]; /* of `tracepoint` */
+    bool wants_frames;
     bool after_blank_line;
-    const struct function *own_place; /* its frame if it has no others; may be NULL */
+    const struct function *own_place; /* the address on the sample's own line; may be NULL */
     VEC(const struct function *) frames;
 
+    struct time_survey survey;
+    enum text_times times;
+    uint64_t delta_sum_ns;
     uint64_t start_ns;
     uint64_t end_ns;
-    uint64_t clock_period_ns;
     uint64_t event_lines;
-    uint64_t counted_samples; /* those of tracepoints are not */
     uint64_t late_lines;      /* so far out of order that they are misplaced */
     uint32_t last_branch_tid; /* TEXT_NO_ID before the first */
     bool shows_dsos;
@@ -51,6 +61,8 @@ struct text_reader {
 /* Both are borrowed. The recording has its functions and modules. */
 void text_reader_init(struct text_reader *reader, struct recording *recording,
                       const struct recording_options *options);
+/* For a pass over the first lines, before the others: finds out about times and events. */
+void text_reader_survey(struct text_reader *reader, struct text_span line);
 /* For an optional pass before the others. Whether perf is known to have run in a PID namespace. */
 bool text_reader_learn_ids(struct text_reader *reader, struct text_span line);
 /* Whether the line was understood. With `may_be_cut`, one that ends too early is not. */
@@ -59,5 +71,5 @@ bool text_reader_add(struct text_reader *reader, struct text_span line, bool may
 void text_reader_lose_line(struct text_reader *reader);
 /* Once the text has more of something than any recording would: what, for a message. Else NULL. */
 const char *text_reader_excess(const struct text_reader *reader);
-/* Gives the recording its model and branches, and frees the rest. */
+/* Gives the recording its model and branches, and frees the rest. See import_finish. */
 void text_reader_finish(struct text_reader *reader, const char *file_name);

@@ -1,18 +1,5 @@
 #include "input/perf_text/records.h"
 
-static bool has(const struct tracepoint_feed *feed, enum tracepoint_kind kind)
-{
-    return feed->kinds >> kind & 1;
-}
-
-static void emit(const struct tracepoint_feed *feed, const struct text_header *header,
-                 struct event *event)
-{
-    event->time_ns = header->time_ns;
-    event->cpu = header->cpu;
-    model_builder_add(feed->tasks->builder, event);
-}
-
 /* "(pid:tid)" */
 static bool take_task(struct text_span *text, uint32_t *pid, uint32_t *tid)
 {
@@ -20,96 +7,88 @@ static bool take_task(struct text_span *text, uint32_t *pid, uint32_t *tid)
            text_take_id(text, tid) && text_take(text, ")");
 }
 
-/* One without a time describes a task that was there before. */
-static bool add_fork(struct tracepoint_feed *feed, const struct text_header *header,
-                     struct text_span text)
+static bool parse_fork(struct text_span text, struct perf_record *record)
 {
-    uint32_t pid, tid, parent_pid, parent_tid;
-    if (!take_task(&text, &pid, &tid) || !text_take(&text, ":") ||
-        !take_task(&text, &parent_pid, &parent_tid))
-        return false;
-    if (header->time_ns)
-        task_table_fork(feed->tasks, header->time_ns, pid, tid, parent_tid, NULL);
-    else
-        task_table_note(feed->tasks, pid, tid, NULL);
-    return true;
+    record->type = PERF_RECORD_FORK;
+    return take_task(&text, &record->task.pid, &record->task.tid) && text_take(&text, ":") &&
+           take_task(&text, &record->task.parent_pid, &record->task.parent_tid);
 }
 
-static bool add_exit(struct tracepoint_feed *feed, const struct text_header *header,
-                     struct text_span text)
+static bool parse_exit(struct text_span text, struct perf_record *record)
 {
-    uint32_t pid, tid;
-    if (!take_task(&text, &pid, &tid))
-        return false;
-    if (tid_is_thread(tid) && !has(feed, TRACEPOINT_EXIT)) {
-        task_table_use(feed->tasks, pid, tid, NULL);
-        emit(feed, header, &(struct event){.kind = EVENT_EXIT, .tid = tid});
-    }
-    return true;
+    record->type = PERF_RECORD_EXIT;
+    return take_task(&text, &record->task.pid, &record->task.tid);
 }
 
 /* " exec: name:pid/tid" */
-static bool add_name(struct tracepoint_feed *feed, struct text_span text)
+static bool parse_comm(struct text_span text, struct perf_record *record,
+                       char name[TASK_NAME_BYTES])
 {
-    struct text_span skipped;
-    if (!text_take_until(&text, ": ", &skipped))
+    struct text_span kind;
+    if (!text_take_until(&text, ": ", &kind))
         return false;
     const char *colon = memrchr(text.next, ':', text_length(text));
     struct text_span ids = {colon ? colon + 1 : text.end, text.end};
-    uint32_t pid, tid;
-    if (!text_take_id(&ids, &pid) || !text_take(&ids, "/") || !text_take_id(&ids, &tid))
+    if (!text_take_id(&ids, &record->comm.pid) || !text_take(&ids, "/") ||
+        !text_take_id(&ids, &record->comm.tid))
         return false;
-    char name[TASK_NAME_BYTES];
-    task_table_note(feed->tasks, pid, tid,
-                    text_copy((struct text_span){text.next, colon}, name, sizeof(name)));
+    record->type = PERF_RECORD_COMM;
+    record->comm.exec = text_find(kind, "exec");
+    record->comm.name = text_copy((struct text_span){text.next, colon}, name, TASK_NAME_BYTES);
     return true;
 }
 
-/* The tracepoint says more, where there is one. */
-static bool add_switch(struct tracepoint_feed *feed, const struct text_header *header,
-                       struct text_span text)
+/* "_CPU_WIDE OUT preempt  next pid/tid:     5/7" */
+static bool parse_switch(struct text_span text, struct perf_record *record)
 {
-    text_take_word(&text);
-    const bool is_out = text_take(&text, "OUT");
-    if (!is_out && !text_take(&text, "IN"))
+    const bool is_cpu_wide = text_is(text_take_word(&text), "_CPU_WIDE");
+    record->type = is_cpu_wide ? PERF_RECORD_SWITCH_CPU_WIDE : PERF_RECORD_SWITCH;
+    record->context_switch.out = text_take(&text, "OUT");
+    if (!record->context_switch.out && !text_take(&text, "IN"))
         return false;
-    if (has(feed, TRACEPOINT_SWITCH) || !tid_is_thread(header->tid))
-        return true;
-    char name[TASK_NAME_BYTES];
-    task_table_use(feed->tasks, header->pid, header->tid,
-                   text_copy(header->comm, name, sizeof(name)));
-    emit(feed, header,
-         &(struct event){.kind = is_out ? EVENT_SWITCH_OUT : EVENT_SWITCH_IN,
-                         .tid = header->tid,
-                         .sched_switch.state =
-                             text_take(&text, " preempt") ? THREAD_RUNNABLE : THREAD_SLEEPING});
+    record->context_switch.preempted = text_take(&text, " preempt");
+    struct text_span skipped;
+    text_take_until(&text, "pid/tid:", &skipped);
+    text_skip_blanks(&text);
+    if (!text_take_id(&text, &record->context_switch.other_pid) || !text_take(&text, "/") ||
+        !text_take_id(&text, &record->context_switch.other_tid))
+        record->context_switch.other_tid = TID_UNKNOWN;
     return true;
 }
 
-static bool add_loss(struct tracepoint_feed *feed, const struct text_header *header,
-                     struct text_span text)
+static bool add_loss(struct import *import, struct moment at, struct text_span text)
 {
     struct text_span skipped;
-    struct event event = {.kind = EVENT_LOST,
-                          .lost.what = feed->kinds ? LOST_KERNEL_EVENTS : LOST_SAMPLES};
-    if (!text_take_until(&text, "lost ", &skipped) || !text_take_decimal(&text, &event.lost.count))
+    uint64_t count;
+    if (!text_take_until(&text, "lost ", &skipped) || !text_take_decimal(&text, &count))
         return false;
-    emit(feed, header, &event);
+    const bool has_states = import->tracepoints.kinds || import->has_switch_records;
+    import_add_loss(import, at, 0, count, has_states ? LOST_KERNEL_EVENTS : LOST_SAMPLES);
     return true;
 }
 
-bool text_add_record(struct tracepoint_feed *feed, const struct text_header *header,
-                     struct text_span record)
+bool text_add_record(struct import *import, const struct text_header *header, struct text_span text)
 {
-    if (text_take(&record, "FORK"))
-        return add_fork(feed, header, record);
-    if (text_take(&record, "EXIT"))
-        return add_exit(feed, header, record);
-    if (text_take(&record, "COMM"))
-        return add_name(feed, record);
-    if (text_take(&record, "SWITCH"))
-        return add_switch(feed, header, record);
-    if (text_take(&record, "LOST "))
-        return add_loss(feed, header, record);
-    return true;
+    const struct moment at = {header->time_ns, header->cpu};
+    struct perf_record record = {
+        .origin = {.pid = header->pid == TEXT_NO_ID ? 0 : header->pid, .tid = header->tid}};
+    char name[TASK_NAME_BYTES];
+    bool is_parsed = true;
+    if (text_take(&text, "FORK")) {
+        is_parsed = parse_fork(text, &record);
+    } else if (text_take(&text, "EXIT")) {
+        is_parsed = parse_exit(text, &record);
+    } else if (text_take(&text, "COMM")) {
+        is_parsed = parse_comm(text, &record, name);
+    } else if (text_take(&text, "SWITCH")) {
+        is_parsed = parse_switch(text, &record);
+        if (tid_is_thread(header->tid))
+            task_table_note(&import->tasks, record.origin.pid, header->tid,
+                            text_task_name(header, name, sizeof(name)));
+    } else if (text_take(&text, "LOST ")) {
+        return add_loss(import, at, text);
+    }
+    if (is_parsed)
+        import_add_record(import, &record, at);
+    return is_parsed;
 }

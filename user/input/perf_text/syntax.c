@@ -2,6 +2,8 @@
 
 /* perf pads an address to this many columns, after a blank. */
 #define ADDRESS_COLUMNS 16
+/* And a period to this many, which is more than any tid takes. */
+#define PERIOD_COLUMNS 10
 #define TIME_DECIMALS 9
 #define SECONDS_LIMIT (INT64_MAX / NS_PER_S)
 
@@ -127,6 +129,57 @@ bool text_parse_header(struct text_span *line, struct text_header *header)
         }
     }
     return false;
+}
+
+bool text_parse_timeless_header(struct text_span *line, struct text_header *header)
+{
+    for (struct text_span rest = *line; !text_is_empty(rest);) {
+        const struct text_span event = text_take_word(&rest);
+        if (text_length(event) < 2 || event.end[-1] != ':' || char_is_digit(*event.next))
+            continue;
+        struct text_span before = {line->next, event.next};
+        text_trim_end(&before);
+        struct text_span before_period = before, period = take_last_word(&before_period);
+        const bool is_padded = before.end - before_period.end > PERIOD_COLUMNS;
+        if (!is_padded || !text_take_decimal(&period, &header->period) || !text_is_empty(period)) {
+            header->period = 0;
+            before_period = before;
+        }
+        if (parse_before_time(before_period, header)) {
+            header->time_ns = 0;
+            header->event = (struct text_span){event.next, event.end - 1};
+            *line = rest;
+            return true;
+        }
+    }
+    return false;
+}
+
+/* "  parse.c:12", "  ??:0", "  libc.so.6[2724a]" or "  inline.h:7 (inlined)" */
+static bool is_source_line(struct text_span line)
+{
+    if (!text_at_word_end(line))
+        return false;
+    const char *inlined = text_find(line, " (inlined)");
+    line.end = inlined ? inlined : line.end;
+    if (text_is_empty(line))
+        return false;
+    const bool is_address = line.end[-1] == ']';
+    const char *mark = memrchr(line.next, is_address ? '[' : ':', text_length(line));
+    return mark && consists_of((struct text_span){mark + 1, line.end - is_address},
+                               is_address ? "0123456789abcdef" : "0123456789?");
+}
+
+bool text_is_annotation(struct text_span line)
+{
+    if (is_source_line(line))
+        return true;
+    uint64_t number;
+    if (text_take(&line, "|"))
+        return text_take_decimal(&line, &number) && text_at_word_end(line);
+    text_skip_blanks(&line);
+    return text_take(&line, "ABI:") || text_take(&line, "ilen: ") || text_take(&line, "insn:") ||
+           text_take(&line, "IPC: ");
 }
 
 /* Eats the blanks after it too. */

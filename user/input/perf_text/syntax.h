@@ -11,8 +11,8 @@
 
 /* [comm] [pid/]tid [[cpu]] [misc] [date] time: [period] [event:] */
 struct text_header {
-    struct text_span comm;  /* may be empty, */
-    struct text_span event; /* as may this, which lacks its last colon */
+    struct text_span comm;  /* may be empty */
+    struct text_span event; /* without its last colon; may be empty */
     uint64_t time_ns;
     uint64_t period; /* 0 without an event */
     uint32_t pid;    /* TEXT_NO_ID if not shown */
@@ -23,8 +23,8 @@ struct text_header {
 /* address [symbol[+0xoffset]] [(dso)] */
 struct text_place {
     uint64_t address;
-    struct text_span symbol; /* empty if unknown, */
-    struct text_span dso;    /* as this is */
+    struct text_span symbol; /* empty if unknown */
+    struct text_span dso;    /* empty if unknown */
     bool at_entry;           /* the offset is shown, and is 0 */
     bool shows_offset;
     bool shows_dso;
@@ -61,9 +61,21 @@ struct text_trace_error {
 
 /* Eats the header from the line. */
 bool text_parse_header(struct text_span *line, struct text_header *header);
+/* The same for a line without the column time. It must have an event, and gets the time 0. */
+bool text_parse_timeless_header(struct text_span *line, struct text_header *header);
+/* Whether it is a line that -F +srcline, +srccode, +insn, +iregs or the like adds to a sample. */
+bool text_is_annotation(struct text_span line);
 /* Each of these two takes what follows the header. */
 bool text_parse_branch(struct text_span rest, struct text_branch *branch);
 bool text_parse_sample_place(struct text_span rest, struct text_place *place);
 /* Each of these two takes a whole line. */
 bool text_parse_frame(struct text_span line, struct text_place *place);
 bool text_parse_trace_error(struct text_span line, struct text_trace_error *error);
+
+/* Copies the comm to `room`. NULL if there is none, or it is ":tid", which perf prints for none. */
+static inline const char *text_task_name(const struct text_header *header, char *room,
+                                         size_t room_bytes)
+{
+    const bool is_known = !text_is_empty(header->comm) && *header->comm.next != ':';
+    return is_known ? text_copy(header->comm, room, room_bytes) : NULL;
+}

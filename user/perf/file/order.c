@@ -8,8 +8,11 @@
 #include "perf/file/order.h"
 
 #include "perf/file/relay.h"
+#include "trace/event.h"
 
-/* Beyond these, as in a file without rounds, the older half is let go, and no record may be older.
+/*
+ * Limits on the records that wait, which a file without rounds can reach. The older half is then
+ * passed on, and a record that is older still ends the reading.
  */
 #define WAITING_LIMIT (8 * MIB)
 #define COPIED_LIMIT_BYTES (1024 * MIB)
@@ -24,7 +27,8 @@ struct receiver {
     const struct perf_ordered_sink *sink;
     const struct progress *progress;
     uint64_t bad_records;
-    struct perf_record plain; /* for sample_head_parse */
+    const uint64_t *newest_ns; /* of the file; no longer changes once a RELAYED_CUT is sent */
+    struct perf_record plain;  /* for sample_head_parse */
 };
 
 struct queue {
@@ -40,6 +44,8 @@ struct queue {
     uint64_t ring; /* that of the last record, whose time is not in the map yet */
     uint64_t ring_ns;
     uint64_t newest_ns;
+    uint64_t complete_ns; /* every ring has been read up to here */
+    bool has_ring[CPU_LIMIT];
     uint64_t forced_ns; /* up to which records were let go for lack of room */
     uint64_t copied_bytes;
     uint64_t bad_records;
@@ -49,11 +55,14 @@ struct queue {
 static void deliver(struct receiver *receiver, const struct relayed *item)
 {
     const struct perf_ordered_sink *sink = receiver->sink;
-    const struct perf_file_event *event = &receiver->file->events.items[item->event];
     if (UNLIKELY(!item->bytes)) {
-        sink->preview(sink->context, NULL);
+        if (item->flags & RELAYED_CUT)
+            sink->cut(sink->context, (uint16_t)item->event, item->order_ns, *receiver->newest_ns);
+        else
+            sink->preview(sink->context, NULL);
         return;
     }
+    const struct perf_file_event *event = &receiver->file->events.items[item->event];
     const struct cursor bytes = {.next = item->bytes, .end = item->bytes + item->size_bytes};
     const bool is_plain = item->flags & RELAYED_PLAIN;
     struct perf_record other;
@@ -261,6 +270,33 @@ static void add_sideband(struct queue *queue, const struct perf_file_record *rec
             0);
 }
 
+/* The index of ids names every CPU that was recorded, also one whose records are all cut off. */
+static void note_rings(struct queue *queue, struct cursor index)
+{
+    for (uint64_t left = cursor_u64(&index); left && cursor_left(&index); left--) {
+        cursor_bytes(&index, 2 * sizeof(uint64_t)); /* the id, and the ring's number */
+        const uint64_t cpu = cursor_u64(&index);
+        cursor_u64(&index); /* the thread */
+        if (!index.failed && cpu < CPU_LIMIT)
+            queue->has_ring[cpu] = true;
+    }
+}
+
+/* A file that ends within a pass has the last records of some rings, and lacks those of others. */
+static void add_cuts(struct queue *queue)
+{
+    if (!queue->file->events.items->head.cpu)
+        return;
+    map_set(&queue->last_ns_by_ring, queue->ring, queue->ring_ns);
+    for (uint32_t cpu = 0; cpu < CPU_LIMIT; cpu++) {
+        const uint64_t last_ns = map_get(&queue->last_ns_by_ring, cpu);
+        const uint64_t start_ns = max_u64(last_ns, queue->complete_ns);
+        if ((last_ns || queue->has_ring[cpu]) && start_ns < queue->newest_ns)
+            *vec_add(&queue->waiting) =
+                (struct relayed){.order_ns = start_ns, .event = cpu, .flags = RELAYED_CUT};
+    }
+}
+
 static void *read_all(void *argument)
 {
     struct queue *queue = argument;
@@ -272,9 +308,14 @@ static void *read_all(void *argument)
             add_sideband(queue, &record);
         } else if (record.type == PERF_TOOL_FINISHED_ROUND) {
             release(queue, settled_ns, SIZE_MAX);
+            queue->complete_ns = settled_ns;
             settled_ns = queue->newest_ns;
+        } else if (record.type == PERF_TOOL_ID_INDEX) {
+            note_rings(queue, perf_file_record_body(&record));
         }
     }
+    if (queue->sink.cut && queue->reader.end != PERF_READ_WHOLE)
+        add_cuts(queue);
     if (queue->sink.preview)
         pass_on(queue, &(struct relayed){.flags = RELAYED_PREVIEW});
     release(queue, UINT64_MAX, SIZE_MAX);
@@ -304,6 +345,7 @@ uint64_t perf_read_in_order(struct perf_reader *reader, const struct perf_ordere
                             .sink = *sink,
                             .relay = relay,
                             .batch = relay ? relay->batches : NULL};
+    receiver.newest_ns = &queue->newest_ns;
     pthread_t thread;
     if (relay && pthread_create(&thread, NULL, read_all, queue) == 0) {
         receive_all(&receiver, relay);

@@ -13,10 +13,15 @@ struct perf_ordered_sink {
     void *context;
     const bool *skips; /* for each event, whether its samples are of no use; may be NULL */
     /*
-     * Optional. Shows a sample of each task a round or more before its turn, of the tracepoints
-     * with a plain head. NULL says that the whole file has been shown.
+     * Optional. Shows a sample of each task a round or more before `add` gets it, of the
+     * tracepoints with a plain head. NULL says that the whole file has been shown.
      */
     void (*preview)(void *context, const struct perf_record *sample);
+    /*
+     * Optional. The file ends early, and may lack that CPU's records from `start_ns` on, although
+     * it has those of others up to `end_ns`. Comes in time order with the records.
+     */
+    void (*cut)(void *context, uint16_t cpu, uint64_t start_ns, uint64_t end_ns);
 };
 
 /* Reads to the end. Gives the number of records that were malformed, or of no listed event. */

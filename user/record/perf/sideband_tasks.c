@@ -1,6 +1,7 @@
 #include "record/perf/sideband_tasks.h"
 
 #include "base/map.h"
+#include "perf/task_events.h"
 #include "record/perf/proc.h"
 
 /* A thread that is ready to run and has not switched for this long is taken to be running. */
@@ -8,10 +9,9 @@
 /* The exec of a set-id file is reported as an exit and, within this time, the exec. */
 #define EXEC_PATIENCE_NS (100 * NS_PER_MS)
 
-struct process {
-    struct map threads; /* the set of live tids */
-    uint64_t exit_ns;   /* of the latest thread to end */
-    bool awaits_exec;   /* launched, and its events are not enabled yet */
+struct followed_process {
+    uint64_t exit_ns; /* of the latest thread to end */
+    bool awaits_exec; /* launched, and its events are not enabled yet */
 };
 
 /* /proc does not tell running from runnable, but the thread's first switch does. */
@@ -26,20 +26,21 @@ struct ready_thread {
 struct sideband_tasks {
     const struct source_context *context;
     bool with_threads;
-    struct map processes; /* pid -> struct process * */
+    struct task_events events;
+    struct map processes; /* pid -> struct followed_process * */
     struct id_list ended; /* pids with no threads left, of which the code tracker has not heard */
     VEC(struct ready_thread) ready;
     struct map ready_by_tid; /* -> index + 1, until its state is written */
 };
 
-static struct process *find_process(const struct sideband_tasks *tasks, uint32_t pid)
+static struct followed_process *find_process(const struct sideband_tasks *tasks, uint32_t pid)
 {
     return map_get_pointer(&tasks->processes, pid);
 }
 
-static struct process *add_process(struct sideband_tasks *tasks, uint32_t pid)
+static struct followed_process *add_process(struct sideband_tasks *tasks, uint32_t pid)
 {
-    struct process *process = find_process(tasks, pid);
+    struct followed_process *process = find_process(tasks, pid);
     if (!process) {
         process = xcalloc(1, sizeof(*process));
         map_set_pointer(&tasks->processes, pid, process);
@@ -47,18 +48,18 @@ static struct process *add_process(struct sideband_tasks *tasks, uint32_t pid)
     return process;
 }
 
-static void free_process(struct process *process)
-{
-    if (process)
-        map_fini(&process->threads);
-    free(process);
-}
-
 static void end_process(struct sideband_tasks *tasks, uint32_t pid, uint64_t time_ns)
 {
     code_tracker_exit(tasks->context->code, pid, time_ns);
-    free_process(find_process(tasks, pid));
+    free(find_process(tasks, pid));
     map_set(&tasks->processes, pid, 0);
+}
+
+static void write_event(void *context, const struct event *event)
+{
+    const struct sideband_tasks *tasks = context;
+    if (tasks->with_threads)
+        capture_add_event(tasks->context->capture, event);
 }
 
 struct sideband_tasks *sideband_tasks_new(const struct source_context *context, bool with_threads)
@@ -66,6 +67,7 @@ struct sideband_tasks *sideband_tasks_new(const struct source_context *context, 
     struct sideband_tasks *tasks = xcalloc(1, sizeof(*tasks));
     tasks->context = context;
     tasks->with_threads = with_threads;
+    tasks->events = (struct task_events){.sink = {write_event, tasks}, .is_per_task = true};
     return tasks;
 }
 
@@ -74,29 +76,21 @@ void sideband_tasks_free(struct sideband_tasks *tasks)
     if (!tasks)
         return;
     for (size_t i = 0; i < tasks->processes.capacity; i++)
-        free_process((struct process *)(uintptr_t)tasks->processes.slots[i].value);
+        free((struct followed_process *)(uintptr_t)tasks->processes.slots[i].value);
     map_fini(&tasks->processes);
+    task_events_fini(&tasks->events);
     vec_fini(&tasks->ended);
     vec_fini(&tasks->ready);
     map_fini(&tasks->ready_by_tid);
     free(tasks);
 }
 
-static void write_event(const struct sideband_tasks *tasks, const struct event *event)
+static struct moment moment_of(const struct perf_record *record)
 {
-    if (tasks->with_threads)
-        capture_add_event(tasks->context->capture, event);
+    return (struct moment){record->origin.time_ns, (uint16_t)record->origin.cpu};
 }
 
-static struct event event_at(const struct perf_record *record, enum event_kind kind, uint32_t tid)
-{
-    return (struct event){.time_ns = record->origin.time_ns,
-                          .tid = tid,
-                          .cpu = (uint16_t)record->origin.cpu,
-                          .kind = (uint8_t)kind};
-}
-
-static void write_task(const struct sideband_tasks *tasks, const struct ready_thread *thread,
+static void write_task(struct sideband_tasks *tasks, const struct ready_thread *thread,
                        enum thread_state state)
 {
     write_event(tasks,
@@ -135,13 +129,13 @@ void sideband_tasks_attach(struct sideband_tasks *tasks)
         code_tracker_follow_children(context->code);
     for (size_t i = 0; i < context->target->pids.count; i++) {
         const uint32_t pid = context->target->pids.items[i];
-        struct process *process = add_process(tasks, pid);
+        struct followed_process *process = add_process(tasks, pid);
         process->awaits_exec = context->target->launched;
         struct id_list tids = {0};
         proc_list_threads(pid, &tids);
         vec_foreach(tid, &tids)
             if (!tasks->with_threads || describe_thread(tasks, pid, *tid))
-                map_set(&process->threads, *tid, true);
+                task_events_note_thread(&tasks->events, pid, *tid);
         vec_fini(&tids);
         if (process->awaits_exec)
             code_tracker_follow_from_exec(context->code, pid);
@@ -177,33 +171,16 @@ static void on_fork(struct sideband_tasks *tasks, const struct perf_record *reco
     const uint32_t pid = record->task.pid;
     const uint64_t time_ns = record->origin.time_ns;
     if (pid == record->task.tid) {
-        const struct process *namesake = find_process(tasks, pid);
-        if (namesake)
+        const struct followed_process *earlier = find_process(tasks, pid);
+        if (earlier)
             end_process(tasks, pid, time_ns);
         code_tracker_fork(tasks->context->code, record->task.parent_pid, pid, time_ns);
         if (tasks->context->target->launched &&
             (tasks->with_threads || find_process(tasks, record->task.parent_pid)))
             add_process(tasks, pid);
     }
-    struct process *process = find_process(tasks, pid);
-    if (!process)
-        return;
-    map_set(&process->threads, record->task.tid, true);
-    struct event event = event_at(record, EVENT_FORK, record->task.tid);
-    event.task.pid = pid;
-    event.task.parent_tid = record->task.parent_tid;
-    event.task.flags = TASK_TARGET;
-    write_event(tasks, &event);
-}
-
-/* All other threads have ended by the time of an exec, and the caller has taken the pid. */
-static uint32_t exec_caller(const struct process *process, uint32_t pid)
-{
-    if (process->threads.count == 1)
-        for (size_t i = 0; i < process->threads.capacity; i++)
-            if (process->threads.slots[i].value)
-                return (uint32_t)process->threads.slots[i].key;
-    return pid;
+    if (find_process(tasks, pid))
+        task_events_add(&tasks->events, record, moment_of(record));
 }
 
 static void on_comm(struct sideband_tasks *tasks, const struct perf_record *record)
@@ -211,41 +188,28 @@ static void on_comm(struct sideband_tasks *tasks, const struct perf_record *reco
     const uint32_t pid = record->comm.pid;
     if (record->comm.exec)
         code_tracker_exec(tasks->context->code, pid, record->origin.time_ns);
-    struct process *process = find_process(tasks, pid);
+    struct followed_process *process = find_process(tasks, pid);
     if (!process)
         return;
-    struct event event = event_at(record, EVENT_RENAME, record->comm.tid);
-    event.text = record->comm.name;
-    if (record->comm.exec) {
-        if (process->awaits_exec) {
-            /* It came onto the CPU before its events were enabled. */
-            const struct event running = event_at(record, EVENT_SWITCH_IN, pid);
-            write_event(tasks, &running);
-            process->awaits_exec = false;
-        }
-        event.kind = EVENT_EXEC;
-        event.exec.old_tid = exec_caller(process, pid);
-        map_clear(&process->threads);
-        map_set(&process->threads, pid, true);
+    const struct moment at = moment_of(record);
+    if (record->comm.exec && process->awaits_exec) {
+        /* It came onto the CPU before its events were enabled. */
+        write_event(tasks,
+                    &(struct event){
+                        .kind = EVENT_SWITCH_IN, .time_ns = at.time_ns, .tid = pid, .cpu = at.cpu});
+        process->awaits_exec = false;
     }
-    write_event(tasks, &event);
+    task_events_add(&tasks->events, record, at);
 }
 
 static void on_exit_of_thread(struct sideband_tasks *tasks, const struct perf_record *record)
 {
-    struct process *process = find_process(tasks, record->task.pid);
+    struct followed_process *process = find_process(tasks, record->task.pid);
     if (!process)
         return;
-    struct event event = event_at(record, EVENT_EXIT, record->task.tid);
-    write_event(tasks, &event);
-    /* Its events end here, so its last switch is never reported. */
-    event.kind = EVENT_SWITCH_OUT;
-    event.sched_switch.state = THREAD_DEAD;
-    write_event(tasks, &event);
-
-    map_set(&process->threads, record->task.tid, 0);
+    task_events_add(&tasks->events, record, moment_of(record));
     process->exit_ns = record->origin.time_ns;
-    if (!process->threads.count)
+    if (!task_events_has_threads(&tasks->events, record->task.pid))
         *vec_add(&tasks->ended) = record->task.pid;
 }
 
@@ -268,12 +232,7 @@ void sideband_tasks_switch(struct sideband_tasks *tasks, const struct perf_recor
     /* Where events cannot be limited to threads, child processes inherit them too. */
     if (!origin->tid || (!tasks->context->target->launched && !find_process(tasks, origin->pid)))
         return;
-    const bool out = record->context_switch.out;
-    struct event event = event_at(record, out ? EVENT_SWITCH_OUT : EVENT_SWITCH_IN, origin->tid);
-    if (out)
-        event.sched_switch.state =
-            record->context_switch.preempted ? THREAD_RUNNABLE : THREAD_SLEEPING;
-    write_event(tasks, &event);
+    task_events_add(&tasks->events, record, moment_of(record));
 
     const uint64_t position = map_get(&tasks->ready_by_tid, origin->tid);
     if (!position)
@@ -281,8 +240,8 @@ void sideband_tasks_switch(struct sideband_tasks *tasks, const struct perf_recor
     struct ready_thread *thread = &tasks->ready.items[position - 1];
     if (origin->time_ns >= thread->found_ns && origin->time_ns < thread->first_switch_ns) {
         thread->first_switch_ns = origin->time_ns;
-        thread->status.state = out ? THREAD_RUNNING : THREAD_RUNNABLE;
-        thread->status.cpu = event.cpu;
+        thread->status.state = record->context_switch.out ? THREAD_RUNNING : THREAD_RUNNABLE;
+        thread->status.cpu = (uint16_t)origin->cpu;
     }
 }
 
@@ -304,8 +263,8 @@ static void settle_ended_processes(struct sideband_tasks *tasks, uint64_t time_n
 {
     size_t kept = 0;
     vec_foreach(pid, &tasks->ended) {
-        const struct process *process = find_process(tasks, *pid);
-        if (!process || process->threads.count)
+        const struct followed_process *process = find_process(tasks, *pid);
+        if (!process || task_events_has_threads(&tasks->events, *pid))
             continue;
         if (process->exit_ns + EXEC_PATIENCE_NS <= time_ns)
             end_process(tasks, *pid, process->exit_ns);

@@ -2,7 +2,7 @@
  * A record is the kind, the flags, the tid if it has changed, the target's number, and the
  * distances of the time and the two addresses from those before them.
  */
-#include "input/perf_text/branch_store.h"
+#include "input/import/branch_store.h"
 
 #include "base/cursor.h"
 
@@ -54,7 +54,7 @@ void branch_store_add(struct branch_store *store, uint32_t tid, const struct bra
     store->bytes.count = (size_t)(out - store->bytes.items);
 }
 
-struct replay {
+struct branch_replay {
     const struct branch_store *store;
     struct cursor bytes;
     uint32_t tid;
@@ -62,7 +62,7 @@ struct replay {
     uint64_t address;
 };
 
-static struct branch read_branch(struct replay *replay)
+static struct branch read_branch(struct branch_replay *replay)
 {
     struct cursor *bytes = &replay->bytes;
     const uint8_t kind = cursor_u8(bytes);
@@ -87,7 +87,8 @@ void branch_store_replay(const void *context, const struct model *model,
                          const struct branch_sink *sink)
 {
     const struct branch_store *store = context;
-    struct replay replay = {store, cursor_over(store->bytes.items, store->bytes.count), 0, 0, 0};
+    struct branch_replay replay = {store, cursor_over(store->bytes.items, store->bytes.count), 0, 0,
+                                   0};
     struct branch batch[BATCH_BRANCHES];
     while (cursor_left(&replay.bytes)) {
         size_t count = 0;
