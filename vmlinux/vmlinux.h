@@ -24,6 +24,7 @@ typedef _Bool bool;
 enum bpf_map_type {
     BPF_MAP_TYPE_HASH = 1,
     BPF_MAP_TYPE_ARRAY = 2,
+    BPF_MAP_TYPE_LRU_HASH = 9,
     BPF_MAP_TYPE_RINGBUF = 27,
 };
 
@@ -31,6 +32,11 @@ enum bpf_func_id {
     BPF_FUNC_task_pt_regs = 175,
 };
 
+enum cgroup_subsys_id {
+    freezer_cgrp_id,
+};
+
+#define BPF_ANY 0
 #define BPF_NOEXIST 1
 #define BPF_RB_AVAIL_DATA 0
 #define BPF_F_MMAPABLE (1U << 10)
@@ -39,11 +45,15 @@ enum bpf_func_id {
 
 #define TASK_INTERRUPTIBLE 0x1
 #define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_STOPPED 0x4
+#define TASK_TRACED 0x8
 #define TASK_DEAD 0x80
 #define TASK_NOLOAD 0x400
+#define TASK_FROZEN 0x8000 /* from Linux 6.1 */
 #define KERNEL_STACK_BYTES 16384
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
+#define PF_FROZEN 0x00010000 /* before Linux 6.1 */
 #define PF_KTHREAD 0x00200000
 #define TS_COMPAT 0x2
 #define USER_CS_64 0x33
@@ -113,6 +123,17 @@ struct cgroup {
 
 struct cgroup_subsys_state {
     struct cgroup *cgroup;
+    struct cgroup_subsys_state *parent;
+};
+
+struct css_set {
+    struct cgroup_subsys_state *subsys[1];
+    struct cgroup *dfl_cgrp;
+};
+
+/* Of cgroup v1. It begins with its cgroup_subsys_state. */
+struct freezer {
+    unsigned int state;
 };
 
 struct cfs_bandwidth {
@@ -154,6 +175,13 @@ struct cfs_rq___old {
 struct sched_entity {
     struct sched_entity *parent;
     struct cfs_rq *cfs_rq;
+    __u64 nr_migrations;
+};
+
+struct sched_info {
+    __u64 run_delay;
+    __u64 last_arrival;
+    __u64 last_queued;
 };
 
 struct qstr {
@@ -214,13 +242,18 @@ struct cpumask;
 struct task_struct {
     struct thread_info thread_info;
     unsigned int __state;
+    unsigned int saved_state;
     unsigned int flags;
     int on_cpu; /* one byte in newer kernels */
     int prio;
     unsigned int in_iowait : 1;
+    unsigned int frozen : 1;
     int pid;
     int tgid;
     struct task_struct *group_leader;
+    struct task_struct *parent;
+    struct css_set *cgroups;
+    struct sched_info sched_info;
     struct pid *thread_pid;
     char comm[16];
     unsigned int policy;

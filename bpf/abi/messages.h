@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* What is too large for a ring, and rare enough for a BPF ring buffer. Shared with user/record/. */
+/*
+ * Messages are too large for the per-CPU rings, and rare enough for a BPF ring buffer. Losing one
+ * does not mark scheduler events as lost, so no message may decide a stall's cause.
+ */
 #pragma once
 
 #include "bpf/abi/records.h"
@@ -13,7 +16,7 @@
 enum message_kind {
     MESSAGE_DOORBELL, /* the head alone: a ring is filling */
     MESSAGE_STACK,
-    MESSAGE_THROTTLE,
+    MESSAGE_CGROUP,
     MESSAGE_AFFINITY,
     MESSAGE_FILE,
 };
@@ -63,11 +66,9 @@ struct path_names {
     char names[PATH_NAMES][PATH_NAME_BYTES]; /* innermost first */
 };
 
-struct throttle_message {
+/* Names the cgroup of a record_throttle. */
+struct cgroup_message {
     struct message_head head;
-    __u64 throttled_ns;
-    __u64 quota_ns;
-    __u64 period_ns;
     __u64 group;
     struct path_names path;
 };
@@ -92,6 +93,6 @@ struct trigger_message {
 };
 
 _Static_assert(sizeof(struct stack_message) == 592, "layout");
-_Static_assert(sizeof(struct throttle_message) == 824, "layout");
+_Static_assert(sizeof(struct cgroup_message) == 800, "layout");
 _Static_assert(sizeof(struct affinity_message) == 144, "layout");
 _Static_assert(sizeof(struct file_message) == 792, "layout");

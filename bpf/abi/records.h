@@ -126,6 +126,22 @@ struct quota_reading {
     __u64 held_ns;
 };
 
+/* The latest freeze of one cgroup v1 freezer. See freezers.h. */
+struct followed_freezer {
+    __u64 address;
+    __u64 frozen_ns; /* 0 if there was none */
+    __u64 thawed_ns; /* 0 while it lasts */
+    __u32 by_tid;    /* 0 if unknown */
+};
+
+/* What a cgroup v1 freezer can do, or has done, to a waiting thread. See freezers.h. */
+enum freeze_phase {
+    FREEZE_NOT_APPLICABLE,
+    FREEZE_POSSIBLE, /* it sleeps, and can be frozen with no event */
+    FREEZE_ENTERED,  /* it left its CPU frozen, and no record has yet said by whom */
+    FREEZE_REPORTED,
+};
+
 /* See waits.h. */
 struct watch {
     __u64 off_since_ns; /* 0 while it runs */
@@ -133,10 +149,24 @@ struct watch {
     __u64 stalled_since_ns; /* since when it has had work to do; or 0 */
     struct open_call call;
     struct quota_reading quota;
+    __u64 thawed_ns;       /* the end of the last v1 freeze that was reported for it */
+    __u64 run_delay_ns;    /* the kernel's sum of its waits for a CPU, at the switch-out */
+    __u32 migration_count; /* the kernel's, at the switch-out */
     __u32 queued_cpu;
     __u8 is_queued;
+    __u8 is_being_woken; /* sched_waking has come since the switch-out */
+    __u8 freeze_phase;   /* enum freeze_phase */
     __u8 has_parked_stack;
     __u8 distance; /* in wake-ups, from a target */
+};
+
+/* The running task's priority, as last seen. See priorities.h. */
+struct priority_reading {
+    __u64 time_ns;
+    __u32 tid;
+    __s16 priority;
+    __u8 policy;
+    __u8 epoch;
 };
 
 struct cpu_state {
@@ -146,7 +176,11 @@ struct cpu_state {
     __s64 waiting;         /* watched threads on its run queue */
     struct open_call call; /* of the running task */
     __u64 runs_watched;
-    __u64 stolen_ns; /* as of the last switch */
+    __u64 stolen_ns;     /* as of the last switch */
+    __u64 switched_ns;   /* the time of the last reported switch */
+    __u64 switched_to;   /* the address of the task that got the CPU then */
+    __u64 first_call_ns; /* the first syscall event since then, or 0 */
+    struct priority_reading priority;
     struct interrupt_level hard;
     struct interrupt_level soft;
     struct burst_sum faults; /* of the running task */
@@ -169,6 +203,12 @@ enum record_kind {
     RECORD_FAULTS,
     RECORD_INTERRUPTS,
     RECORD_STEAL,
+    RECORD_THROTTLE,
+    RECORD_PRIORITY,
+    RECORD_STOP,
+    RECORD_THAW,
+    RECORD_RECOVERED_WAKEUP,
+    RECORD_RECOVERED_SWITCH_IN,
 };
 
 /* Each record starts with a stamp: the low 48 bits of CLOCK_MONOTONIC, its words, its kind. */
@@ -259,6 +299,55 @@ struct record_steal {
     __u64 stolen_ns;
 };
 
+/*
+ * The next records are written after the fact, so their events take the time `at_ns`, not the
+ * stamp.
+ */
+
+struct record_throttle {
+    __u64 stamp;
+    __u32 tid;
+    __u32 group;
+    __u64 at_ns;
+    __u64 throttled_ns;
+    __u64 quota_ns;
+    __u64 period_ns;
+};
+
+struct record_priority {
+    __u64 stamp;
+    __u32 tid;
+    __s16 priority;
+    __u16 policy;
+    __u64 at_ns;
+};
+
+enum record_stop_kind {
+    RECORD_STOP_SIGNAL,
+    RECORD_STOP_PTRACE,
+    RECORD_STOP_FREEZER,
+};
+
+struct stop_origin {
+    __u32 by_tid; /* 0 if unknown */
+    __u16 kind;   /* enum record_stop_kind */
+    __u16 signal;
+};
+
+struct record_stop {
+    __u64 stamp;
+    __u64 tid;
+    __u64 at_ns;
+    struct stop_origin origin;
+};
+
+/* RECORD_THAW, RECORD_RECOVERED_WAKEUP and RECORD_RECOVERED_SWITCH_IN. */
+struct record_moment {
+    __u64 stamp;
+    __u64 tid;
+    __u64 at_ns;
+};
+
 /* Stamped with the end of the loss. */
 struct record_lost {
     __u64 stamp;
@@ -276,4 +365,8 @@ _Static_assert(sizeof(struct record_placement) == 16, "layout");
 _Static_assert(sizeof(struct record_task) == 56, "layout");
 _Static_assert(sizeof(struct record_burst) == 72, "layout");
 _Static_assert(sizeof(struct record_steal) == 24, "layout");
+_Static_assert(sizeof(struct record_throttle) == 48, "layout");
+_Static_assert(sizeof(struct record_priority) == 24, "layout");
+_Static_assert(sizeof(struct record_stop) == 32, "layout");
+_Static_assert(sizeof(struct record_moment) == 24, "layout");
 _Static_assert(sizeof(struct record_lost) == 24, "layout");

@@ -20,7 +20,7 @@ SUBPROGRAM void burst_send(struct cpu_state *cpu, struct burst_sum *burst, enum 
                            const char *name)
 {
     struct ring_slot slot;
-    struct record_burst *record = record_reserve(cpu, &slot);
+    struct record_burst *record = record_reserve_evidence(cpu, &slot, burst->start_ns);
     if (record) {
         record->sum = *burst;
         record->name[0] = '\0';

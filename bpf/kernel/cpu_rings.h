@@ -75,11 +75,12 @@ static __always_inline struct cpu_ring *cpu_ring_take(struct cpu_state *cpu)
 }
 
 /*
- * Room for any one record, to be passed to record_submit. Where there is none, gives NULL and
- * counts `events` as lost: 0 for a record that will be sent again. Sets the time either way.
+ * Reserves room for any one record, to be passed to record_submit, and sets the slot's time. If
+ * there is no room, returns NULL and counts `events` as lost (0 for a record that will be sent
+ * again). The loss then begins at `since_ns`, or now if that is 0.
  */
 static __always_inline void *record_reserve_counting(struct cpu_state *cpu, struct ring_slot *slot,
-                                                     __u64 events)
+                                                     __u64 events, __u64 since_ns)
 {
     struct cpu_ring *ring = cpu_ring_take(cpu);
     slot->time_ns = bpf_ktime_get_ns();
@@ -100,6 +101,8 @@ static __always_inline void *record_reserve_counting(struct cpu_state *cpu, stru
     if (!words) {
         if (!ring->lost_count)
             ring->lost_since_ns = slot->time_ns;
+        if (since_ns && since_ns < ring->lost_since_ns)
+            ring->lost_since_ns = since_ns;
         ring->lost_count += events;
         barrier();
         ring->busy = 0;
@@ -109,7 +112,17 @@ static __always_inline void *record_reserve_counting(struct cpu_state *cpu, stru
 
 static __always_inline void *record_reserve(struct cpu_state *cpu, struct ring_slot *slot)
 {
-    return record_reserve_counting(cpu, slot, 1);
+    return record_reserve_counting(cpu, slot, 1, 0);
+}
+
+/*
+ * For a record that explains the time since `since_ns`. Without it the scheduler events of that
+ * time would suggest another cause, so its loss covers them too.
+ */
+static __always_inline void *record_reserve_evidence(struct cpu_state *cpu, struct ring_slot *slot,
+                                                     __u64 since_ns)
+{
+    return record_reserve_counting(cpu, slot, 1, since_ns);
 }
 
 static __always_inline void record_submit(const struct ring_slot *slot, void *record,
@@ -118,4 +131,18 @@ static __always_inline void record_submit(const struct ring_slot *slot, void *re
     cpu_ring_publish(slot, record, kind, words);
     barrier();
     slot->ring->busy = 0;
+}
+
+/* Sends a struct record_moment. */
+VERIFIED_ONCE int send_moment(__u32 kind, __u32 tid, __u64 at_ns)
+{
+    struct cpu_state *cpu = own_cpu_state();
+    struct ring_slot slot;
+    struct record_moment *record = cpu ? record_reserve_evidence(cpu, &slot, at_ns) : NULL;
+    if (!record)
+        return 0;
+    record->tid = tid;
+    record->at_ns = at_ns;
+    record_submit(&slot, record, kind, RECORD_WORDS(*record));
+    return 0;
 }

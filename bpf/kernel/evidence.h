@@ -36,29 +36,47 @@ SUBPROGRAM void read_cgroup_path(const struct task_group *group, struct path_nam
     }
 }
 
-VERIFIED_ONCE int send_throttled_time(identity_t identity, __u64 group_address, __u64 held_ns,
-                                      __u64 now_ns)
+VERIFIED_ONCE int send_cgroup_path(identity_t identity, __u64 group_address, __u64 at_ns)
 {
     struct cpu_state *cpu = own_cpu_state();
     if (!kernel_has_quotas() || !cpu)
         return 0;
-    struct throttle_message *message =
-        reserve_message(cpu, sizeof(*message), MESSAGE_THROTTLE, identity, now_ns);
+    struct cgroup_message *message =
+        reserve_message(cpu, sizeof(*message), MESSAGE_CGROUP, identity, at_ns);
     if (!message)
         return 0;
     const struct task_group *group = (const struct task_group *)group_address;
-    message->throttled_ns = held_ns;
     message->group = group_id(group);
-    message->quota_ns = BPF_CORE_READ(group, cfs_bandwidth.quota);
-    message->period_ns = BPF_CORE_READ(group, cfs_bandwidth.period);
     read_cgroup_path(group, &message->path);
     bpf_ringbuf_submit(message, message_flags());
     return 0;
 }
 
-SUBPROGRAM void send_throttle(identity_t identity, const struct quota_reading *reading,
-                              __u64 now_ns)
+/* A quota held the thread for `held_ns` of its wait from `since_ns` to `end_ns`. */
+VERIFIED_ONCE int send_throttled_time(identity_t identity, __u64 group_address, __u64 held_ns,
+                                      __u64 since_ns, __u64 end_ns)
 {
+    struct cpu_state *cpu = own_cpu_state();
+    if (!kernel_has_quotas() || !cpu)
+        return 0;
+    struct ring_slot slot;
+    struct record_throttle *record = record_reserve_evidence(cpu, &slot, since_ns);
+    if (!record)
+        return 0;
+    const struct task_group *group = (const struct task_group *)group_address;
+    record->tid = identity_id(identity);
+    record->group = group_id(group);
+    record->at_ns = end_ns;
+    record->throttled_ns = held_ns;
+    record->quota_ns = BPF_CORE_READ(group, cfs_bandwidth.quota);
+    record->period_ns = BPF_CORE_READ(group, cfs_bandwidth.period);
+    record_submit(&slot, record, RECORD_THROTTLE, RECORD_WORDS(*record));
+    return send_cgroup_path(identity, group_address, end_ns);
+}
+
+SUBPROGRAM void send_throttle(identity_t identity, const struct watch *watch, __u64 end_ns)
+{
+    const struct quota_reading *reading = &watch->quota;
     if (!kernel_has_quotas() || !reading->queue)
         return;
     const __s64 held_ns = (__s64)(queue_held_ns(reading->queue) - reading->held_ns);
@@ -66,7 +84,7 @@ SUBPROGRAM void send_throttle(identity_t identity, const struct quota_reading *r
         return;
     const __u64 holder = (__u64)reading->holder;
     send_throttled_time(identity, holder ? holder : tightest_group((__u64)reading->queue), held_ns,
-                        now_ns);
+                        watch->queued_since_ns, end_ns);
 }
 
 static __always_inline void send_affinity(struct cpu_state *cpu, const struct task_struct *task,
@@ -112,15 +130,22 @@ SUBPROGRAM void read_file_path(const struct file *file, struct path_names *path)
     }
 }
 
-/* The running task's file `fd`, dated at `at_ns`. */
-VERIFIED_ONCE int send_file(identity_t identity, __u32 fd, __u64 at_ns)
+/* The running task's file `fd`, or NULL. */
+static __always_inline const struct file *current_file(__u32 fd)
 {
-    struct cpu_state *cpu = own_cpu_state();
     const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
     const struct fdtable *table = BPF_CORE_READ(task, files, fdt);
     const struct file *file = NULL;
     if (fd < BPF_CORE_READ(table, max_fds))
         bpf_probe_read_kernel(&file, sizeof(file), BPF_CORE_READ(table, fd) + fd);
+    return file;
+}
+
+/* Sends the path of the running task's file `fd`, dated at `at_ns`. */
+VERIFIED_ONCE int send_file(identity_t identity, __u32 fd, __u64 at_ns)
+{
+    struct cpu_state *cpu = own_cpu_state();
+    const struct file *file = current_file(fd);
     struct file_message *message =
         cpu && file ? reserve_message(cpu, sizeof(*message), MESSAGE_FILE, identity, at_ns) : NULL;
     if (!message)

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "bpf/kernel/cpu_rings.h"
+#include "bpf/kernel/freezers.h"
 #include "bpf/kernel/quota.h"
 #include "bpf/lib/visible_ids.h"
 
@@ -80,6 +81,7 @@ SUBPROGRAM identity_t describe_task(const struct task_struct *task, struct recor
     const __u32 group = record->quota_groups[1];
     if (is_target) {
         identity |= IDENTITY_TARGET;
+        follow_freezer(freezer_of(task));
         if (group)
             target_quota_groups[group % TARGET_QUOTA_SLOTS] = group;
     }
@@ -95,8 +97,11 @@ static __always_inline void describe_state(const struct task_struct *task,
 {
     const struct task_struct___old *old = (const void *)task;
     record->flags |= RECORD_TASK_HAS_STATE;
-    record->state = bpf_core_field_exists(task->__state) ? BPF_CORE_READ(task, __state)
-                                                         : BPF_CORE_READ(old, state);
+    const __u32 state = bpf_core_field_exists(task->__state) ? BPF_CORE_READ(task, __state)
+                                                             : BPF_CORE_READ(old, state);
+    record->state = state_with_freezing(state, BPF_CORE_READ(task, flags),
+                                        bpf_core_field_exists(task->frozen) &&
+                                            BPF_CORE_READ_BITFIELD_PROBED(task, frozen));
     record->cpu = bpf_core_field_exists(task->thread_info.cpu)
                       ? BPF_CORE_READ(task, thread_info.cpu)
                       : BPF_CORE_READ(old, cpu);
@@ -107,7 +112,7 @@ SUBPROGRAM void announce_task(struct cpu_state *cpu, const struct record_task *d
                               identity_t identity, enum record_kind kind, bool will_retry)
 {
     struct ring_slot slot;
-    struct record_task *record = record_reserve_counting(cpu, &slot, !will_retry);
+    struct record_task *record = record_reserve_counting(cpu, &slot, !will_retry, 0);
     identities[identity % IDENTITY_CACHE_SIZE] = record ? identity : 0;
     if (record) {
         *record = *described;
@@ -168,4 +173,14 @@ static __always_inline identity_t identify_current(void)
 static __always_inline identity_t recall_current(void)
 {
     return cached_identity(bpf_get_current_pid_tgid());
+}
+
+/*
+ * For a task iterator: the cache may have dropped a thread that has slept for minutes. The result
+ * always has IDENTITY_WATCHED, so that `watches` is asked.
+ */
+static __always_inline identity_t identity_for_iterator(const struct task_struct *task)
+{
+    return (__u64)visible_id(task) << 32 | (__u32)task->pid | IDENTITY_WATCHED |
+           (is_target_pid(visible_pid(task)) ? IDENTITY_TARGET : 0);
 }

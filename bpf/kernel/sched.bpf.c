@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* Context switches, wake-ups and migrations of the whole machine. */
+#include "bpf/kernel/priorities.h"
 #include "bpf/kernel/waits.h"
 
 #define MIN_STEAL_NS 100000
@@ -12,12 +13,16 @@
 static __always_inline __u32 outgoing_state(const __u64 *args, const struct task_struct *prev)
 {
     const __u32 own = task_state(prev);
-    if (settings.switch_has_state && own)
-        return *(const volatile __u64 *)&args[3];
-    return own;
+    if (!own)
+        return own;
+    const __u32 state = settings.switch_has_state ? *(const volatile __u64 *)&args[3] : own;
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): the macro covers every size */
+    const bool has_frozen_bit =
+        bpf_core_field_exists(prev->frozen) && BPF_CORE_READ_BITFIELD(prev, frozen);
+    return state_with_freezing(state, prev->flags, has_frozen_bit);
 }
 
-/* The hypervisor's turns cause no switch; the kernel only learns their sum. */
+/* Time that the hypervisor takes causes no switch. The kernel only learns its sum. */
 static __always_inline void send_steal(struct cpu_state *cpu, const struct task_struct *prev)
 {
     if (!bpf_core_field_exists(prev->se.cfs_rq) ||
@@ -29,12 +34,36 @@ static __always_inline void send_steal(struct cpu_state *cpu, const struct task_
     if (!before_ns || stolen_ns < MIN_STEAL_NS)
         return;
     struct ring_slot slot;
-    struct record_steal *record = record_reserve(cpu, &slot);
+    struct record_steal *record = record_reserve_evidence(cpu, &slot, cpu->switched_ns);
     if (!record)
         return;
     record->no_tid = 0;
     record->stolen_ns = stolen_ns;
     record_submit(&slot, record, RECORD_STEAL, RECORD_WORDS(*record));
+}
+
+/* Reports what happened to the outgoing task, with no event, since the CPU's last reported switch.
+ */
+static __always_inline void end_sched_slice(struct cpu_state *cpu, const struct task_struct *prev,
+                                            identity_t outgoing)
+{
+    const __u32 tid = identity_id(outgoing);
+    if (tid && cpu->switched_to != (__u64)prev && cpu->switched_ns)
+        recover_switch_in(address_of(prev), outgoing);
+    if (tid && priority_differs(&cpu->priority, tid, prev->prio, prev->policy) &&
+        !(prev->flags & PF_EXITING && cpu->priority.tid != tid))
+        report_priority(&cpu->priority, tid, prev->prio, prev->policy, bpf_ktime_get_ns());
+    send_steal(cpu, prev);
+}
+
+static __always_inline void begin_sched_slice(struct cpu_state *cpu, const struct task_struct *next,
+                                              identity_t incoming, __u64 now_ns)
+{
+    cpu->switched_ns = now_ns;
+    cpu->switched_to = (__u64)next;
+    cpu->first_call_ns = 0;
+    cpu->priority = (struct priority_reading){now_ns, identity_id(incoming), (__s16)next->prio,
+                                              next->policy, recording};
 }
 
 SEC("tp_btf/sched_switch")
@@ -54,7 +83,7 @@ int on_switch(const __u64 *args)
         flags |= RECORD_SWITCH_IO_WAIT;
     /* Real-time kernels preempt softirqs. */
     cpu->soft.serving = (struct interrupt){0};
-    send_steal(cpu, prev);
+    end_sched_slice(cpu, prev, outgoing);
 
     struct ring_slot slot;
     struct record_switch *record = record_reserve(cpu, &slot);
@@ -68,8 +97,11 @@ int on_switch(const __u64 *args)
         record->next_priority = (__s16)next->prio;
         record_submit(&slot, record, RECORD_SWITCH, RECORD_WORDS(*record));
     }
-    watch_switch_out(cpu, prev, outgoing, state, !state || flags & RECORD_SWITCH_PREEMPT,
-                     slot.time_ns);
+    const bool is_runnable = !state || flags & RECORD_SWITCH_PREEMPT;
+    if (state & TASK_ANY_STOP && !is_runnable)
+        explain_stop(prev, outgoing, state, slot.time_ns + 1);
+    watch_switch_out(cpu, prev, outgoing, state, is_runnable, slot.time_ns);
+    begin_sched_slice(cpu, next, incoming, slot.time_ns);
     watch_switch_in(cpu, next, incoming, slot.time_ns);
     return 0;
 }
@@ -92,7 +124,8 @@ int on_waking(const __u64 *args)
         record->interrupt = cpu->hard.serving.context ? cpu->hard.serving : cpu->soft.serving;
         record_submit(&slot, record, RECORD_WAKING, RECORD_WORDS(*record));
     }
-    watch_waking((void *)args, cpu, woken, waker, slot.time_ns);
+    watch_waking((void *)args, cpu, (const struct task_struct *)args[0], woken, waker,
+                 slot.time_ns);
     return 0;
 }
 

@@ -13,6 +13,13 @@ static __always_inline void stamp_message(struct message_head *head, enum messag
     head->kind = kind;
 }
 
+/* Stacks leave the last eighth of the ring to the small messages. */
+static __always_inline bool has_room_for_stack(void)
+{
+    return bpf_ringbuf_query(&messages, BPF_RB_AVAIL_DATA) <
+           common_settings.message_ring_bytes / 8 * 7;
+}
+
 static __always_inline void send_message(struct cpu_state *cpu, void *message, __u64 size_bytes,
                                          __u64 flags)
 {

@@ -23,14 +23,14 @@ int list_waits(const struct bpf_iter__task *iterator)
     struct cpu_state *cpu = own_cpu_state();
     if (!task || !cpu)
         return 0;
-    /* Not from the cache, which keeps no thread that has slept for minutes. */
-    const identity_t identity = (__u64)visible_id(task) << 32 | (__u32)task->pid |
-                                IDENTITY_WATCHED |
-                                (is_target_pid(visible_pid(task)) ? IDENTITY_TARGET : 0);
+    const identity_t identity = identity_for_iterator(task);
     const struct watch *watch = watch_of(identity);
     const __u64 since_ns = watch ? watch->off_since_ns : 0;
     const __u64 now_ns = bpf_ktime_get_ns();
     if (!watch || !since_ns || now_ns - since_ns < settings.long_wait_ns)
+        return 0;
+    /* Its switch-in went unreported. */
+    if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
         return 0;
     explain_queue_wait(task, identity, watch, now_ns);
     if (!(identity & IDENTITY_TARGET) || !settings.wait_stacks)

@@ -56,6 +56,10 @@ static __always_inline bool may_take_stack(identity_t identity)
 static __always_inline void send_stack_message(struct cpu_state *cpu, struct stack_message *message,
                                                __u64 capacity_bytes)
 {
+    if (!has_room_for_stack()) {
+        __sync_fetch_and_add(&cpu->lost_messages, 1);
+        return;
+    }
     const __u64 flags = message_flags();
     /* No call may come between the check and the use: older verifiers lose a spilled bound. */
     __u64 user_bytes = *(volatile __u32 *)&message->user_bytes;

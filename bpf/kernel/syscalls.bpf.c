@@ -2,7 +2,9 @@
 /* The target's system calls. Every process on the machine pays for the way to the first return. */
 #include "bpf/kernel/evidence.h"
 #include "bpf/kernel/stacks.h"
-#include "bpf/kernel/triggers.h"
+#include "bpf/kernel/stops.h"
+
+#define SYSCALL_WRITE 1
 
 /*
  * The syscall instruction leaves its return address in rcx, which spares most calls a read of
@@ -14,6 +16,13 @@ static __always_inline bool is_i386_call(const struct pt_regs *regs)
         return false;
     const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
     return BPF_CORE_READ(task, thread_info.status) & TS_COMPAT;
+}
+
+/* For unreported_arrival_ns. */
+static __always_inline void note_first_call(struct cpu_state *cpu, __u64 now_ns)
+{
+    if (!cpu->first_call_ns)
+        cpu->first_call_ns = now_ns;
 }
 
 SEC("tp_btf/sys_enter")
@@ -29,6 +38,7 @@ int on_syscall_enter(const __u64 *args)
     const struct pt_regs *regs = (const struct pt_regs *)args[0];
     const __u64 number = args[1];
     const bool is_i386 = is_i386_call(regs);
+    note_first_call(cpu, slot.time_ns);
     cpu->call = (struct open_call){.start_ns = slot.time_ns,
                                    .number = number | (is_i386 ? RECORD_SYSCALL_I386 : 0),
                                    .is_open = true};
@@ -71,14 +81,17 @@ int on_syscall_exit(const __u64 *args)
 {
     struct cpu_state *cpu = this_cpu();
     const identity_t task = cpu ? identify_current() : 0;
+    const struct pt_regs *regs = (const struct pt_regs *)args[0];
+    if (freezer_count && regs->orig_ax == SYSCALL_WRITE)
+        poll_freezers((int)regs->di);
     if (!cpu || !(task & IDENTITY_TARGET))
         return 0;
-    const struct pt_regs *regs = (const struct pt_regs *)args[0];
     if (cpu->call.long_wait_since_ns)
         explain_slow_call(cpu, task, regs);
 
     struct ring_slot slot;
     struct record_syscall_exit *record = record_reserve(cpu, &slot);
+    note_first_call(cpu, slot.time_ns);
     check_syscall_triggers(&cpu->call, identity_id(task), slot.time_ns);
     cpu->call = (struct open_call){0};
     if (!record)

@@ -27,6 +27,8 @@ int list_tasks(const struct bpf_iter__task *iterator)
             watch_found(task, identity, record.state, record.flags & RECORD_TASK_ON_CPU);
     if (identity & IDENTITY_TARGET || !record.state)
         announce_task(cpu, &record, identity, RECORD_TASK, false);
+    if (identity & IDENTITY_TARGET && record.state & TASK_ANY_STOP)
+        explain_stop(task, identity, record.state, bpf_ktime_get_ns());
     return 0;
 }
 

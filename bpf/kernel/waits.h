@@ -8,7 +8,8 @@
 #include "bpf/kernel/bursts.h"
 #include "bpf/kernel/evidence.h"
 #include "bpf/kernel/stacks.h"
-#include "bpf/kernel/triggers.h"
+#include "bpf/kernel/stops.h"
+#include "bpf/kernel/unreported.h"
 
 /* How many wake-ups away from a target a thread is still watched. */
 #define MAX_WATCH_DISTANCE 3
@@ -32,6 +33,12 @@ static __always_inline struct watch *watch_of(identity_t identity)
 static __always_inline bool is_uninterruptible(__u32 state)
 {
     return (state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE;
+}
+
+/* Whether a thread in this state is kept from its work, rather than waiting for some. */
+static __always_inline bool is_stalled_in(const struct task_struct *task, __u32 state)
+{
+    return is_uninterruptible(state) || (state & TASK_ANY_STOP && !is_held_by_tracer(task, state));
 }
 
 static __always_inline void watch_leave_queue(struct watch *watch)
@@ -58,6 +65,7 @@ static __always_inline void watch_become_runnable(struct watch *watch,
                                                   __u64 now_ns)
 {
     watch_join_queue(watch, cpu_number);
+    watch->freeze_phase = FREEZE_NOT_APPLICABLE;
     watch->queued_since_ns = now_ns;
     if (!watch->stalled_since_ns)
         watch->stalled_since_ns = now_ns;
@@ -71,7 +79,7 @@ VERIFIED_ONCE int send_queue_evidence(__u64 task_address, identity_t identity, _
     const struct watch *watch = bpf_map_lookup_elem(&watches, &id);
     if (!cpu || !watch)
         return 0;
-    send_throttle(identity, &watch->quota, now_ns);
+    send_throttle(identity, watch, now_ns);
     send_affinity(cpu, (const struct task_struct *)task_address, identity, now_ns);
     return 0;
 }
@@ -112,7 +120,10 @@ static __always_inline void watch_switch_out(struct cpu_state *cpu, const struct
     }
     watch->off_since_ns = now_ns;
     watch->call = cpu->call;
-    watch->stalled_since_ns = is_uninterruptible(state) ? now_ns : 0;
+    watch->stalled_since_ns = is_stalled_in(task, state) ? now_ns : 0;
+    watch->is_being_woken = false;
+    watch->freeze_phase = freeze_phase_of(state);
+    note_queue_statistics(watch, task);
     if (is_runnable)
         watch_become_runnable(watch, task, bpf_get_smp_processor_id(), now_ns);
     else if (is_uninterruptible(state))
@@ -141,6 +152,63 @@ static __always_inline bool ends_long_wait(struct open_call *call, __u64 since_n
     return true;
 }
 
+static __always_inline void watch_drop_parked_stack(struct watch *watch, identity_t identity)
+{
+    if (watch->has_parked_stack)
+        free_parking_place(identity);
+    watch->has_parked_stack = false;
+}
+
+/* For a watched thread that got this CPU at `arrival_ns` with no wake-up reported. */
+VERIFIED_ONCE int recover_wakeup(__u64 task_address, identity_t identity, __u64 arrival_ns)
+{
+    const __u32 id = identity_id(identity);
+    struct watch *watch = bpf_map_lookup_elem(&watches, &id);
+    if (!watch || watch->is_being_woken)
+        return 0;
+    const __u64 queued_ns = unreported_queued_ns(watch, (const struct task_struct *)task_address);
+    if (!queued_ns || queued_ns >= arrival_ns - watch->off_since_ns)
+        return 0;
+    send_moment(RECORD_RECOVERED_WAKEUP, id, arrival_ns - queued_ns);
+    if (!watch->stalled_since_ns)
+        watch->stalled_since_ns = arrival_ns - queued_ns;
+    return 0;
+}
+
+static __always_inline void watch_end_wait(struct watch *watch, const struct task_struct *task,
+                                           identity_t identity, __u64 end_ns)
+{
+    if (watch->off_since_ns && !watch->is_queued)
+        recover_wakeup(address_of(task), identity, end_ns);
+    explain_queue_wait(task, identity, watch, end_ns);
+    if (identity & IDENTITY_TARGET)
+        fire_if_long(&settings.stall_trigger, identity_id(identity), watch->stalled_since_ns,
+                     end_ns);
+    watch->off_since_ns = watch->stalled_since_ns = 0;
+    watch_leave_queue(watch);
+}
+
+/* Does, as a task leaves the CPU, what its unreported switch-in would have done. */
+VERIFIED_ONCE int recover_switch_in(__u64 task_address, identity_t identity)
+{
+    const __u32 id = identity_id(identity);
+    const __u64 arrival_ns = unreported_arrival_ns(task_address, bpf_ktime_get_ns());
+    if (arrival_ns)
+        send_moment(RECORD_RECOVERED_SWITCH_IN, id, arrival_ns);
+    struct watch *watch = bpf_map_lookup_elem(&watches, &id);
+    if (!watch)
+        return 0;
+    const __u64 since_ns = watch->off_since_ns;
+    if (since_ns && arrival_ns > since_ns) {
+        watch_end_wait(watch, (const struct task_struct *)task_address, identity, arrival_ns);
+        if (watch->has_parked_stack && arrival_ns - since_ns >= settings.long_wait_ns)
+            send_parked_stack(identity, since_ns);
+    }
+    watch_leave_queue(watch);
+    watch_drop_parked_stack(watch, identity);
+    return 0;
+}
+
 static __always_inline void watch_switch_in(struct cpu_state *cpu, const struct task_struct *task,
                                             identity_t identity, __u64 now_ns)
 {
@@ -149,13 +217,8 @@ static __always_inline void watch_switch_in(struct cpu_state *cpu, const struct 
     cpu->runs_watched = watch != NULL;
     if (!watch)
         return;
-    explain_queue_wait(task, identity, watch, now_ns);
     const __u64 since_ns = watch->off_since_ns;
-    if (identity & IDENTITY_TARGET)
-        fire_if_long(&settings.stall_trigger, identity_id(identity), watch->stalled_since_ns,
-                     now_ns);
-    watch->off_since_ns = watch->stalled_since_ns = 0;
-    watch_leave_queue(watch);
+    watch_end_wait(watch, task, identity, now_ns);
     cpu->call = watch->call;
 
     if (since_ns && ends_long_wait(&cpu->call, since_ns, now_ns) && may_take_stack(identity)) {
@@ -167,17 +230,20 @@ static __always_inline void watch_switch_in(struct cpu_state *cpu, const struct 
         if (watch->has_parked_stack)
             send_parked_stack(identity, since_ns);
     }
-    if (watch->has_parked_stack)
-        free_parking_place(identity);
-    watch->has_parked_stack = false;
+    watch_drop_parked_stack(watch, identity);
 }
 
-static __always_inline void watch_waking(void *context, struct cpu_state *cpu, identity_t woken,
+static __always_inline void watch_waking(void *context, struct cpu_state *cpu,
+                                         const struct task_struct *task, identity_t woken,
                                          identity_t waker, __u64 now_ns)
 {
     struct watch *watch = watch_of(woken);
     if (!watch || !watch->off_since_ns)
         return;
+    if (freezer_changed_ns && watch->freeze_phase)
+        settle_freeze(address_of(task), woken);
+    watch->freeze_phase = FREEZE_NOT_APPLICABLE;
+    watch->is_being_woken = true;
     if (!watch->stalled_since_ns)
         watch->stalled_since_ns = now_ns;
     if (now_ns - watch->off_since_ns < settings.long_wait_ns || !waker ||
@@ -205,7 +271,8 @@ static __always_inline __u32 watch_found(const struct task_struct *task, identit
     struct watch *watch = is_on_cpu ? NULL : watch_of(identity);
     if (watch && !watch->off_since_ns) {
         watch->off_since_ns = bpf_ktime_get_ns();
-        watch->stalled_since_ns = is_uninterruptible(state) ? watch->off_since_ns : 0;
+        watch->stalled_since_ns = is_stalled_in(task, state) ? watch->off_since_ns : 0;
+        watch->freeze_phase = freeze_phase_of(state);
         watch->call = (struct open_call){
             .start_ns = watch->off_since_ns, .number = number, .is_open = is_in_call};
         if (!state)

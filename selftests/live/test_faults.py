@@ -446,7 +446,7 @@ class Starved(FaultTest):
 
     @noisy
     def test_lost_kernel_events_are_those_that_a_second_tracer_has(self) -> None:
-        exact_kinds, interrupt_bursts = (0, 1, 2, 3, 4, 5, 7, 8, 9, 10, 19, 21), 20
+        exact_kinds, interrupt_bursts = (0, 1, 2, 3, 4, 5, 7, 8, 9, 10, 16, 19, 21), 20
         target = self.start(["taskset", "-c", "0", *SURVIVOR])
         witness = self.tracer("-p", target.pid, *EVENTS_ONLY)
         starved = self.tracer("-p", target.pid, *EVENTS_ONLY, "--buffer-size", "512K")

@@ -82,6 +82,10 @@ static const struct {
                          .has_indicator = 5,
                          .start_tsc = 6,
                          .value = 7}}},
+    [24] = {"4", {.kind = EVENT_CGROUP, .cgroup.group = 3}},
+    [25] = {"21", {.kind = EVENT_PRIORITY, .priority = {.priority = 3, .policy = 4}}},
+    [26] = {"411", {.kind = EVENT_STOP, .stop = {.by_tid = 3, .kind = 4, .signal = 5}}},
+    [27] = {"", {.kind = EVENT_THAW}},
 };
 
 static void every_kind_is_written_as_documented(void **state)
@@ -132,6 +136,7 @@ static void stored_values_keep_their_numbers(void **state)
     ASSERT_COUNTS_UP(ABI_X86_64, ABI_I386);
     ASSERT_COUNTS_UP(LOST_KERNEL_EVENTS, LOST_SAMPLES, LOST_SIDEBAND, LOST_PROBES);
     ASSERT_COUNTS_UP(SAMPLE_TICK, SAMPLE_WAIT, SAMPLE_WAKE, SAMPLE_MARK);
+    ASSERT_COUNTS_UP(STOP_SIGNAL, STOP_PTRACE, STOP_FREEZER);
     ASSERT_COUNTS_UP(PROBE_ENTER, PROBE_LEAVE, PROBE_RESTART, PROBE_UNWOUND);
 }
 

@@ -1,6 +1,8 @@
 #include "tests/support/model_text.h"
 #include "tests/support/unit.h"
 
+#include <sched.h>
+
 static void a_sleep_names_its_waker_and_the_wakeup_delay(void **state)
 {
     (void)state;
@@ -62,23 +64,16 @@ static void a_wakeup_on_the_cpu_is_no_wait_and_names_no_later_waker(void **state
     model_free(model);
 }
 
-static void a_sleep_cancelled_by_a_signal_is_a_wait_for_the_cpu(void **state)
+static void a_sleep_with_no_wakeup_stays_a_sleep(void **state)
 {
     (void)state;
     struct model *model =
         MODEL(100, 900, ev_wakeup(150, 8, 0), ev_switch(200, 0, 7, THREAD_SLEEPING, 8),
               ev_switch(500, 0, 8, THREAD_SLEEPING, 7));
-    assert_states(thread_of(model, 7, 100), "100 run? 200 preempted 500 run 900");
-    model_free(model);
-}
-
-static void a_sleep_whose_cpu_went_idle_was_not_cancelled(void **state)
-{
-    (void)state;
-    struct model *model =
-        MODEL(100, 900, ev_wakeup(150, 8, 1), ev_switch(200, 0, 7, THREAD_SLEEPING, 0),
-              ev_switch(500, 0, 0, THREAD_RUNNABLE, 7));
     assert_states(thread_of(model, 7, 100), "100 run? 200 S 500 run 900");
+    const struct interval *sleep = thread_interval_at(thread_of(model, 7, 100), 300);
+    assert_int_equal(sleep->waker, THREAD_NONE);
+    assert_int_equal(sleep->woken_ns, 0);
     model_free(model);
 }
 
@@ -196,6 +191,54 @@ static void one_sided_switches_give_on_and_off_times(void **state)
     model_free(model);
 }
 
+static struct event ev_fifo(uint64_t time_ns, uint32_t tid, int16_t priority)
+{
+    return (struct event){time_ns, tid, 0, EVENT_PRIORITY, .priority = {priority, SCHED_FIFO}};
+}
+
+static void assert_slice_priority(const struct model *model, uint64_t at_ns, int16_t priority,
+                                  uint8_t policy)
+{
+    assert_int_equal(model_slice_at(model, 0, at_ns)->priority, priority);
+    assert_int_equal(model_slice_at(model, 0, at_ns)->policy, policy);
+}
+
+static void a_change_of_priority_splits_the_slice_and_not_the_run(void **state)
+{
+    (void)state;
+    struct event leave = ev_switch(500, 0, 7, THREAD_SLEEPING, 0);
+    leave.sched_switch.priority = 89;
+    struct model *model = MODEL(100, 900, ev_switch(200, 0, 0, THREAD_RUNNABLE, 7),
+                                ev_fifo(300, 7, 89), ev_fifo(400, 7, 89), leave);
+    assert_states(thread_of(model, 7, 100), "100 -? 200 run 500 S 900");
+    assert_turns(model, 0, "100:0 200:7 300:7 500:0");
+    assert_slice_priority(model, 250, 120, SCHED_OTHER);
+    assert_slice_priority(model, 350, 89, SCHED_FIFO);
+    model_free(model);
+}
+
+static void a_priority_that_was_never_given_covers_the_slice(void **state)
+{
+    (void)state;
+    struct model *model =
+        MODEL(100, 900, ev_found(0, 0, 7, 7, THREAD_RUNNING), ev_fifo(300, 7, 89));
+    assert_turns(model, 0, "100:7");
+    assert_slice_priority(model, 100, 89, SCHED_FIFO);
+    model_free(model);
+}
+
+static void without_priority_events_a_rise_covers_the_slice_and_a_fall_none(void **state)
+{
+    (void)state;
+    struct event risen = ev_switch(500, 0, 7, THREAD_SLEEPING, 8);
+    risen.sched_switch.priority = risen.sched_switch.next_priority = 89;
+    struct model *model = MODEL(100, 900, ev_switch(200, 0, 0, THREAD_RUNNABLE, 7), risen,
+                                ev_switch(700, 0, 8, THREAD_RUNNABLE, 9));
+    assert_slice_priority(model, 200, 89, 0);
+    assert_slice_priority(model, 600, 89, 0);
+    model_free(model);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -204,8 +247,10 @@ int main(void)
         cmocka_unit_test(a_sleep_that_is_ended_at_once_is_still_a_sleep),
         cmocka_unit_test(a_waking_before_the_switch_out_belongs_to_that_sleep),
         cmocka_unit_test(a_wakeup_on_the_cpu_is_no_wait_and_names_no_later_waker),
-        cmocka_unit_test(a_sleep_cancelled_by_a_signal_is_a_wait_for_the_cpu),
-        cmocka_unit_test(a_sleep_whose_cpu_went_idle_was_not_cancelled),
+        cmocka_unit_test(a_sleep_with_no_wakeup_stays_a_sleep),
+        cmocka_unit_test(a_change_of_priority_splits_the_slice_and_not_the_run),
+        cmocka_unit_test(a_priority_that_was_never_given_covers_the_slice),
+        cmocka_unit_test(without_priority_events_a_rise_covers_the_slice_and_a_fall_none),
         cmocka_unit_test(a_waking_alone_ends_a_sleep),
         cmocka_unit_test(a_migration_splits_a_wait),
         cmocka_unit_test(priorities_and_io_waits_are_kept),

@@ -49,6 +49,10 @@ static const struct event_layout event_layouts[EVENT_KINDS] = {
                               F(trigger.has_indicator), F(trigger.start_tsc), F(trigger.value))},
     [EVENT_PROBE] = {LAYOUT(probe.offset, F(probe.step), F(probe.sp), F(probe.offset),
                             F(probe.module))},
+    [EVENT_CGROUP] = {LAYOUT(kind, F(cgroup.group))},
+    [EVENT_PRIORITY] = {LAYOUT(tid, F(priority.priority), F(priority.policy))},
+    [EVENT_STOP] = {LAYOUT(tid, F(stop.by_tid), F(stop.kind), F(stop.signal))},
+    [EVENT_THAW] = {LAYOUT(tid, )},
 };
 
 #undef LAYOUT

@@ -5,6 +5,8 @@
 
 #define PROCESS_NONE UINT32_MAX
 #define DEFAULT_PRIORITY 120
+/* As far as the BPF programs watch the wakers of targets. */
+#define MAX_WAKE_DISTANCE 3
 
 enum syscall_phase {
     PHASE_UNKNOWN, /* at attach and after a loss: it may be inside a call that we missed */
@@ -44,12 +46,14 @@ struct track {
     uint16_t cpu;
     int16_t priority;
     uint8_t policy;
-    bool born;            /* it began during the recording */
-    bool placed;          /* its state rests on events, not on a snapshot or a guess */
-    bool exiting;         /* it has begun to exit */
-    bool took_over;       /* it has its leader's tid, and its EVENT_EXEC is still to come */
-    uint64_t seen_ns;     /* when its state was last confirmed, */
-    uint64_t losses_seen; /* and how many losses had been announced by then */
+    uint8_t wake_distance; /* in wake-ups from a target, if it is none itself; 0 if beyond reach */
+    bool has_priority;     /* an event has given it */
+    bool born;             /* it began during the recording */
+    bool placed;           /* its state rests on events, not on a snapshot or a guess */
+    bool exiting;          /* it has begun to exit */
+    bool took_over;        /* it has its leader's tid, and its EVENT_EXEC is still to come */
+    uint64_t seen_ns;      /* when its state was last confirmed, */
+    uint64_t losses_seen;  /* and how many losses had been announced by then */
     uint64_t renamed_ns;
     struct probe_state probes;
     struct waking early_waking; /* came while it was not yet asleep */
@@ -65,11 +69,23 @@ struct loss_list {
     VEC(struct lost_range) losses;
 };
 
+/* A thread turned up on another CPU before its switch-out from this one, which may yet come. */
+struct eviction {
+    struct track *track; /* NULL if there is none */
+    uint64_t time_ns;
+    size_t unreported_count; /* of builder.unreported, before this eviction */
+};
+
+/* A switch that must have happened within the gap, but that no event or loss accounts for. */
+struct unreported_switch {
+    struct gap gap;
+    const struct track *track; /* whose state it made unknown; NULL if it was reported after all */
+};
+
 struct cpu_track {
     struct cpu cpu;
-    struct track *holder;  /* NULL if unknown */
-    struct track *evicted; /* seen on another CPU before its switch-out from this one */
-    uint64_t idle_ns;      /* when it last went idle */
+    struct track *holder; /* NULL if unknown */
+    struct eviction eviction;
     struct loss_list lost;
 };
 
@@ -96,7 +112,9 @@ struct model_builder {
     struct loss_list lost_anywhere; /* every loss */
     struct loss_list lost_placed;   /* those that name a CPU */
     struct loss_list lost_unplaced; /* and the rest */
-    VEC(struct track *) probing;    /* those that hit a probe since hits were last lost */
+    VEC(struct unreported_switch) unreported;
+    struct map cgroup_paths;     /* by id */
+    VEC(struct track *) probing; /* those that hit a probe since hits were last lost */
     bool has_lost_probes;
     uint64_t mapping_steps; /* see mappings.c */
 };
@@ -146,7 +164,8 @@ void identity_exec(struct model_builder *builder, const struct event *event);
 void identity_exit(struct model_builder *builder, const struct event *event);
 void identity_rename(struct model_builder *builder, const struct event *event);
 
-/* timeline.c: appends intervals and turns. A time before the last one's start counts as that. */
+/* timeline.c: appends intervals and sched slices. A time before the last one's start counts as
+ * that. */
 
 void timeline_set_state(struct model_builder *builder, struct track *track, uint64_t at_ns,
                         enum thread_state state, uint8_t flags);
@@ -169,11 +188,30 @@ void scheduling_switch_in(struct model_builder *builder, const struct event *eve
 void scheduling_waking(struct model_builder *builder, const struct event *event);
 void scheduling_wakeup(struct model_builder *builder, const struct event *event);
 void scheduling_migrate(struct model_builder *builder, const struct event *event);
+void scheduling_priority(struct model_builder *builder, const struct event *event);
 /* Takes the state found at attach, unless events have told us better. */
 void scheduling_snapshot(struct model_builder *builder, struct track *track,
                          enum thread_state state, uint16_t cpu);
 /* The thread has just done something on `cpu`. */
 void scheduling_seen_running(struct model_builder *builder, struct track *track, uint16_t cpu);
+
+/* stops.c */
+
+void stops_add(struct model_builder *builder, const struct event *event);
+void stops_thaw(struct model_builder *builder, const struct event *event);
+
+/* unreported.c: events that contradict a thread's state, where no loss explains it. */
+
+/* Makes the thread unknown since its state was last confirmed. The missing switch was on `cpu`. */
+void unreported_switch(struct model_builder *builder, struct track *track, uint16_t cpu);
+/* The same for a thread that holds a CPU and has turned up on another. */
+void unreported_evict(struct model_builder *builder, struct track *track);
+/* Undoes that, and returns true, if this is the thread's switch-out from `cpu` just out of order.
+ */
+bool unreported_take_back(struct model_builder *builder, const struct track *track, uint16_t cpu);
+void unreported_note_waker(struct track *waker, const struct track *woken);
+/* Adds those that concern a target or one of its wakers to the model's gaps and counts. */
+void unreported_finish(struct model_builder *builder);
 
 /* syscalls.c */
 
@@ -203,12 +241,14 @@ void samples_finish(struct thread *thread);
 /* evidence.c */
 
 void evidence_throttle(struct model_builder *builder, const struct event *event);
+void evidence_cgroup(struct model_builder *builder, const struct event *event);
 void evidence_affinity(struct model_builder *builder, const struct event *event);
 void evidence_file(struct model_builder *builder, const struct event *event);
 void evidence_faults(struct model_builder *builder, const struct event *event);
 void evidence_interrupts(struct model_builder *builder, const struct event *event);
 void evidence_steal(struct model_builder *builder, const struct event *event);
 void evidence_trigger(struct model_builder *builder, const struct event *event);
+void evidence_finish_thread(struct model_builder *builder, struct thread *thread);
 void evidence_finish_cpu(struct cpu *cpu);
 
 /* probes.c */

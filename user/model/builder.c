@@ -32,6 +32,10 @@ static const struct event_handler handlers[EVENT_KINDS] = {
     [EVENT_INTERRUPTS] = {.handle = evidence_interrupts},
     [EVENT_STEAL] = {.handle = evidence_steal},
     [EVENT_TRIGGER] = {.handle = evidence_trigger},
+    [EVENT_CGROUP] = {.handle = evidence_cgroup},
+    [EVENT_PRIORITY] = {.handle = scheduling_priority},
+    [EVENT_STOP] = {.handle = stops_add},
+    [EVENT_THAW] = {.handle = stops_thaw},
 };
 
 struct model_builder *model_builder_new(uint64_t start_ns)
@@ -57,6 +61,8 @@ static void start_at(struct model_builder *builder, uint64_t start_ns)
             interval->start_ns = start_ns;
         vec_foreach(call, &thread->syscalls)
             call->start_ns = call->end_ns = start_ns;
+        vec_foreach(stop, &thread->stops)
+            stop->time_ns = start_ns;
     }
     vec_foreach(state, &builder->cpus)
         vec_foreach(slice, &state->cpu.slices)
@@ -133,6 +139,7 @@ static void finish_thread(struct model_builder *builder, struct track *track)
     }
     probes_abandon(track, track->thread.end_ns);
     samples_finish(&track->thread);
+    evidence_finish_thread(builder, &track->thread);
     *vec_add(&builder->model->threads) = track->thread;
 }
 
@@ -168,6 +175,8 @@ static void builder_free(struct model_builder *builder)
     vec_fini(&builder->lost_anywhere.losses);
     vec_fini(&builder->lost_placed.losses);
     vec_fini(&builder->lost_unplaced.losses);
+    vec_fini(&builder->unreported);
+    map_fini(&builder->cgroup_paths);
     vec_fini(&builder->tracks);
     vec_fini(&builder->probing);
     vec_fini(&builder->processes);
@@ -192,6 +201,7 @@ struct model *model_builder_finish(struct model_builder *builder, uint64_t end_n
         evidence_finish_cpu(&state->cpu);
         *vec_add(&model->cpus) = state->cpu;
     }
+    unreported_finish(builder);
     vec_foreach(gap, &model->gaps) {
         gap->start_ns = max_u64(gap->start_ns, model->start_ns);
         gap->end_ns = min_u64(max_u64(gap->end_ns, gap->start_ns), model->end_ns);

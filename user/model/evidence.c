@@ -1,6 +1,8 @@
 /* What explains a wait beyond who ran: quotas, affinity, faults, interrupts, steal and files. */
 #include "model/build_state.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 static const char *keep_text(struct model_builder *builder, const struct event *event)
@@ -30,6 +32,26 @@ void evidence_throttle(struct model_builder *builder, const struct event *event)
         .cgroup = keep_text(builder, event),
     };
     *vec_add(&thread->throttles) = throttle;
+}
+
+void evidence_cgroup(struct model_builder *builder, const struct event *event)
+{
+    map_set_pointer(&builder->cgroup_paths, event->cgroup.group, (void *)keep_text(builder, event));
+}
+
+/* A path travels apart from the throttles, so it may come later, or never. */
+void evidence_finish_thread(struct model_builder *builder, struct thread *thread)
+{
+    vec_foreach(throttle, &thread->throttles) {
+        if (*throttle->cgroup)
+            continue;
+        throttle->cgroup = map_get_pointer(&builder->cgroup_paths, throttle->group);
+        if (throttle->cgroup)
+            continue;
+        char name[32];
+        const int length = snprintf(name, sizeof(name), "(id %" PRIu32 ")", throttle->group);
+        throttle->cgroup = string_pool_add(&builder->model->strings, name, (size_t)length);
+    }
 }
 
 /* Kept as text such as "0-3,8", which most threads share. */

@@ -19,11 +19,11 @@ enum interval_flags {
     INTERVAL_OPEN_START = 1 << 0, /* it began before we could see it */
     INTERVAL_PREEMPTED = 1 << 1,  /* runnable because it was switched out, not woken */
     INTERVAL_IO_WAIT = 1 << 2,
-    INTERVAL_LOST = 1 << 3, /* unknown because events were lost */
+    INTERVAL_LOST = 1 << 3, /* unknown because events were lost, or a switch went unreported */
 };
 
 /*
- * A stretch in one state, up to the next interval's start; see interval_end_ns. A sleep lasts
+ * A time in one state, up to the next interval's start; see interval_end_ns. A sleep lasts
  * until the thread is on a run queue, so the time from woken_ns to its end is the wake-up delay.
  * A runnable thread that migrates gets a new interval.
  */
@@ -85,7 +85,7 @@ struct throttle {
     uint64_t throttled_ns; /* of that wait, as the kernel counted; may exceed it a little */
     uint64_t quota_ns;
     uint64_t period_ns;
-    const char *cgroup; /* the path of the one whose quota ran out */
+    const char *cgroup; /* the path of the one whose quota ran out; "(id 57)" if that was lost */
     uint32_t group;     /* its id */
 };
 
@@ -117,16 +117,10 @@ struct interrupt_burst {
     uint8_t context; /* enum context_kind */
 };
 
-/* An amount, somewhere within the slice that ended at, or just before, time_ns. */
+/* An amount, somewhere within the sched slice that ended at, or just before, time_ns. */
 struct steal {
     uint64_t time_ns;
     uint64_t stolen_ns;
-};
-
-enum stop_kind {
-    STOP_SIGNAL,  /* SIGSTOP, SIGTSTP, SIGTTIN or SIGTTOU */
-    STOP_PTRACE,  /* a debugger, or strace */
-    STOP_FREEZER, /* its cgroup was frozen */
 };
 
 /* Why a thread is stopped, traced or frozen in the interval that includes time_ns. */
@@ -166,7 +160,10 @@ struct process {
     struct address_space mappings;
 };
 
-/* Who had a CPU, up to the next slice's start or the end of the recording. */
+/*
+ * Who had a CPU, up to the next slice's start or the end of the recording. A change of priority or
+ * policy begins a new slice of the same thread.
+ */
 struct sched_slice {
     uint64_t start_ns;
     thread_id thread; /* THREAD_NONE where unknown */

@@ -1,4 +1,4 @@
-/* Thread states and CPU turns, from switches, wake-ups and migrations. */
+/* Thread states and sched slices, from switches, wake-ups and migrations. */
 #include "model/build_state.h"
 
 static bool runs_on(const struct track *track, uint16_t cpu)
@@ -14,22 +14,23 @@ static bool is_other_cpu(const struct track *track, uint16_t cpu)
 /* Another task has turned up on the CPU, so its holder left unseen after its last event. */
 static void displace_holder(struct model_builder *builder, uint16_t cpu)
 {
-    struct track *holder = builder_holder(builder, cpu);
+    const struct cpu_track *state = builder_cpu(builder, cpu);
+    struct track *holder = state ? state->holder : NULL;
     if (!holder)
         return;
-    if (holder->exiting)
+    if (track_is_idle(holder))
+        timeline_set_holder(builder, cpu, 0, NULL);
+    else if (holder->exiting)
         timeline_end_thread(builder, holder, holder->seen_ns);
-    else if (!losses_explain(builder, holder))
-        timeline_forget(builder, holder, holder->seen_ns, 0);
+    else
+        unreported_switch(builder, holder, cpu);
 }
 
-/* A thread is never on two CPUs: if its switch-out is missing or late, it leaves now. */
+/* A thread is never on two CPUs. */
 static void start_running(struct model_builder *builder, struct track *track, uint16_t cpu)
 {
-    if (builder_holder(builder, track->cpu) == track) {
-        timeline_set_holder(builder, track->cpu, builder->now_ns, NULL);
-        builder_cpu(builder, track->cpu)->evicted = track;
-    }
+    if (builder_holder(builder, track->cpu) == track)
+        unreported_evict(builder, track);
     displace_holder(builder, cpu);
     track->cpu = cpu;
     track->early_waking.time_ns = 0;
@@ -58,9 +59,8 @@ void scheduling_seen_running(struct model_builder *builder, struct track *track,
     /* Where no switches are recorded, a thread taken to be running would never stop. */
     const bool can_tell = builder->has_switches || track->state != THREAD_UNKNOWN;
     if (!runs_on(track, cpu) && can_tell && !run_from_start(builder, track, cpu)) {
-        /* When it got the CPU is not known. A sleep is taken to have lasted until about now. */
-        if (!losses_explain(builder, track) && track->state == THREAD_RUNNABLE)
-            timeline_forget(builder, track, track->seen_ns, 0);
+        if (builder_holder(builder, track->cpu) != track)
+            unreported_switch(builder, track, cpu);
         start_running(builder, track, cpu);
     }
     track->placed |= can_tell;
@@ -105,26 +105,18 @@ static void sleep_from_start(struct model_builder *builder, struct track *track)
     name_waker(track, &track->early_waking);
 }
 
-/* A thread gets a CPU straight from a sleep, in a recording that has wake-ups. */
+/*
+ * A thread gets a CPU straight from a sleep, in a recording that has wake-ups. If not even the
+ * start of a wake-up was seen, nothing shows that it waited for the CPU, and the sleep lasts until
+ * now.
+ */
 static void end_sleep_without_wakeup(struct model_builder *builder, struct track *track)
 {
     if (losses_explain(builder, track))
         return;
-    struct interval *sleep = vec_last(&track->thread.intervals);
-    if (sleep->woken_ns) {
-        timeline_set_state(builder, track, sleep->woken_ns, THREAD_RUNNABLE, 0);
-        return;
-    }
-    /*
-     * A pending signal cancels a sleep, yet some kernels report the sleeping state. The thread then
-     * stays queued, so this cannot be the case if its CPU went idle.
-     */
-    const struct cpu_track *left = builder_cpu(builder, sleep->cpu);
-    if (sleep->state == THREAD_SLEEPING && !(sleep->flags & INTERVAL_OPEN_START) && left &&
-        left->idle_ns < sleep->start_ns) {
-        sleep->state = THREAD_RUNNABLE;
-        sleep->flags = INTERVAL_PREEMPTED;
-    }
+    const uint64_t woken_ns = vec_last(&track->thread.intervals)->woken_ns;
+    if (woken_ns)
+        timeline_set_state(builder, track, woken_ns, THREAD_RUNNABLE, 0);
 }
 
 static void arrive(struct model_builder *builder, struct track *track, uint16_t cpu)
@@ -149,8 +141,7 @@ static void reconcile_leaver(struct model_builder *builder, struct track *track,
     losses_settle(builder, track);
     if (runs_on(track, cpu) || run_from_start(builder, track, cpu))
         return;
-    if (!losses_explain(builder, track))
-        timeline_forget(builder, track, track->seen_ns, 0);
+    unreported_switch(builder, track, cpu);
     displace_holder(builder, cpu);
     track->cpu = cpu;
 }
@@ -185,18 +176,62 @@ static struct track *find_leaver(struct model_builder *builder, const struct eve
     return identity_current(builder, event->tid, event->cpu);
 }
 
+static void set_priority(struct model_builder *builder, struct track *track, uint16_t cpu,
+                         int16_t priority, uint8_t policy, uint64_t since_ns)
+{
+    const bool has_changed = track->priority != priority || track->policy != policy;
+    track->priority = priority;
+    track->policy = policy;
+    track->has_priority = true;
+    if (!has_changed || builder_holder(builder, cpu) != track)
+        return;
+    vec_last(&track->thread.intervals)->priority = priority;
+    timeline_set_holder(builder, cpu, since_ns, track);
+}
+
+void scheduling_priority(struct model_builder *builder, const struct event *event)
+{
+    struct track *track = identity_current(builder, event->tid, event->cpu);
+    if (track_is_idle(track))
+        return;
+    scheduling_seen_running(builder, track, event->cpu);
+    /* The recorder dates a change in the first tick of a slice just after the switch. */
+    const struct sched_slice *slice = builder_holder(builder, event->cpu) == track
+                                          ? vec_last(&builder_cpu(builder, event->cpu)->cpu.slices)
+                                          : NULL;
+    const bool is_whole_slice =
+        !track->has_priority || (slice && builder->now_ns - slice->start_ns <= 1);
+    set_priority(builder, track, event->cpu, event->priority.priority, event->priority.policy,
+                 is_whole_slice ? 0 : builder->now_ns);
+}
+
+/*
+ * For a recording with no EVENT_PRIORITY. A task that lowers its priority loses the CPU at once to
+ * any that waits, so only a rise can have lasted; it is taken to cover the slice, with an unknown
+ * policy.
+ */
+static void take_final_priority(struct model_builder *builder, struct track *track,
+                                const struct event *event)
+{
+    const int16_t priority = event->sched_switch.priority;
+    if (UNLIKELY(priority < track->priority || !track->has_priority))
+        set_priority(builder, track, event->cpu, priority, 0, 0);
+    track->priority = priority;
+}
+
 static void leave(struct model_builder *builder, const struct event *event)
 {
     struct track *track = find_leaver(builder, event);
     const struct cpu_track *state = builder_cpu(builder, event->cpu);
     if (track_is_idle(track)) {
-        displace_holder(builder, event->cpu);
+        if (builder_holder(builder, event->cpu))
+            displace_holder(builder, event->cpu);
         if (state && !state->cpu.slices.count && !builder->lost_unplaced.losses.count)
             timeline_set_holder(builder, event->cpu, builder->model->start_ns, track);
-    } else if (!state || state->evicted != track || track->state != THREAD_RUNNING) {
-        if (event->kind == EVENT_SWITCH)
-            track->priority = event->sched_switch.priority;
+    } else if (!unreported_take_back(builder, track, event->cpu)) {
         reconcile_leaver(builder, track, event->cpu);
+        if (event->kind == EVENT_SWITCH)
+            take_final_priority(builder, track, event);
         stop_running(builder, track, event->sched_switch.state, event->sched_switch.flags);
     }
     timeline_set_holder(builder, event->cpu, builder->now_ns, NULL);
@@ -209,6 +244,7 @@ void scheduling_switch(struct model_builder *builder, const struct event *event)
     struct track *next = identity_incoming(builder, event->sched_switch.next_tid);
     next->priority = event->sched_switch.next_priority;
     next->policy = event->sched_switch.next_policy;
+    next->has_priority = true;
     arrive(builder, next, event->cpu);
 }
 
@@ -224,23 +260,34 @@ void scheduling_switch_in(struct model_builder *builder, const struct event *eve
     arrive(builder, identity_incoming(builder, event->tid), event->cpu);
 }
 
+/* The kernel starts no wake-up for a thread that was woken and has not run since. */
+static bool is_already_woken(const struct track *track)
+{
+    const struct interval *last = vec_last(&track->thread.intervals);
+    if (track->state == THREAD_RUNNABLE)
+        return track->placed && !(last->flags & (INTERVAL_PREEMPTED | INTERVAL_OPEN_START));
+    return state_is_blocked(track->state) && last->woken_ns > last->start_ns;
+}
+
 void scheduling_waking(struct model_builder *builder, const struct event *event)
 {
     builder->model->has_wakeups = true;
+    struct track *waker = identity_current(builder, event->waking.waker_tid, event->cpu);
     const struct waking waking = {
         .time_ns = builder->now_ns,
-        .waker = identity_current(builder, event->waking.waker_tid, event->cpu)->id,
+        .waker = waker->id,
         .cpu = event->cpu,
         .context_number = event->waking.context_number,
         .context = (uint8_t)min_u64(event->waking.context, CONTEXT_UNKNOWN),
     };
     struct track *track = identity_find(builder, event->tid);
     losses_settle(builder, track);
-    /* To be woken twice, it must have run and slept where no switches were recorded. */
-    if (track->state == THREAD_RUNNABLE && builder->facts.may_lack_switches &&
-        !(vec_last(&track->thread.intervals)->flags & INTERVAL_PREEMPTED) &&
-        !losses_explain(builder, track))
-        timeline_forget(builder, track, track->seen_ns, 0);
+    if (track_is_idle(track))
+        return;
+    if (waking.context == CONTEXT_TASK)
+        unreported_note_waker(waker, track);
+    if (UNLIKELY(is_already_woken(track)))
+        unreported_switch(builder, track, track->cpu);
     if (state_is_blocked(track->state))
         name_waker(track, &waking);
     else

@@ -68,6 +68,7 @@ static struct track *find_caller(struct model_builder *builder, const struct eve
         return NULL;
     scheduling_seen_running(builder, track, event->cpu);
     track->renamed_ns = 0;
+    track->early_waking.time_ns = 0; /* it did not go to sleep after all */
     return track;
 }
 

@@ -47,9 +47,7 @@ void timeline_set_holder(struct model_builder *builder, uint16_t cpu, uint64_t a
     if (!state)
         return;
     state->holder = track;
-    state->evicted = NULL;
-    if (track && track_is_idle(track))
-        state->idle_ns = at_ns;
+    state->eviction.track = NULL;
     if (state->cpu.slices.count) {
         const struct sched_slice *last = vec_last(&state->cpu.slices);
         if (!track && last->thread == THREAD_NONE)

@@ -34,14 +34,19 @@ enum event_kind {
     EVENT_SWITCH_IN,     /* `tid` starts on `cpu`: the other side is not known */
     EVENT_MAP,           /* .map; code is mapped into process `tid` */
     EVENT_SAMPLE,        /* .sample; `text` names a mark's event */
-    EVENT_THROTTLE, /* .throttle; a quota held `tid` in the wait that now ends; `text`: cgroup */
+    EVENT_THROTTLE,      /* .throttle; a quota held `tid` in the wait that now ends */
     EVENT_AFFINITY, /* `text` lists the CPUs allowed to `tid` in the wait that now ends: "0-3,8" */
     EVENT_FILE,     /* `text` is the path of the file that the syscall of `tid` waited for */
     EVENT_FAULTS,   /* .burst of page faults or reclaim by `tid` */
     EVENT_INTERRUPTS, /* .burst of one interrupt on `cpu`; `text` names a device's */
-    EVENT_STEAL,      /* .steal; the hypervisor kept `cpu` for so long, in the turn that now ends */
-    EVENT_PROBE,      /* .probe */
-    EVENT_TRIGGER,    /* .trigger fired in `tid`, or in no thread if that is 0; `text`: its spec */
+    EVENT_STEAL, /* .steal; the hypervisor kept `cpu` for so long, in the sched slice that now ends
+                  */
+    EVENT_PROBE, /* .probe */
+    EVENT_TRIGGER,  /* .trigger fired in `tid`, or in no thread if that is 0; `text`: its spec */
+    EVENT_CGROUP,   /* .cgroup; `text` is its path */
+    EVENT_PRIORITY, /* .priority that `tid` has from now on, while it runs on `cpu` */
+    EVENT_STOP, /* .stop; why `tid` is off its CPU. STOP_FREEZER also freezes a sleeping thread */
+    EVENT_THAW, /* `tid` is no longer frozen, and sleeps on */
     EVENT_KINDS
 };
 
@@ -100,6 +105,12 @@ enum sample_kind {
 
 enum sample_flags {
     SAMPLE_PARTIAL = 1 << 0, /* the user stack lacks its outermost frames */
+};
+
+enum stop_kind {
+    STOP_SIGNAL,  /* SIGSTOP, SIGTSTP, SIGTTIN or SIGTTOU */
+    STOP_PTRACE,  /* a debugger, or strace */
+    STOP_FREEZER, /* its cgroup was frozen */
 };
 
 enum probe_step {
@@ -176,6 +187,18 @@ struct event {
             const struct stack *kernel;
         } sample;
         struct {
+            uint32_t group;
+        } cgroup;
+        struct {
+            int16_t priority;
+            uint8_t policy;
+        } priority;
+        struct {
+            uint32_t by_tid; /* 0 if unknown */
+            uint8_t kind;    /* enum stop_kind */
+            uint8_t signal;  /* STOP_SIGNAL; 0 if unknown */
+        } stop;
+        struct { /* the cgroup's path is in `text`, or in an EVENT_CGROUP */
             uint32_t group;
             uint64_t throttled_ns;
             uint64_t quota_ns;

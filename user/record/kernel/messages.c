@@ -116,13 +116,10 @@ static void read_evidence(struct bpf_messages *messages, const struct message_he
     struct buffer *text = &messages->text;
     struct event event = {.time_ns = time_ns, .tid = head->tid, .cpu = head->cpu};
     text->count = 0;
-    if (head->kind == MESSAGE_THROTTLE) {
-        const struct throttle_message *message = (const void *)head;
-        event.kind = EVENT_THROTTLE;
-        event.throttle.group = (uint32_t)message->group;
-        event.throttle.throttled_ns = message->throttled_ns;
-        event.throttle.quota_ns = message->quota_ns;
-        event.throttle.period_ns = message->period_ns;
+    if (head->kind == MESSAGE_CGROUP) {
+        const struct cgroup_message *message = (const void *)head;
+        event.kind = EVENT_CGROUP;
+        event.cgroup.group = (uint32_t)message->group;
         format_path(&message->path, text);
     } else if (head->kind == MESSAGE_AFFINITY) {
         event.kind = EVENT_AFFINITY;

@@ -7,6 +7,8 @@ _Static_assert(RECORD_FOREIGN_ID_BASE == FOREIGN_ID_BASE, "one base");
 _Static_assert(RECORD_SYSCALL_ARGS == SYSCALL_ARGS, "one count");
 _Static_assert((int)RECORD_CONTEXT_IRQ == CONTEXT_IRQ && (int)RECORD_CONTEXT_IPI == CONTEXT_IPI,
                "one numbering");
+_Static_assert((int)RECORD_STOP_PTRACE == STOP_PTRACE && (int)RECORD_STOP_FREEZER == STOP_FREEZER,
+               "one numbering");
 
 /* From include/linux/sched.h. These are not the bits that tracefs prints. */
 enum raw_state {
@@ -128,6 +130,14 @@ static void decode_task(const struct record_task *record, enum event_kind kind, 
     }
 }
 
+/* How long before the stamp a kernel time lies. Both ignore time namespaces. */
+static uint64_t age_ns(uint64_t stamp, uint64_t kernel_time_ns)
+{
+    const int64_t shifted = (int64_t)((stamp >> STAMP_TIME_SHIFT << STAMP_TIME_SHIFT) -
+                                      (kernel_time_ns << STAMP_TIME_SHIFT));
+    return shifted > 0 ? (uint64_t)shifted >> STAMP_TIME_SHIFT : 0;
+}
+
 static void decode_burst(const struct record_burst *record, enum event_kind kind,
                          struct event *event)
 {
@@ -139,11 +149,43 @@ static void decode_burst(const struct record_burst *record, enum event_kind kind
     event->burst.reclaim_count = sum->reclaim_count;
     event->burst.context = (uint8_t)sum->source.context;
     event->burst.context_number = sum->source.number;
-    /* In the stamp's own bits, which know nothing of time namespaces. */
-    event->burst.age_ns =
-        ((record->stamp >> STAMP_TIME_SHIFT) - sum->start_ns) & (UINT64_MAX >> STAMP_TIME_SHIFT);
+    event->burst.age_ns = age_ns(record->stamp, sum->start_ns);
     event->burst.length_ns = sum->end_ns - sum->start_ns;
     event->burst.busy_ns = sum->busy_ns;
+}
+
+static void decode_throttle(const struct record_throttle *record, struct event *event)
+{
+    event->kind = EVENT_THROTTLE;
+    event->time_ns -= age_ns(record->stamp, record->at_ns);
+    event->throttle.group = record->group;
+    event->throttle.throttled_ns = record->throttled_ns;
+    event->throttle.quota_ns = record->quota_ns;
+    event->throttle.period_ns = record->period_ns;
+}
+
+static void decode_priority(const struct record_priority *record, struct event *event)
+{
+    event->kind = EVENT_PRIORITY;
+    event->time_ns -= age_ns(record->stamp, record->at_ns);
+    event->priority.priority = record->priority;
+    event->priority.policy = (uint8_t)record->policy;
+}
+
+static void decode_stop(const struct record_stop *record, struct event *event)
+{
+    event->kind = EVENT_STOP;
+    event->time_ns -= age_ns(record->stamp, record->at_ns);
+    event->stop.by_tid = record->origin.by_tid;
+    event->stop.kind = (uint8_t)record->origin.kind;
+    event->stop.signal = (uint8_t)record->origin.signal;
+}
+
+static void decode_moment(const struct record_moment *record, enum event_kind kind,
+                          struct event *event)
+{
+    event->kind = (uint8_t)kind;
+    event->time_ns -= age_ns(record->stamp, record->at_ns);
 }
 
 bool kernel_record_decode(const __u64 *record, struct event *event)
@@ -190,6 +232,25 @@ bool kernel_record_decode(const __u64 *record, struct event *event)
     case RECORD_STEAL:
         event->kind = EVENT_STEAL;
         event->steal.stolen_ns = ((const struct record_steal *)any)->stolen_ns;
+        return true;
+    case RECORD_THROTTLE:
+        decode_throttle(any, event);
+        return true;
+    case RECORD_PRIORITY:
+        decode_priority(any, event);
+        return true;
+    case RECORD_STOP:
+        decode_stop(any, event);
+        return true;
+    case RECORD_THAW:
+        decode_moment(any, EVENT_THAW, event);
+        return true;
+    case RECORD_RECOVERED_WAKEUP:
+        decode_moment(any, EVENT_WAKEUP, event);
+        event->wakeup.target_cpu = event->cpu;
+        return true;
+    case RECORD_RECOVERED_SWITCH_IN:
+        decode_moment(any, EVENT_SWITCH_IN, event);
         return true;
     case RECORD_EXIT:
         event->kind = EVENT_EXIT;

@@ -8,8 +8,8 @@
 enum thread_state kernel_thread_state(uint32_t raw_state, bool preempted);
 
 /*
- * `event` comes with time_ns and cpu set. Its text points into `record`. False if the record is
- * no event.
+ * `event` comes with time_ns and cpu set; a record written after the fact moves the time back. The
+ * event's text points into `record`. False if the record is no event.
  */
 bool kernel_record_decode(const __u64 *record, struct event *event);
 

@@ -18,6 +18,7 @@
 #define MAX_STACK_RING_BYTES (128 * MIB)
 #define SMALL_MESSAGE_RING_BYTES (256 * KIB)
 #define EPOCH_NS NS_PER_S
+#define FREEZER_DELAY_NS (20 * NS_PER_MS)
 #define SKIP_CHECK_NS (40 * NS_PER_MS)
 
 struct bpf_source {
@@ -31,7 +32,8 @@ struct bpf_source {
     struct buffer deferred;
     uint64_t skipped_count; /* as of skipped_check_ns */
     uint64_t skipped_check_ns;
-    uint64_t epoch_ns; /* when the current one began */
+    uint64_t epoch_ns;           /* when the current one began */
+    uint64_t freezer_changed_ns; /* as of the last run of list_frozen */
     uint64_t stop_ns;
 };
 
@@ -103,10 +105,23 @@ static void report_skipped(struct bpf_source *bpf, uint64_t now_ns)
     bpf->skipped_check_ns = now_ns;
 }
 
+/* See bpf/kernel/freezers.h. The delay lets the write that froze them return, and name its author.
+ */
+static void report_frozen(struct bpf_source *bpf, uint64_t delay_ns)
+{
+    const uint64_t changed_ns = bpf->bpf.skeleton->bss->freezer_changed_ns;
+    if (changed_ns == bpf->freezer_changed_ns ||
+        clock_now_ns() < changed_ns + (uint64_t)bpf->context->clock_offset_ns + delay_ns)
+        return;
+    bpf->freezer_changed_ns = changed_ns;
+    bpf_run_iterator(bpf->bpf.skeleton->links.list_frozen);
+}
+
 static void drain(struct source *source)
 {
     struct bpf_source *bpf = self(source);
     const uint64_t now_ns = clock_now_ns();
+    report_frozen(bpf, FREEZER_DELAY_NS);
     if (bpf->triggers)
         bpf_triggers_drain(bpf->triggers, now_ns);
     if (bpf->options.window_ns)
@@ -130,6 +145,7 @@ static void stop(struct source *source)
 static void finish(struct source *source)
 {
     struct bpf_source *bpf = self(source);
+    report_frozen(bpf, 0);
     bpf_run_iterator(bpf->bpf.skeleton->links.list_waits);
     cpu_rings_drain(&bpf->bpf.rings, bpf->stop_ns, &bpf->sink);
     bpf_messages_finish(bpf->messages, bpf->stop_ns);
@@ -158,6 +174,7 @@ static void snapshot_tasks(struct source *source)
     struct bpf_source *bpf = self(source);
     begin_epoch(bpf);
     bpf_run_iterator(bpf->bpf.skeleton->links.list_tasks);
+    report_frozen(bpf, 0);
     bpf_run_iterator(bpf->bpf.skeleton->links.list_waits);
 }
 
