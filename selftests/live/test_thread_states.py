@@ -161,12 +161,13 @@ class Scheduling(LiveTest):
     def test_a_task_that_turns_real_time_while_it_runs(self) -> None:
         traced, facts = self.attach(scenario("states", "turn-real-time"), *EVENTS_ONLY)
         slices = Model(traced).all("slice", facts["target_pid"])
+        # A change is placed to within a timer tick: 10 ms at most, but late on an emulated CPU.
+        margin_ns = 48 * MS if IS_EMULATED else 12 * MS
         for fact, expected in (("normal_ns", (120 + os.nice(0), os.SCHED_OTHER)),
                                ("fifo_ns", (89, os.SCHED_FIFO)),
                                ("round_robin_ns", (94, os.SCHED_RR))):
-            # A change is placed to within a timer tick, which is 10 ms at most.
             found = {(each["priority"], each["policy"]) for each in slices
-                     if total_ns([each], facts[fact] + 12 * MS, facts[fact] + 48 * MS)}
+                     if total_ns([each], facts[fact] + margin_ns, facts[fact] + 4 * margin_ns)}
             self.assertEqual(found, {expected}, fact)
 
     def test_sleepers_wait_for_a_cpu_no_longer_than_the_kernel_counted(self) -> None:

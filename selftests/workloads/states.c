@@ -117,7 +117,7 @@ static void spin_as(int policy, int priority, const char *name)
 {
     MUST(sched_setscheduler(0, policy, &(struct sched_param){.sched_priority = priority}) == 0);
     fact(name, now_ns());
-    spin_ns(60 * MS);
+    spin_ns(60 * MS * (slowdown() > 1 ? 4 : 1));
 }
 
 /* Nothing makes it leave the CPU as it changes. */

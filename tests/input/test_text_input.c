@@ -533,10 +533,10 @@ static void test_a_wait_needs_switches_that_could_end_it(void **state)
     assert_text_states(SWITCH(1, 100, 7, "R", 8) SWITCH(1, 200, 8, "S", 0)
                            SWITCH(1, 900, 0, "R", 9),
                        7, "100 - 900");
-    /* It is woken twice. */
+    /* It is woken twice, so switches on a recorded CPU are missing. */
     assert_text_states(SWITCH(0, 100, 7, "S", 8) WAKE("waking", 200, 8, 7, 0)
                            WAKE("waking", 800, 8, 7, 0) SWITCH(0, 900, 8, "S", 7),
-                       7, "100 S 200 - 800 wait 900 run 900");
+                       7, "100 S 200 lost 800 wait 900 run 900");
     /* Only the traced tasks' switches: 7 comes back unseen, and 50 leaves unseen. */
     static const char per_task[] =
         SWITCH(0, 100, 8, "S", 50) SWITCH(0, 200, 7, "R", 50) SWITCH(1, 900, 9, "S", 0);

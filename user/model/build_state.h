@@ -277,6 +277,8 @@ static inline void losses_settle(struct model_builder *builder, struct track *tr
 }
 
 /* facts.c */
+/* Whether switches were recorded only for some tasks or CPUs. */
+bool facts_leave_switches_out(const struct model_builder *builder);
 /* Before the thread is finished. */
 void facts_apply_to_track(struct model_builder *builder, struct track *track);
 /* Once the model has its threads and processes. */

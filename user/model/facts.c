@@ -25,6 +25,12 @@ static bool omits_a_cpu(const struct model_builder *builder)
     return false;
 }
 
+bool facts_leave_switches_out(const struct model_builder *builder)
+{
+    return builder->facts.has_per_task_switches ||
+           (builder->facts.may_lack_switches && omits_a_cpu(builder));
+}
+
 static bool goes_idle(const struct cpu *cpu, uint64_t start_ns, uint64_t end_ns)
 {
     for (size_t i = vec_count_up_to(&cpu->slices, start_ns, start_ns);

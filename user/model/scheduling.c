@@ -265,7 +265,7 @@ static bool is_already_woken(const struct track *track)
 {
     const struct interval *last = vec_last(&track->thread.intervals);
     if (track->state == THREAD_RUNNABLE)
-        return track->placed && !(last->flags & (INTERVAL_PREEMPTED | INTERVAL_OPEN_START));
+        return !(last->flags & (INTERVAL_PREEMPTED | INTERVAL_OPEN_START));
     return state_is_blocked(track->state) && last->woken_ns > last->start_ns;
 }
 

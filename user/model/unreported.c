@@ -89,8 +89,22 @@ static int compare_gaps(const void *left, const void *right)
     return a->cpu != b->cpu ? compare_u64(a->cpu, b->cpu) : compare_u64(a->what, b->what);
 }
 
+/* Switches that were never asked for are not lost. */
+static void withdraw_losses(const struct model_builder *builder)
+{
+    if (builder->lost_anywhere.losses.count)
+        return;
+    vec_foreach(thread, &builder->model->threads)
+        vec_foreach(interval, &thread->intervals)
+            interval->flags &= (uint8_t)~INTERVAL_LOST;
+}
+
 void unreported_finish(struct model_builder *builder)
 {
+    if (facts_leave_switches_out(builder)) {
+        withdraw_losses(builder);
+        return;
+    }
     struct model *model = builder->model;
     struct gap *last = NULL;
     vec_foreach(each, &builder->unreported) {
