@@ -14,7 +14,7 @@
 #define AFFINITY_WORDS 16
 
 enum message_kind {
-    MESSAGE_DOORBELL, /* the head alone: a ring is filling */
+    MESSAGE_DOORBELL, /* has no body, and wakes the reader as a per-CPU ring fills */
     MESSAGE_STACK,
     MESSAGE_CGROUP,
     MESSAGE_AFFINITY,
@@ -83,7 +83,7 @@ struct file_message {
     struct path_names path;
 };
 
-/* On a ring of its own. */
+/* Sent through `trigger_hits`, not `messages`. */
 struct trigger_message {
     __u64 time_ns;
     __u64 duration_ns;

@@ -3,7 +3,7 @@
  * What the BPF programs and user/record/ share: settings, ring layout and records.
  *
  * Records travel through rings in a mapped array rather than a BPF ring buffer, whose lock costs
- * as much as the rest of a program. Each CPU has a few rings, called rings. A program takes the
+ * as much as the rest of a program. Each CPU has a few of these per-CPU rings. A program takes the
  * first ring that is not busy, so one that interrupts or preempts another never shares a ring with
  * it. That makes a ring single-writer and ordered by time, with no atomic instruction.
  */
@@ -33,12 +33,12 @@ typedef __u64 identity_t;
 
 struct trigger_setting {
     __u64 threshold_ns; /* 0 if it is not set */
-    __u32 index;        /* comes back when it fires */
-    __u32 number;       /* of a syscall, as in its records */
+    __u32 index;        /* identifies the trigger in a trigger_message */
+    __u32 number;       /* a syscall trigger's x86-64 number */
     __u32 i386_number;
 };
 
-/* Of both skeletons. */
+/* The settings that both skeletons take. */
 struct common_settings {
     __u64 message_ring_bytes;
     __u32 pid_namespace; /* the inode number of the tracer's PID namespace */
@@ -48,16 +48,16 @@ struct common_settings {
 /* Fixed before the programs are loaded, so that the verifier drops what is not needed. */
 struct kernel_settings {
     __u32 launched_pid; /* becomes a target at its exec, and then its descendants; or 0 */
-    __u64 long_wait_ns; /* a wait that needs a stack */
+    __u64 long_wait_ns; /* a wait this long gets a stack and evidence */
     struct trigger_setting stall_trigger;
     struct trigger_setting crash_trigger;
     struct trigger_setting syscall_triggers[SYSCALL_TRIGGERS]; /* those that are set come first */
-    __u8 wait_stacks;                                          /* of targets */
-    __u8 other_stacks;     /* of the threads that keep them waiting */
-    __u8 sample_targets;   /* at every tick */
+    __u8 wait_stacks;                                          /* copy the targets' stacks */
+    __u8 other_stacks;     /* copy the stacks of threads that keep targets waiting */
+    __u8 sample_targets;   /* copy a running target's stack at every tick */
     __u8 switch_has_state; /* sched_switch has the prev_state argument */
     __u8 syscall_arg_counts[SYSCALL_TABLE_SIZE];
-    __u8 syscall_takes_fd[SYSCALL_TABLE_SIZE]; /* as its first argument */
+    __u8 syscall_takes_fd[SYSCALL_TABLE_SIZE]; /* its first argument is a descriptor */
 };
 
 /* A record that starts in a segment ends in it too, running over into the spare words. */
@@ -71,7 +71,7 @@ struct cpu_ring {
     __u64 size_words; /* a power of two */
     __u32 first_segment;
     __u32 busy;
-    __u64 lost_count; /* since the last record that fitted */
+    __u64 lost_count; /* records dropped since the last one that fitted */
     __u64 lost_since_ns;
 };
 
@@ -95,10 +95,10 @@ struct interrupt_level {
     __u64 nested_ns;
 };
 
-/* See bursts.h. */
+/* A burst that is being summed. See bursts.h. */
 struct burst_sum {
-    __u32 tid;               /* of faults */
-    struct interrupt source; /* of interrupts */
+    __u32 tid;               /* the faulting thread, in a burst of faults */
+    struct interrupt source; /* in a burst of interrupts */
     __u64 start_ns;          /* 0 if it is empty */
     __u64 end_ns;
     __u64 busy_ns;
@@ -110,19 +110,20 @@ struct burst_sum {
 /* The syscall that a target is in, and the fault that a watched thread is in. */
 struct open_call {
     __u64 long_wait_since_ns; /* the start of its last long wait, or 0 */
-    __u64 waited_ns;          /* since then */
-    __u64 fault_since_ns;     /* or 0 */
+    __u64 waited_ns;          /* the sum of its waits since that one */
+    __u64 fault_since_ns;     /* the start of the fault in progress, or 0 */
     __u64 start_ns;
-    __u32 number; /* as in its records */
+    __u32 number; /* the syscall, with RECORD_SYSCALL_I386 */
     __u8 is_open;
     __u8 was_uninterruptible;
     __u8 is_reclaiming; /* fault_since_ns times reclaim outside any fault */
 };
 
-/* Where a runnable wait began. The pointers are only ever read with bpf_probe_read_kernel. */
+/* The state of the CPU quota when a runnable wait began. The pointers are only ever read with
+ * bpf_probe_read_kernel. */
 struct quota_reading {
     const struct cfs_rq *queue;      /* NULL if no quota can hold the task */
-    const struct task_group *holder; /* whose quota had run out by then, or NULL */
+    const struct task_group *holder; /* the cgroup whose quota had run out, or NULL */
     __u64 held_ns;
 };
 
@@ -142,7 +143,7 @@ enum freeze_phase {
     FREEZE_REPORTED,
 };
 
-/* See waits.h. */
+/* The current wait of a watched thread. See waits.h. */
 struct watch {
     __u64 off_since_ns; /* 0 while it runs */
     __u64 queued_since_ns;
@@ -176,7 +177,7 @@ struct cpu_state {
     __s64 waiting;         /* watched threads on its run queue */
     struct open_call call; /* of the running task */
     __u64 runs_watched;
-    __u64 stolen_ns;     /* as of the last switch */
+    __u64 stolen_ns;     /* the CPU's total steal time at the last switch */
     __u64 switched_ns;   /* the time of the last reported switch */
     __u64 switched_to;   /* the address of the task that got the CPU then */
     __u64 first_call_ns; /* the first syscall event since then, or 0 */
@@ -215,7 +216,7 @@ enum record_kind {
 #define STAMP_TIME_SHIFT 16
 #define STAMP_WORDS_SHIFT 8
 
-/* In a syscall's number. */
+/* Set in the number of a 32-bit syscall. */
 #define RECORD_SYSCALL_I386 (1U << 31)
 
 /* Cut short after the arguments that the call takes. */
@@ -281,7 +282,7 @@ struct record_task {
     __u16 flags;     /* enum record_task_flags */
     __u16 state;
     __u32 cpu;
-    __u32 syscall_plus_one; /* that it sleeps in, at attach; or 0 */
+    __u32 syscall_plus_one; /* the syscall that it slept in at attach; or 0 */
     __u32 quota_groups[2];  /* see struct thread */
     char comm[COMM_BYTES];
 };

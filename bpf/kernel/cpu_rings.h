@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Writing a record to a ring; records.h explains the scheme. */
+/* Writes records to the per-CPU rings; records.h explains the scheme. */
 #pragma once
 
 #include "bpf/kernel/cpu_state.h"
@@ -19,7 +19,7 @@ struct ring_slot {
     __u64 time_ns;
 };
 
-/* The reader otherwise comes by timer, since waking it is itself several events. */
+/* Wakes the reader early. It normally runs on a timer, as each wake-up adds several events. */
 static __always_inline void ring_doorbell(void)
 {
     struct message_head message = {.kind = MESSAGE_DOORBELL};

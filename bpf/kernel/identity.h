@@ -167,7 +167,7 @@ static __always_inline identity_t identify_current(void)
 }
 
 /*
- * Where a miss costs little, as each program that can learn an identity is slow to load. A watched
+ * Only looks in the cache, since a program that can learn an identity is slow to load. A watched
  * thread's was cached when it was switched in.
  */
 static __always_inline identity_t recall_current(void)

@@ -14,8 +14,8 @@
 #define PAGE_BYTES 4096
 #define PARKED_STACK_BYTES (16 * 1024)
 #define LONGEST_INSTRUCTION_BYTES 15
-#define PARKING_PLACES 128
-/* For a coroutine's stack, whose end we cannot know. */
+#define PARKING_SLOTS 128
+/* How much to copy of a stack whose end is unknown, such as a coroutine's. */
 #define GUESSED_STACK_BYTES (32 * 1024)
 #define LARGEST_STACK_BYTES (1ULL << 30)
 
@@ -41,7 +41,7 @@ struct parked_stack {
 
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, PARKING_PLACES);
+    __uint(max_entries, PARKING_SLOTS);
     __type(key, __u32);
     __type(value, struct parked_stack);
 } parked_stacks __weak SEC(".maps");
@@ -169,7 +169,7 @@ static __always_inline void stack_send(struct cpu_state *cpu, struct stack_scrat
     scratch->busy = 0;
 }
 
-/* The kernel stack of a task that is not running. */
+/* Reads the kernel stack of a task that is not running. */
 static __always_inline void read_kernel_stack(const struct task_struct *task,
                                               struct stack_message *message)
 {
@@ -178,7 +178,7 @@ static __always_inline void read_kernel_stack(const struct task_struct *task,
     message->kernel_bytes = size_bytes > 0 ? size_bytes : 0;
 }
 
-/* Both stacks of the running task. `context` is the program's. */
+/* Sends the running task's user and kernel stacks. `context` is the program's. */
 static __always_inline void send_current_stack(void *context, struct cpu_state *cpu,
                                                identity_t identity, enum stack_reason reason)
 {
@@ -192,7 +192,7 @@ static __always_inline void send_current_stack(void *context, struct cpu_state *
     stack_send(cpu, scratch);
 }
 
-/* The running task's user stack, as that of its wait that began at `since_ns`. */
+/* Sends the running task's user stack as that of its wait that began at `since_ns`. */
 VERIFIED_ONCE int send_user_stack(identity_t identity, __u64 since_ns)
 {
     struct cpu_state *cpu = own_cpu_state();
@@ -205,30 +205,30 @@ VERIFIED_ONCE int send_user_stack(identity_t identity, __u64 since_ns)
     return 0;
 }
 
-static __always_inline struct parked_stack *parking_place(identity_t identity)
+static __always_inline struct parked_stack *parking_slot(identity_t identity)
 {
-    const __u32 index = identity_id(identity) % PARKING_PLACES;
+    const __u32 index = identity_id(identity) % PARKING_SLOTS;
     return bpf_map_lookup_elem(&parked_stacks, &index);
 }
 
-/* The running task's. False if the place is taken, or the stack does not fit or has holes. */
+/* Parks the running task's stack. False if its slot is taken, or it does not fit or has holes. */
 VERIFIED_ONCE int park_user_stack(identity_t identity)
 {
     const struct task_struct *task = current_task();
-    struct parked_stack *place = parking_place(identity);
-    if (!place)
+    struct parked_stack *parked = parking_slot(identity);
+    if (!parked)
         return false;
-    __sync_fetch_and_add(&place->claims, 1);
-    if (*(volatile __u64 *)&place->claims == 1 && read_user_registers(task, &place->message)) {
-        const __u64 sp = place->message.registers.sp;
+    __sync_fetch_and_add(&parked->claims, 1);
+    if (*(volatile __u64 *)&parked->claims == 1 && read_user_registers(task, &parked->message)) {
+        const __u64 sp = parked->message.registers.sp;
         __u64 size_bytes = user_stack_bytes(task, sp);
         barrier_var(size_bytes);
-        place->message.user_bytes = size_bytes;
+        parked->message.user_bytes = size_bytes;
         if (size_bytes <= PARKED_STACK_BYTES &&
-            !bpf_probe_read_user(place->bytes, size_bytes, (const void *)sp))
+            !bpf_probe_read_user(parked->bytes, size_bytes, (const void *)sp))
             return true;
     }
-    __sync_fetch_and_add(&place->claims, -1);
+    __sync_fetch_and_add(&parked->claims, -1);
     return false;
 }
 
@@ -236,18 +236,18 @@ VERIFIED_ONCE int park_user_stack(identity_t identity)
 VERIFIED_ONCE int send_parked_stack(identity_t identity, __u64 since_ns)
 {
     struct cpu_state *cpu = own_cpu_state();
-    struct parked_stack *place = parking_place(identity);
-    if (!cpu || !place)
+    struct parked_stack *parked = parking_slot(identity);
+    if (!cpu || !parked)
         return 0;
-    describe_stack(&place->message, identity, STACK_AT_WAIT, since_ns);
-    place->message.user_part = USER_PART_COPIED;
-    send_stack_message(cpu, &place->message, PARKED_STACK_BYTES);
+    describe_stack(&parked->message, identity, STACK_AT_WAIT, since_ns);
+    parked->message.user_part = USER_PART_COPIED;
+    send_stack_message(cpu, &parked->message, PARKED_STACK_BYTES);
     return 0;
 }
 
-static __always_inline void free_parking_place(identity_t identity)
+static __always_inline void free_parking_slot(identity_t identity)
 {
-    struct parked_stack *place = parking_place(identity);
-    if (place)
-        __sync_fetch_and_add(&place->claims, -1);
+    struct parked_stack *parked = parking_slot(identity);
+    if (parked)
+        __sync_fetch_and_add(&parked->claims, -1);
 }

@@ -4,7 +4,7 @@
 
 #include "bpf/kernel/send.h"
 
-/* Carries nothing else, so that whoever it wakes can freeze Intel PT without reading it. */
+/* Carries only trigger hits, so the thread that it wakes can stop Intel PT before reading it. */
 struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
     __uint(max_entries, 4096);

@@ -129,7 +129,8 @@ static __always_inline void watch_switch_out(struct cpu_state *cpu, const struct
     else if (is_uninterruptible(state))
         watch->call.was_uninterruptible = true;
 
-    /* We see no syscall exits of others, and their sleeps would hold parking places too long. */
+    /* A target in a syscall is copied at the exit. Another thread's sleep would hold a slot too
+     * long. */
     const bool needs_copy = identity & IDENTITY_TARGET ? !cpu->call.is_open : is_runnable;
     if (needs_copy && may_take_stack(identity) && !watch->has_parked_stack) {
         watch->has_parked_stack = park_user_stack(identity);
@@ -155,7 +156,7 @@ static __always_inline bool ends_long_wait(struct open_call *call, __u64 since_n
 static __always_inline void watch_drop_parked_stack(struct watch *watch, identity_t identity)
 {
     if (watch->has_parked_stack)
-        free_parking_place(identity);
+        free_parking_slot(identity);
     watch->has_parked_stack = false;
 }
 
@@ -254,7 +255,8 @@ static __always_inline void watch_waking(void *context, struct cpu_state *cpu,
         send_current_stack(context, cpu, waker, STACK_AT_WAKE);
 }
 
-/* Takes up a target as it is found at attach. Gives the syscall that it sleeps in, plus one. */
+/* Starts to watch a target found at attach. Returns the syscall that it sleeps in plus one, or 0.
+ */
 static __always_inline __u32 watch_found(const struct task_struct *task, identity_t identity,
                                          __u32 state, bool is_on_cpu)
 {

@@ -144,7 +144,7 @@ static void payloads_get_the_ids_of_perfs_namespace(void **state)
         add_switch(&file, 200, 7, 907, STATE_S, 908);
         add_switch(&file, 299, 8, 908, STATE_S, 500);
         struct recording *recording = open_file(&file);
-        assert_turns(recording->model, 0, "100:1073742324 101:7 200:8 299:1073742324");
+        assert_sched_slices(recording->model, 0, "100:1073742324 101:7 200:8 299:1073742324");
         recording_free(recording);
     }
 }

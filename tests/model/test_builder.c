@@ -22,7 +22,7 @@ static void without_a_start_the_first_timed_event_is_it(void **state)
               ev_wakeup(500, 9, 0), ev_switch(600, 0, 7, THREAD_SLEEPING, 9), ev_wakeup(700, 8, 0));
     assert_int_equal(model->start_ns, 500);
     assert_states(thread_of(model, 7, 100), "500 run? 600 S 700");
-    assert_turns(model, 0, "500:7 600:9");
+    assert_sched_slices(model, 0, "500:7 600:9");
     model_free(model);
 }
 

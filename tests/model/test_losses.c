@@ -9,7 +9,7 @@ static void the_running_thread_is_unknown_until_it_shows_again(void **state)
     struct model *model = MODEL(100, 900, ev_switch(150, 0, 0, THREAD_RUNNABLE, 7),
                                 ev_lost(200, 0, 100, 42), ev_switch(400, 0, 7, THREAD_SLEEPING, 8));
     assert_states(thread_of(model, 7, 100), "100 -? 150 run 200 lost 400 S 900");
-    assert_turns(model, 0, "100:0 150:7 200:- 400:8");
+    assert_sched_slices(model, 0, "100:0 150:7 200:- 400:8");
     assert_int_equal(model->gaps.count, 1);
     assert_int_equal(model->gaps.items[0].start_ns, 200);
     assert_int_equal(model->gaps.items[0].end_ns, 300);
@@ -97,7 +97,7 @@ static void a_loss_on_no_known_cpu_touches_all(void **state)
     struct model *model = MODEL(100, 900, ev_switch(150, 1, 7, THREAD_SLEEPING, 8),
                                 ev_lost(200, CPU_UNKNOWN, 100, 1));
     assert_states(thread_of(model, 7, 100), "100 run? 150 S 200 lost 900");
-    assert_turns(model, 1, "100:7 150:8 200:-");
+    assert_sched_slices(model, 1, "100:7 150:8 200:-");
     model_free(model);
 }
 

@@ -10,7 +10,7 @@ static void a_sleep_names_its_waker_and_the_wakeup_delay(void **state)
         MODEL(100, 900, ev_switch(200, 0, 7, THREAD_SLEEPING, 0), ev_waking(300, 1, 7, 8),
               ev_wakeup(310, 7, 0), ev_switch(400, 0, 0, THREAD_RUNNABLE, 7));
     assert_states(thread_of(model, 7, 100), "100 run? 200 S 310 wait 400 run 900");
-    assert_turns(model, 0, "100:7 200:0 400:7");
+    assert_sched_slices(model, 0, "100:7 200:0 400:7");
     const struct interval *sleep = thread_interval_at(thread_of(model, 7, 100), 250);
     assert_int_equal(sleep->woken_ns, 300);
     assert_int_equal(sleep->waker, model_find_thread(model, 8, 300));
@@ -94,7 +94,7 @@ static void a_migration_splits_a_wait(void **state)
     assert_states(thread_of(model, 7, 100), "100 run? 200 preempted 300 preempted 400 run 900");
     assert_int_equal(thread_interval_at(thread_of(model, 7, 100), 250)->cpu, 0);
     assert_int_equal(thread_interval_at(thread_of(model, 7, 100), 350)->cpu, 1);
-    assert_turns(model, 1, "100:0 400:7");
+    assert_sched_slices(model, 1, "100:0 400:7");
     model_free(model);
 }
 
@@ -139,7 +139,7 @@ static void a_sleep_from_before_the_start_is_clipped_and_open(void **state)
                                 ev_switch(30, 0, 8, THREAD_SLEEPING, 7),
                                 ev_switch(40, 0, 7, THREAD_SLEEPING, 0), ev_wakeup(300, 7, 0));
     assert_states(thread_of(model, 7, 100), "100 S? 300 wait 900");
-    assert_turns(model, 0, "100:0");
+    assert_sched_slices(model, 0, "100:0");
     assert_int_equal(model->counts.kernel_events, 1);
     model_free(model);
 }
@@ -160,8 +160,8 @@ static void a_thread_is_never_on_two_cpus(void **state)
         MODEL(100, 900, ev_switch(150, 0, 0, THREAD_RUNNABLE, 7),
               ev_switch(200, 1, 0, THREAD_RUNNABLE, 7), ev_switch(200, 0, 7, THREAD_RUNNABLE, 8));
     assert_states(thread_of(model, 7, 100), "100 -? 150 run 200 run 900");
-    assert_turns(model, 0, "100:0 150:7 200:8");
-    assert_turns(model, 1, "100:0 200:7");
+    assert_sched_slices(model, 0, "100:0 150:7 200:8");
+    assert_sched_slices(model, 1, "100:0 200:7");
     model_free(model);
 }
 
@@ -171,7 +171,7 @@ static void time_never_steps_back(void **state)
     struct model *model =
         MODEL(100, 0, ev_switch(300, 0, 7, THREAD_RUNNABLE, 8),
               ev_switch(290, 0, 8, THREAD_SLEEPING, 9), ev_switch(400, 0, 9, THREAD_SLEEPING, 7));
-    assert_turns(model, 0, "100:7 300:9 400:7");
+    assert_sched_slices(model, 0, "100:7 300:9 400:7");
     assert_int_equal(model->end_ns, 400);
     model_free(model);
 }
@@ -184,8 +184,8 @@ static void one_sided_switches_give_on_and_off_times(void **state)
                                 ev_switch_in(500, 1, 7), ev_exit(600, 1, 7));
     assert_states(thread_of(model, 7, 100),
                   "100 run? 200 S 300 run 400 preempted 500 run 600 dead");
-    assert_turns(model, 0, "100:7 200:-");
-    assert_turns(model, 1, "300:7 400:- 500:7 600:-");
+    assert_sched_slices(model, 0, "100:7 200:-");
+    assert_sched_slices(model, 1, "300:7 400:- 500:7 600:-");
     assert_false(model->has_wakeups);
     assert_int_equal(model->counts.switches, 2);
     model_free(model);
@@ -211,7 +211,7 @@ static void a_change_of_priority_splits_the_slice_and_not_the_run(void **state)
     struct model *model = MODEL(100, 900, ev_switch(200, 0, 0, THREAD_RUNNABLE, 7),
                                 ev_fifo(300, 7, 89), ev_fifo(400, 7, 89), leave);
     assert_states(thread_of(model, 7, 100), "100 -? 200 run 500 S 900");
-    assert_turns(model, 0, "100:0 200:7 300:7 500:0");
+    assert_sched_slices(model, 0, "100:0 200:7 300:7 500:0");
     assert_slice_priority(model, 250, 120, SCHED_OTHER);
     assert_slice_priority(model, 350, 89, SCHED_FIFO);
     model_free(model);
@@ -222,7 +222,7 @@ static void a_priority_that_was_never_given_covers_the_slice(void **state)
     (void)state;
     struct model *model =
         MODEL(100, 900, ev_found(0, 0, 7, 7, THREAD_RUNNING), ev_fifo(300, 7, 89));
-    assert_turns(model, 0, "100:7");
+    assert_sched_slices(model, 0, "100:7");
     assert_slice_priority(model, 100, 89, SCHED_FIFO);
     model_free(model);
 }

@@ -93,7 +93,7 @@ static void a_call_shows_that_its_thread_runs(void **state)
     struct model *model =
         MODEL(100, 900, ev_found(0, 0, 7, 7, THREAD_RUNNABLE), ev_enter(200, 1, 7, SYS_read, 0));
     assert_states(thread_of(model, 7, 100), "100 run? 900");
-    assert_turns(model, 1, "100:7");
+    assert_sched_slices(model, 1, "100:7");
     model_free(model);
 }
 

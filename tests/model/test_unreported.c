@@ -140,7 +140,7 @@ static void a_thread_that_got_a_cpu_unseen_was_not_asleep(void **state)
               ev_switch(300, 0, 8, THREAD_SLEEPING, 9), ev_return(600, 0, 7, SYS_read, 1),
               ev_switch(700, 0, 7, THREAD_SLEEPING, 0));
     assert_states(thread_of(model, 7, 100), "100 run? 200 S 200 lost 600 run 700 S 900");
-    assert_turns(model, 0, "100:7 200:8 300:- 600:7 700:0");
+    assert_sched_slices(model, 0, "100:7 200:8 300:- 600:7 700:0");
     assert_int_equal(model->counts.lost_kernel_events, 1);
     assert_int_equal(model->gaps.count, 1);
     assert_int_equal(model->gaps.items[0].start_ns, 300);
@@ -178,7 +178,7 @@ static void a_recovered_switch_in_is_no_loss(void **state)
                                 ev_switch(200, 0, 7, THREAD_SLEEPING, 9), ev_wakeup(400, 7, 0),
                                 ev_switch_in(500, 0, 7), ev_switch(700, 0, 7, THREAD_SLEEPING, 0));
     assert_states(thread_of(model, 7, 100), "100 run? 200 S 400 wait 500 run 700 S 900");
-    assert_turns(model, 0, "100:7 200:- 500:7 700:0");
+    assert_sched_slices(model, 0, "100:7 200:- 500:7 700:0");
     assert_int_equal(model->gaps.count, 0);
     model_free(model);
 }
@@ -190,7 +190,7 @@ static void a_switch_out_that_is_only_late_is_no_loss(void **state)
         MODEL(100, 900, ev_target(0, 7, 7, "app"), ev_switch(150, 0, 0, THREAD_RUNNABLE, 7),
               ev_switch(200, 1, 0, THREAD_RUNNABLE, 7), ev_switch(210, 0, 7, THREAD_RUNNABLE, 8));
     assert_states(thread_of(model, 7, 100), "100 -? 150 run 200 run 900");
-    assert_turns(model, 0, "100:0 150:7 200:- 210:8");
+    assert_sched_slices(model, 0, "100:0 150:7 200:- 210:8");
     assert_int_equal(model->gaps.count, 0);
     model_free(model);
 }

@@ -50,17 +50,17 @@ static void assert_thread_is_sound(const struct model *model, const struct threa
         assert_true(thread->samples.items[i - 1].time_ns <= thread->samples.items[i].time_ns);
 }
 
-/* A thread's intervals say that it runs on the CPU for the whole of its turn. */
-static void assert_turn_is_sound(const struct model *model, const struct cpu *cpu,
-                                 const struct sched_slice *turn)
+/* A thread's intervals say that it runs on the CPU for the whole of its slice. */
+static void assert_slice_is_sound(const struct model *model, const struct cpu *cpu,
+                                  const struct sched_slice *slice)
 {
-    const uint64_t end_ns = sched_slice_end_ns(model, cpu, turn);
-    assert_in_range(turn->start_ns, model->start_ns, end_ns);
-    if (turn->thread == THREAD_NONE || turn->thread == THREAD_IDLE_TASK)
+    const uint64_t end_ns = sched_slice_end_ns(model, cpu, slice);
+    assert_in_range(slice->start_ns, model->start_ns, end_ns);
+    if (slice->thread == THREAD_NONE || slice->thread == THREAD_IDLE_TASK)
         return;
-    assert_true(turn->thread < model->threads.count);
-    const struct thread *thread = &model->threads.items[turn->thread];
-    for (uint64_t at_ns = turn->start_ns; at_ns < end_ns;) {
+    assert_true(slice->thread < model->threads.count);
+    const struct thread *thread = &model->threads.items[slice->thread];
+    for (uint64_t at_ns = slice->start_ns; at_ns < end_ns;) {
         const struct interval *interval = thread_interval_at(thread, at_ns);
         assert_non_null(interval);
         assert_int_equal(interval->state, THREAD_RUNNING);
@@ -74,8 +74,8 @@ void assert_model_is_sound(const struct model *model)
     vec_foreach(thread, &model->threads)
         assert_thread_is_sound(model, thread);
     vec_foreach(cpu, &model->cpus)
-        vec_foreach(turn, &cpu->slices)
-            assert_turn_is_sound(model, cpu, turn);
+        vec_foreach(slice, &cpu->slices)
+            assert_slice_is_sound(model, cpu, slice);
     vec_foreach(gap, &model->gaps) {
         assert_in_range(gap->start_ns, model->start_ns, gap->end_ns);
         assert_true(gap->end_ns <= model->end_ns);

@@ -53,16 +53,16 @@ void assert_syscalls(const struct thread *thread, const char *expected)
     assert_string_equal(line.text, expected);
 }
 
-void assert_turns(const struct model *model, uint16_t cpu, const char *expected)
+void assert_sched_slices(const struct model *model, uint16_t cpu, const char *expected)
 {
     struct line line = {""};
     assert_true(cpu < model->cpus.count);
-    vec_foreach(turn, &model->cpus.items[cpu].slices) {
-        if (turn->thread == THREAD_NONE)
-            add_word(&line, "%" PRIu64 ":-", turn->start_ns);
+    vec_foreach(slice, &model->cpus.items[cpu].slices) {
+        if (slice->thread == THREAD_NONE)
+            add_word(&line, "%" PRIu64 ":-", slice->start_ns);
         else
-            add_word(&line, "%" PRIu64 ":%" PRIu32, turn->start_ns,
-                     model->threads.items[turn->thread].tid);
+            add_word(&line, "%" PRIu64 ":%" PRIu32, slice->start_ns,
+                     model->threads.items[slice->thread].tid);
     }
     assert_string_equal(line.text, expected);
 }

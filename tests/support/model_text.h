@@ -11,5 +11,5 @@
 void assert_states(const struct thread *thread, const char *expected);
 /* Each call as "number:start-end=result". "?" precedes an open start, or replaces the result. */
 void assert_syscalls(const struct thread *thread, const char *expected);
-/* Each turn as "start:tid", with "-" for an unknown holder. */
-void assert_turns(const struct model *model, uint16_t cpu, const char *expected);
+/* Each slice as "start:tid", with "-" for an unknown holder. */
+void assert_sched_slices(const struct model *model, uint16_t cpu, const char *expected);

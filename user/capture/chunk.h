@@ -40,9 +40,9 @@ struct chunk_header {
     uint16_t encoding; /* enum chunk_encoding */
     uint32_t stored_bytes;
     uint32_t raw_bytes;
-    uint64_t min_ns; /* of its events; 0 in other chunks, */
+    uint64_t min_ns; /* the range of its events' times; 0 in other chunks */
     uint64_t max_ns;
-    uint32_t count; /* like their number */
+    uint32_t count; /* of its events; 0 in other chunks */
     uint32_t reserved;
     uint32_t payload_crc; /* of the stored bytes */
     uint32_t header_crc;  /* of all before it */
@@ -62,7 +62,7 @@ void chunk_seal(struct chunk_header *header, const struct chunk_part *parts, siz
 /* Zero-initialised is ready. */
 struct chunk_packer {
     struct ZSTD_CCtx_s *zstd;
-    bool stores; /* events as they are, to save time */
+    bool stores; /* leave events uncompressed, to save time */
 };
 
 /* Appends a whole chunk. Each part is compressed alone, so give unlike data separate parts. */
@@ -77,8 +77,8 @@ struct chunk {
 
 enum chunk_status {
     CHUNK_SOUND,
-    CHUNK_BAD_PAYLOAD, /* the header can be believed, */
-    CHUNK_CUT_OFF,     /* and here too, if enough of it is left: else it is all zeros */
+    CHUNK_BAD_PAYLOAD, /* the header is sound */
+    CHUNK_CUT_OFF,     /* the header is sound if it is whole, and else all zeros */
     CHUNK_BAD_HEADER,
 };
 

@@ -6,8 +6,8 @@
 #include "capture/event_schema.h"
 
 #define CHUNK_EVENT_LIMIT 32768
-#define EVENT_TEXT_LIMIT_BYTES 4095  /* a longer text is cut, */
-#define EVENT_LIST_LIMIT_BYTES 65536 /* and so is a longer list */
+#define EVENT_TEXT_LIMIT_BYTES 4095  /* a longer text is cut */
+#define EVENT_LIST_LIMIT_BYTES 65536 /* a longer list is cut */
 
 struct event_encoder;
 

@@ -1,5 +1,5 @@
 /*
- * A chunk is decoded when the merge reaches its earliest time. Each of its runs, the stretches that
+ * A chunk is decoded when the merge reaches its earliest time. Each of its runs, the sequences that
  * are in time order, then joins a heap, and the chunk is freed with the last of them.
  */
 #include "capture/event_merge.h"
@@ -78,17 +78,17 @@ static void heap_push(struct event_merge *merge, struct event_run run)
 {
     vec_reserve(&merge->heap, merge->heap.count + 1);
     struct event_run *heap = merge->heap.items;
-    size_t place = merge->heap.count++;
-    for (; place && comes_before(&run, &heap[(place - 1) / 2]); place = (place - 1) / 2)
-        heap[place] = heap[(place - 1) / 2];
-    heap[place] = run;
+    size_t index = merge->heap.count++;
+    for (; index && comes_before(&run, &heap[(index - 1) / 2]); index = (index - 1) / 2)
+        heap[index] = heap[(index - 1) / 2];
+    heap[index] = run;
 }
 
-/* The place of the earlier child, or 0 if there is none. */
-static size_t first_child(const struct event_merge *merge, size_t place)
+/* The index of the earlier child, or 0 if there is none. */
+static size_t first_child(const struct event_merge *merge, size_t index)
 {
     const struct event_run *heap = merge->heap.items;
-    const size_t left = 2 * place + 1;
+    const size_t left = 2 * index + 1;
     if (left >= merge->heap.count)
         return 0;
     return left + (left + 1 < merge->heap.count && comes_before(&heap[left + 1], &heap[left]));
@@ -97,11 +97,11 @@ static size_t first_child(const struct event_merge *merge, size_t place)
 static void heap_replace_top(struct event_merge *merge, struct event_run run)
 {
     struct event_run *heap = merge->heap.items;
-    size_t place = 0;
-    for (size_t child; (child = first_child(merge, place)) && comes_before(&heap[child], &run);
-         place = child)
-        heap[place] = heap[child];
-    heap[place] = run;
+    size_t index = 0;
+    for (size_t child; (child = first_child(merge, index)) && comes_before(&heap[child], &run);
+         index = child)
+        heap[index] = heap[child];
+    heap[index] = run;
 }
 
 static uint64_t open_size_bytes(const struct chunk *chunk)

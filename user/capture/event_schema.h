@@ -20,7 +20,7 @@ struct event_list {
 
 struct event_layout {
     struct event_field key; /* events of a kind that agree in this are alike in the rest */
-    struct event_field fields[LAYOUT_MAX_FIELDS]; /* their places are stored: add at the end */
+    struct event_field fields[LAYOUT_MAX_FIELDS]; /* their order is stored: add at the end */
     struct event_list list;
 };
 
@@ -36,5 +36,5 @@ struct event_schema {
     {offsetof(struct event, pointer), sizeof(*EVENT_MEMBER(pointer)), EVENT_FIELD(count)}
 /* clang-format on */
 
-/* That of this version of the program. */
+/* The schema that this version of the program writes. */
 extern const struct event_schema event_schema;

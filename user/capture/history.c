@@ -107,14 +107,14 @@ void history_add_deferred(struct history *history, const struct buffer *bytes,
 void history_note_task(struct history *history, const struct event *event)
 {
     const bool describes = event->kind == EVENT_TASK || event->kind == EVENT_FORK;
-    uint64_t place = map_get(&history->task_by_tid, event->tid);
-    if (!place) {
+    uint64_t index_plus_one = map_get(&history->task_by_tid, event->tid);
+    if (!index_plus_one) {
         if (describes && !(event->task.flags & TASK_TARGET))
             return;
         *vec_add(&history->tasks) = (struct history_task){.tid = event->tid};
-        map_set(&history->task_by_tid, event->tid, place = history->tasks.count);
+        map_set(&history->task_by_tid, event->tid, index_plus_one = history->tasks.count);
     }
-    struct history_task *task = &history->tasks.items[place - 1];
+    struct history_task *task = &history->tasks.items[index_plus_one - 1];
     if (describes) {
         task->pid = event->task.flags & TASK_TARGET ? event->task.pid : 0;
         if (!task->described_ns || event->kind == EVENT_FORK)

@@ -16,8 +16,8 @@ struct capture_info {
 
 /* All but the events and the modules. */
 struct capture_contents {
-    uint64_t start_ns; /* 0 if missing, */
-    uint64_t end_ns;   /* as this is if the capture was cut off */
+    uint64_t start_ns; /* 0 if missing */
+    uint64_t end_ns;   /* 0 if the capture was cut off */
     bool is_cut_off;
     uint64_t event_count;
     size_t module_count;

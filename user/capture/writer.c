@@ -14,7 +14,7 @@ struct capture_writer {
     int fd;
     const char *name;
     struct history *history; /* takes the place of the file; or NULL */
-    int failure;             /* the errno of the first one */
+    int failure;             /* the errno of the first failed write */
     struct event_encoder *encoder;
     struct chunk_packer packer;
     struct buffer fields;  /* of the small chunk being made */

@@ -54,7 +54,7 @@ void capture_note_task(struct capture_writer *writer, const struct event *event)
  * limit. Gives the time after which nothing is missing.
  */
 uint64_t capture_forget(struct capture_writer *writer, uint64_t before_ns, uint64_t limit_bytes);
-/* Writes a history as a whole capture of that stretch of time. */
+/* Writes a history as a whole capture of that range of time. */
 int capture_save_history(struct capture_writer *writer, int fd, const char *name, uint64_t start_ns,
                          uint64_t end_ns, struct error *error);
 

@@ -52,11 +52,11 @@ struct track {
     bool placed;           /* its state rests on events, not on a snapshot or a guess */
     bool exiting;          /* it has begun to exit */
     bool took_over;        /* it has its leader's tid, and its EVENT_EXEC is still to come */
-    uint64_t seen_ns;      /* when its state was last confirmed, */
-    uint64_t losses_seen;  /* and how many losses had been announced by then */
+    uint64_t seen_ns;      /* when its state was last confirmed */
+    uint64_t losses_seen;  /* how many losses had been announced by seen_ns */
     uint64_t renamed_ns;
     struct probe_state probes;
-    struct waking early_waking; /* came while it was not yet asleep */
+    struct waking early_waking; /* a wake-up that began before its switch-out */
 };
 
 struct lost_range {
@@ -97,9 +97,9 @@ struct process_state {
 
 struct model_builder {
     struct model *model;
-    uint64_t event_ns; /* the current event's time, never decreasing, */
-    uint64_t now_ns;   /* and the same, but not before the model's start */
-    bool in_scene;     /* the model has yet to start */
+    uint64_t event_ns; /* the current event's time, never decreasing */
+    uint64_t now_ns;   /* event_ns, but not before the model's start */
+    bool in_scene;     /* events precede the start, and only set initial states */
     struct model_facts facts;
     bool has_switches;
     bool has_full_switches; /* EVENT_SWITCH, which also reports every thread's last moment */
@@ -111,7 +111,7 @@ struct model_builder {
     struct map process_by_pid;      /* index + 1 */
     struct loss_list lost_anywhere; /* every loss */
     struct loss_list lost_placed;   /* those that name a CPU */
-    struct loss_list lost_unplaced; /* and the rest */
+    struct loss_list lost_unplaced; /* those that name none */
     VEC(struct unreported_switch) unreported;
     struct map cgroup_paths;     /* by id */
     VEC(struct track *) probing; /* those that hit a probe since hits were last lost */

@@ -18,7 +18,7 @@ static void append(struct loss_list *list, struct lost_range loss)
     *vec_add(&list->losses) = loss;
 }
 
-static void blind(struct model_builder *builder, uint16_t cpu, uint64_t end_ns)
+static void mark_cpu_lost(struct model_builder *builder, uint16_t cpu, uint64_t end_ns)
 {
     const struct lost_range loss = {builder->lost_anywhere.losses.count + 1, builder->now_ns,
                                     end_ns};
@@ -44,7 +44,7 @@ void losses_add(struct model_builder *builder, const struct event *event)
         event->time_ns + min_u64(event->lost.duration_ns, UINT64_MAX - event->time_ns);
     const enum lost_kind what = event->lost.what <= LOST_PROBES ? event->lost.what : LOST_SIDEBAND;
     if (what == LOST_KERNEL_EVENTS || (what == LOST_SIDEBAND && !builder->has_full_switches))
-        blind(builder, event->cpu, end_ns);
+        mark_cpu_lost(builder, event->cpu, end_ns);
     if (what == LOST_PROBES)
         probes_lose(builder);
     if (end_ns < model->start_ns)

@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* A sample that belongs further back waits for the sort at the end. */
-#define NEAR_PLACES 64
+#define NEAR_SAMPLES 64
 
 void samples_add(struct model_builder *builder, const struct event *event)
 {
@@ -26,12 +26,12 @@ void samples_add(struct model_builder *builder, const struct event *event)
     builder->model->counts.samples += sample.kind == SAMPLE_TICK || sample.kind == SAMPLE_MARK;
     builder->model->has_samples = true;
 
-    /* A wait's stack comes when the wait is over, so it may belong a few places back. */
-    struct sample *place = vec_add(&track->thread.samples);
-    const struct sample *first = place - min_u64(track->thread.samples.count - 1, NEAR_PLACES);
-    for (; place > first && place[-1].time_ns > sample.time_ns; place--)
-        place[0] = place[-1];
-    *place = sample;
+    /* A wait's stack comes when the wait is over, so it may belong a few samples back. */
+    struct sample *slot = vec_add(&track->thread.samples);
+    const struct sample *first = slot - min_u64(track->thread.samples.count - 1, NEAR_SAMPLES);
+    for (; slot > first && slot[-1].time_ns > sample.time_ns; slot--)
+        slot[0] = slot[-1];
+    *slot = sample;
 }
 
 static int compare_stably(const void *left, const void *right)

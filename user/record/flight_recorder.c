@@ -10,7 +10,7 @@
 #define SCENE_NS (1200 * NS_PER_MS)
 #define HISTORY_LIMIT_BYTES (256 * MIB)
 
-/* Freezing is undone by starting again, even if no snapshot was taken. */
+/* An alarm freezes Intel PT, which must be restarted even if no snapshot was taken. */
 static int restart_pt(const struct recorder *recorder, struct error *error)
 {
     return recorder->pt ? recorder->pt->ops->start(recorder->pt, error) : 0;
@@ -78,7 +78,7 @@ static void write_trigger(const struct recorder *recorder, const struct trigger_
     capture_add_event(recorder->context.capture, &event);
 }
 
-/* Gives the hit that counts, or NULL if the recording has ended. */
+/* Sets *hit to the first trigger that fires, or leaves it NULL if the recording ends first. */
 static int wait_for_hit(struct recorder *recorder, const struct trigger_hit **hit, bool *has_ended,
                         struct error *error)
 {
@@ -91,7 +91,7 @@ static int wait_for_hit(struct recorder *recorder, const struct trigger_hit **hi
             notify(recorder->options->notifier, "armed again");
         }
         *has_ended = !recorder_step(recorder, UINT64_MAX);
-        if (*has_ended) /* a crash is both */
+        if (*has_ended) /* a crash ends the target and also fires a trigger */
             recorder_drain(recorder);
         const uint64_t now_ns = clock_now_ns();
         if (recorder->snapshot_requested)

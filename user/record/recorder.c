@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 #define TICK_NS (50 * NS_PER_MS)
-/* The most that a killed recorder's capture lacks, with a tick. */
+/* If the recorder is killed, its capture lacks at most this much, plus one tick. */
 #define FLUSH_NS (500 * NS_PER_MS)
 /* A process counts as ended a little before its last switch. */
 #define EXIT_GRACE_US 2000
@@ -57,7 +57,7 @@ static void take_snapshot_requests(struct recorder *recorder)
         recorder->snapshot_requested = true;
 }
 
-/* The machines we diagnose are overloaded, and a starved reader loses events. May be refused. */
+/* The machines we diagnose are overloaded, and a starved reader loses events. Best effort. */
 void recorder_set_priority(const struct recorder *recorder, bool is_recording)
 {
     setpriority(PRIO_PROCESS, 0, is_recording ? RECORDING_NICE : recorder->former_nice);
@@ -187,7 +187,7 @@ int recorder_run(struct recorder *recorder, struct error *error)
     }
 
     const uint64_t end_ns = clock_now_ns();
-    /* Last first, since PT cannot be split among threads without the switches. */
+    /* In reverse order, since PT cannot be split among threads without the switches. */
     for (size_t i = recorder->sources.count; i--;)
         recorder->sources.items[i]->ops->stop(recorder->sources.items[i]);
     recorder_set_priority(recorder, false);

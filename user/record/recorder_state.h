@@ -8,12 +8,12 @@ struct recorder {
     const struct record_options *options;
     struct source_context context;
     VEC(struct source *) sources;
-    struct source *pt; /* one of them, or NULL */
+    struct source *pt; /* the Intel PT source among them, or NULL */
     bool has_samples;
     int signal_fd;           /* for SIGUSR2, which the program keeps blocked */
     bool snapshot_requested; /* by SIGUSR2 */
     int former_nice;
-    uint64_t start_ns; /* of the recording, or of the flight recorder's present stretch */
+    uint64_t start_ns; /* of the recording, or of the time since the last snapshot */
     uint64_t deadline_ns;
     uint64_t flushed_ns;
     uint64_t paired_ns;

@@ -7,7 +7,7 @@
 /* How often a busy ring is given its space back during one drain. */
 #define RELEASE_WORDS (32 * SEGMENT_WORDS)
 
-/* The later rings take only what interrupts a program. */
+/* A CPU's later rings are smaller: only a program that interrupts another writes to them. */
 static uint32_t cpu_ring_segments(uint32_t ring, uint64_t ring_bytes)
 {
     return (uint32_t)max_u64((ring_bytes / SEGMENT_BYTES) >> (3 * ring), MIN_RING_SEGMENTS);
@@ -47,7 +47,7 @@ void report_lost_events(const struct event_sink *sink, uint16_t cpu, uint64_t si
         sink->add(sink->context, &event);
 }
 
-/* What it takes to read a ring's records, now or later. */
+/* What is needed to decode a ring's records, also long after they were copied. */
 struct ring_reading {
     uint64_t now_ns;
     int64_t clock_offset_ns;

@@ -1,4 +1,4 @@
-/* The reading side of the BPF programs' rings; bpf/abi/records.h explains them. */
+/* The reading side of the BPF programs' per-CPU rings; bpf/abi/records.h explains them. */
 #pragma once
 
 #include "bpf/abi/records.h"
@@ -19,8 +19,8 @@ void cpu_rings_lay_out(const struct cpu_rings *rings, uint64_t ring_bytes);
 /* Passes on every record, losses included. `now_ns` must be within a day of their times. */
 void cpu_rings_drain(const struct cpu_rings *rings, uint64_t now_ns, const struct event_sink *sink);
 /*
- * The same for a history, most of which is never read: it is given the records as they are, and
- * only those about tasks are looked at. `scratch` is the caller's to free.
+ * Copies the records undecoded into a flight recorder's history, most of which is never read. Only
+ * those that describe tasks are decoded now. `scratch` is the caller's to free.
  */
 void cpu_rings_defer(const struct cpu_rings *rings, uint64_t now_ns, struct capture_writer *history,
                      struct buffer *scratch);

@@ -21,8 +21,8 @@ struct bpf_messages {
     const struct cpu_rings *rings;
     struct ring_buffer *ring;
     struct stack_writer stacks;
-    uint64_t until_ns;     /* of the drain in progress */
-    uint64_t drained_ns;   /* and of the one before */
+    uint64_t until_ns;     /* the limit of the drain in progress */
+    uint64_t drained_ns;   /* the limit of the previous drain */
     uint64_t end_ns;       /* of the recording, or UINT64_MAX */
     uint64_t *lost_counts; /* by CPU, as reported so far */
     struct buffer text;
@@ -36,7 +36,7 @@ struct unwind_registers bpf_registers_in_dwarf_order(const struct user_registers
                                      UNWIND_ALL_REGISTERS};
 }
 
-/* Does not stop the thread. By pages, as a read ends at the first piece that is not all mapped. */
+/* Reads page by page, as process_vm_readv stops at the first range that is not wholly mapped. */
 static size_t copy_waiting_stack(uint32_t tid, uint64_t sp, const struct iovec *into)
 {
     struct iovec pages[USER_STACK_MAX_BYTES / PAGE_BYTES];
@@ -132,7 +132,7 @@ static void read_evidence(struct bpf_messages *messages, const struct message_he
     capture_add_event(messages->stacks.context->capture, &event);
 }
 
-/* Stopping keeps a flood of messages from starving the other sources. */
+/* Ends the drain at until_ns, so that a flood of messages cannot starve the other sources. */
 static int read_message(void *context, void *data, size_t size_bytes)
 {
     (void)size_bytes;

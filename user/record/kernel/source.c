@@ -47,11 +47,11 @@ static void add_to_capture(void *capture, const struct event *event)
     capture_add_event(capture, event);
 }
 
-/* The first one starts the programs. */
+/* Makes BPF describe each task anew: see identity.h. The first epoch starts the programs. */
 static void begin_epoch(struct bpf_source *bpf)
 {
     volatile __u32 *epoch = &bpf->bpf.skeleton->bss->recording;
-    /* What was cached a whole round ago would pass for new. */
+    /* Epoch numbers wrap, so old cache entries would look current. */
     if (*epoch == LAST_EPOCH)
         memset(bpf->bpf.skeleton->bss->identities, 0, sizeof(bpf->bpf.skeleton->bss->identities));
     __atomic_store_n(epoch, *epoch % LAST_EPOCH + 1, __ATOMIC_SEQ_CST);
@@ -205,7 +205,7 @@ static uint64_t default_ring_bytes(void)
     return ring_bytes;
 }
 
-/* One ring serves all CPUs. */
+/* The size of the message ring, which all CPUs share, when it carries stacks. */
 static uint64_t stack_ring_bytes(void)
 {
     const uint64_t wanted_bytes = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) * MIB;

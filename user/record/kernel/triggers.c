@@ -139,10 +139,10 @@ static void check_waits(const struct bpf_triggers *triggers, uint64_t now_ns)
     const int fd = bpf_map__fd(triggers->skeleton->maps.watches);
     __u32 tids[WATCH_BATCH];
     struct watch watches[WATCH_BATCH];
-    __u32 place = 0;
+    __u32 position = 0;
     for (int result = 0; !result;) {
         __u32 count = WATCH_BATCH;
-        result = bpf_map_lookup_batch(fd, &place, &place, tids, watches, &count, NULL);
+        result = bpf_map_lookup_batch(fd, &position, &position, tids, watches, &count, NULL);
         for (uint32_t i = 0; (!result || result == -ENOENT) && i < count; i++)
             check_watch(triggers, tids[i], &watches[i], now_ns);
     }
