@@ -1,8 +1,7 @@
 #include "input/perf_data/samples.h"
 
+#include "symbols/module_parts.h"
 #include "symbols/unwind/unwind.h"
-
-#include <asm/perf_regs.h>
 
 #define USUAL_CHAIN_LIMIT 127
 
@@ -123,39 +122,16 @@ static bool find_code(void *context, uint64_t address, bool is_guess, struct unw
     const uint32_t id = found->location.module;
     if (!id)
         return false;
-    found->table = map_get_pointer(&samples->tables, id);
-    const struct elf_file *file =
-        found->table ? NULL : module_file(module_set_get(samples->namer.recording->modules, id));
-    if (file) {
-        found->table = unwind_table_new(file);
-        map_set_pointer(&samples->tables, id, found->table);
-    }
+    found->table = module_unwind_table(module_set_get(samples->namer.recording->modules, id));
     return true;
-}
-
-static struct unwind_registers registers_of(struct cursor values, uint64_t mask)
-{
-    static const uint8_t perf_numbers[UNWIND_REGISTERS] = {
-        PERF_REG_X86_AX,  PERF_REG_X86_DX,  PERF_REG_X86_CX,  PERF_REG_X86_BX,  PERF_REG_X86_SI,
-        PERF_REG_X86_DI,  PERF_REG_X86_BP,  PERF_REG_X86_SP,  PERF_REG_X86_R8,  PERF_REG_X86_R9,
-        PERF_REG_X86_R10, PERF_REG_X86_R11, PERF_REG_X86_R12, PERF_REG_X86_R13, PERF_REG_X86_R14,
-        PERF_REG_X86_R15, PERF_REG_X86_IP};
-    struct unwind_registers registers = {0};
-    for (uint32_t i = 0; i < UNWIND_REGISTERS; i++) {
-        const uint64_t bit = UINT64_C(1) << perf_numbers[i];
-        struct cursor in = values;
-        cursor_bytes(&in, (uint64_t)__builtin_popcountll(mask & (bit - 1)) * sizeof(uint64_t));
-        registers.values[i] = cursor_u64(&in);
-        registers.valid |= mask & bit ? UNWIND_BIT(i) : 0;
-    }
-    return registers;
 }
 
 static void add_unwound(struct frames *frames, struct process_code *code,
                         const struct perf_sample *sample, uint64_t register_mask)
 {
-    const struct stack_copy copy = {registers_of(sample->user_registers.values, register_mask),
-                                    sample->user_stack.next, cursor_left(&sample->user_stack)};
+    const struct stack_copy copy = {
+        registers_from_perf(sample->user_registers.values, register_mask), sample->user_stack.next,
+        cursor_left(&sample->user_stack)};
     const uint32_t needed = UNWIND_BIT(UNWIND_IP) | UNWIND_BIT(UNWIND_SP);
     if ((copy.registers.valid & needed) != needed || frames->kernel_count == SAMPLE_FRAME_LIMIT)
         return;
@@ -223,10 +199,6 @@ void perf_samples_add(struct perf_samples *samples, const struct perf_file_event
 
 void perf_samples_fini(struct perf_samples *samples)
 {
-    for (size_t i = 0; i < samples->tables.capacity; i++)
-        if (samples->tables.slots[i].value)
-            unwind_table_free((struct unwind_table *)(uintptr_t)samples->tables.slots[i].value);
-    map_fini(&samples->tables);
     free(samples->tick_sources);
     stack_namer_fini(&samples->namer);
 }

@@ -12,7 +12,6 @@ struct perf_samples {
     struct stack_namer namer;
     enum tick_source *tick_sources; /* one for each event of the file */
     bool can_unwind;
-    struct map tables; /* for unwinding, by module */
     const struct function *frames[SAMPLE_FRAME_LIMIT];
     struct call_chain chain;
 };

@@ -161,6 +161,8 @@ struct code_lookup {
     struct code_tracker *tracker;
     struct process_image *image;
     uint64_t time_ns;
+    struct mapping last;        /* of the previous frame, which the next one mostly shares */
+    struct unwind_table *table; /* of `last` */
 };
 
 static void take_proc_mapping(void *context, struct code_mapping *mapping)
@@ -182,8 +184,9 @@ static void read_proc(struct code_tracker *tracker, struct process_image *image,
 {
     image->read_ns = image->checked_ns = clock_now_ns();
     since_ns = max_u64(since_ns, mapping_losses_end_ns(&tracker->losses, image->read_ns));
-    process_each_mapping(image->pid, take_proc_mapping,
-                         &(struct code_lookup){tracker, image, since_ns});
+    process_each_mapping(
+        image->pid, take_proc_mapping,
+        &(struct code_lookup){.tracker = tracker, .image = image, .time_ns = since_ns});
 }
 
 /* Whether reading /proc may tell what lost records would have. */
@@ -335,7 +338,7 @@ static struct code_lookup begin_lookup(struct code_tracker *tracker, uint32_t pi
     } else if (is_stale(tracker, image, time_ns)) {
         read_proc(tracker, image, image->start_ns);
     }
-    return (struct code_lookup){tracker, image, time_ns};
+    return (struct code_lookup){.tracker = tracker, .image = image, .time_ns = time_ns};
 }
 
 /*
@@ -354,18 +357,30 @@ static const struct mapping *find_in_proc(const struct code_lookup *lookup, uint
     return mapping;
 }
 
-static bool find_code(void *context, uint64_t address, bool is_guess, struct unwind_code *code)
+static bool find_mapping(struct code_lookup *lookup, uint64_t address, bool is_guess)
 {
-    const struct code_lookup *lookup = context;
     const struct mapping *mapping =
         address_space_at(&lookup->image->space, address, lookup->time_ns);
-    if (!mapping && !is_guess)
+    if (!mapping && !is_guess) {
+        lookup->last = (struct mapping){0}; /* reading /proc may evict its module */
         mapping = find_in_proc(lookup, address);
+    }
     if (!mapping || mapping_is_in_doubt(mapping, &lookup->tracker->losses, lookup->time_ns))
         return false;
+    lookup->last = *mapping;
+    lookup->table =
+        module_unwind_table(module_store_get(&lookup->tracker->store, mapping->module)->module);
+    return true;
+}
+
+static bool find_code(void *context, uint64_t address, bool is_guess, struct unwind_code *code)
+{
+    struct code_lookup *lookup = context;
+    const struct mapping *last = &lookup->last;
+    if (address - last->address >= last->size_bytes && !find_mapping(lookup, address, is_guess))
+        return false;
     *code = (struct unwind_code){
-        {.module = mapping->module, .offset = mapping_offset_of(mapping, address)},
-        module_unwind_table(module_store_get(&lookup->tracker->store, mapping->module)->module)};
+        {.module = last->module, .offset = mapping_offset_of(last, address)}, lookup->table};
     return true;
 }
 
