@@ -27,7 +27,6 @@ from selftests.lib.paths import BUILD, ROOT
 
 CMOCKA_SOURCES = {"unit": "tests", "live": "selftests/live"}
 PYTHON_PACKAGES = {name: f"selftests.{name}" for name in ("offline", "live", "guest", "shared")}
-NOT_SANITIZED: dict[str, str] = {}
 
 
 @dataclass
@@ -147,10 +146,9 @@ def main() -> int:
     sys.stdout = open(sys.stdout.fileno(), "w", buffering=1, errors="replace", closefd=False)
 
     totals = Totals()
-    skips = [*options.skip, *(NOT_SANITIZED.items() if options.sanitized else ())]
     with sanitizer.collecting() if options.sanitized else nullcontext():
         for suite in options.suites:
-            run_suite(suite, options.only, skips, totals)
+            run_suite(suite, options.only, options.skip, totals)
 
     if os.environ.get("CI") and totals.skipped:
         print("CI must run every test: the skipped ones count as failed")

@@ -9,7 +9,7 @@
 
 /* Together below the usual limit of 1024 descriptors. */
 #define TIMERS 500
-#define WATCHERS 150
+#define WATCHERS 300
 /* Long enough for this process to be asleep again. */
 #define DELAY_NS (50 * MS)
 
