@@ -436,7 +436,7 @@ static void test_source_lines_registers_and_instructions_change_nothing(void **s
     assert_spans(
         TICK("1.000000") "\t1210 parse+0x10 (/opt/server)\n  parse.c:12\n"
                          "\t1300 serve+0x10 (/opt/server)\n  server[1300]\n"
-                         "\t1450 main+0x30 (/opt/server)\n  ??:0\n"
+                         "\t1450 main+0x30 (/opt/server)\n  ??:0 ilen: 0\n"
                          " ABI:2    AX:0x0    BX:0xc8000\n ilen: 2 insn: 74 17\n|119      {\n",
         "main?{serve?{parse?}}", NULL);
 }
@@ -533,6 +533,10 @@ static void test_a_wait_needs_switches_that_could_end_it(void **state)
     assert_text_states(SWITCH(1, 100, 7, "R", 8) SWITCH(1, 200, 8, "S", 0)
                            SWITCH(1, 900, 0, "R", 9),
                        7, "100 - 900");
+    /* It was woken for a CPU that is not known, and one was not recorded. */
+    struct opened opened = open_text(WAKE("waking", 100, 8, 7, 0) SWITCH(1, 900, 0, "R", 7));
+    assert_int_equal(thread_interval_at(thread_in(&opened, 7), 500)->state, THREAD_UNKNOWN);
+    close_text(&opened);
     /* It is woken twice, so switches on a recorded CPU are missing. */
     assert_text_states(SWITCH(0, 100, 7, "S", 8) WAKE("waking", 200, 8, 7, 0)
                            WAKE("waking", 800, 8, 7, 0) SWITCH(0, 900, 8, "S", 7),
@@ -541,6 +545,11 @@ static void test_a_wait_needs_switches_that_could_end_it(void **state)
     static const char per_task[] =
         SWITCH(0, 100, 8, "S", 50) SWITCH(0, 200, 7, "R", 50) SWITCH(1, 900, 9, "S", 0);
     assert_text_states(per_task, 7, "100 -? 200 - 900");
+    /* The same, where most switches are between traced tasks. */
+    assert_text_states(SWITCH(0, 100, 8, "S", 9) SWITCH(0, 110, 9, "S", 8) SWITCH(0, 120, 8, "S", 9)
+                           SWITCH(0, 130, 9, "S", 7) SWITCH(0, 200, 7, "R", 50)
+                               SWITCH(0, 900, 9, "S", 0),
+                       7, "100 -? 130 run 200 - 900");
     assert_text_states(per_task, 50, "100 - 200 - 900");
 }
 

@@ -137,7 +137,7 @@ static void test_every_flag_in_any_spacing(void **state)
     assert_false(text_parse_branch(text_of("teleport 1 f => 2 g"), &(struct text_branch){0}));
 }
 
-static void assert_place(const struct text_place *place, const char *symbol, const char *dso)
+static void assert_place(const struct text_location *place, const char *symbol, const char *dso)
 {
     assert_int_equal(place->address, 0x7f0000401000);
     assert_text(place->symbol, symbol);
@@ -154,10 +154,10 @@ static void assert_names(const char *shown, const char *symbol, const char *dso)
     assert_true(text_parse_branch(text_of(line), &branch));
     assert_place(&branch.from, symbol, dso);
     assert_place(&branch.to, symbol, dso);
-    struct text_place place;
+    struct text_location place;
     assert_true(text_parse_frame(text_of(frame), &place));
     assert_place(&place, symbol, dso);
-    assert_true(text_parse_sample_place(text_of(sample), &place));
+    assert_true(text_parse_sample_location(text_of(sample), &place));
     assert_place(&place, symbol, dso);
     free(frame);
     free(sample);

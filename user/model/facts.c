@@ -6,8 +6,7 @@ void model_builder_set_facts(struct model_builder *builder, const struct model_f
     builder->facts = *facts;
 }
 
-/* Without switches, a fork or a wake-up would leave the thread runnable for the rest of its life.
- */
+/* Without switches, a fork or a wake-up would leave the thread runnable for ever. */
 static void forget_all_states(struct model_builder *builder, struct track *track)
 {
     const uint64_t seen_ns = track->seen_ns;
@@ -59,7 +58,7 @@ static void forget_unwatched_waits(const struct model_builder *builder, struct t
                                     : interval_end_ns(thread, interval);
         if (state ? !state->cpu.slices.count ||
                         (is_partial && goes_idle(&state->cpu, interval->start_ns, end_ns))
-                  : thread->intervals.count == 1) {
+                  : thread->intervals.count == 1 || (is_partial && builder->has_full_switches)) {
             interval->state = THREAD_UNKNOWN;
             interval->flags &= INTERVAL_OPEN_START;
         }

@@ -9,7 +9,7 @@ int aux_ring_map(struct aux_ring *aux, const struct perf_ring *ring, uint64_t si
     const uint64_t offset = PERF_PAGE_BYTES + ring->size_bytes;
     ring->control->aux_offset = offset;
     ring->control->aux_size = size_bytes;
-    /* The protection is what tells the kernel the mode. */
+    /* A read-only mapping tells the kernel to overwrite the oldest bytes. */
     const int protection = overwrite ? PROT_READ : PROT_READ | PROT_WRITE;
     const void *pages = mmap(NULL, size_bytes, protection, MAP_SHARED, ring->fd, (off_t)offset);
     if (pages == MAP_FAILED)

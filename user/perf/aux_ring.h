@@ -8,7 +8,7 @@ struct aux_ring {
     struct perf_event_mmap_page *control;
     const uint8_t *data;
     uint64_t size_bytes;
-    uint64_t tail;                     /* all before it has been taken */
+    uint64_t tail;                     /* the bytes before it have been taken */
     uint8_t landmark[PERF_PAGE_BYTES]; /* overwritten ring: the bytes that were before `tail` */
 };
 

@@ -39,7 +39,7 @@ void perf_ring_unmap(struct perf_ring *ring)
 
 int perf_ring_watch(const struct perf_ring *ring, int epoll_fd)
 {
-    /* Level-triggered, a task that has exited would report its hang-up for ever. */
+    /* Edge-triggered, or the event of an exited task would report its hang-up for ever. */
     struct epoll_event event = {.events = EPOLLIN | EPOLLET, .data.fd = ring->fd};
     return epoll_ctl(epoll_fd, EPOLL_CTL_ADD, ring->fd, &event) ? -errno : 0;
 }
@@ -84,7 +84,7 @@ bool perf_ring_next(struct perf_ring *ring, struct cursor *record)
         return false;
     }
     ring->largest_record_bytes = (uint16_t)max_u64(ring->largest_record_bytes, header.size);
-    /* Early enough to make room in a long batch, seldom enough to leave the cache line alone. */
+    /* Publishing the tail makes room in a long batch, but contends for its cache line. */
     if (offset % PERF_PAGE_BYTES < header.size)
         release_space(ring);
     *record = cursor_over(contiguous(ring, offset, header.size), header.size);

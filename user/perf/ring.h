@@ -48,7 +48,7 @@ static inline bool perf_ring_ends_full(const struct perf_ring *ring)
     return ring->full_head && ring->full_head == ring->tail;
 }
 
-/* After perf_ring_begin. If not, records may be lost, which the kernel says only with its next. */
+/* After perf_ring_begin. A ring without room may lose records, and reports that only later. */
 static inline bool perf_ring_has_room(const struct perf_ring *ring)
 {
     return ring->head - ring->tail + PERF_PAGE_BYTES < ring->size_bytes;

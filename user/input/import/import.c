@@ -2,10 +2,7 @@
 
 #include "base/text.h"
 
-/*
- * Recorded for some tasks only, sched_switch misses most arrivals on a CPU. A whole machine's
- * recording misses a few at most. More than one in so many tells the two apart.
- */
+/* A whole CPU's recording lacks fewer than one switch in so many, unless it reports a loss. */
 #define PER_TASK_SWITCH_RATIO 4
 
 static void note_switch_in(struct task_table *tasks, uint32_t tid)
@@ -86,8 +83,7 @@ static void add_fork(struct import *import, const struct perf_record *record, st
     task_events_add(&import->records, record, at);
 }
 
-/* sched_switch says more than a record. But recorded per task, it misses arrivals from other tasks.
- */
+/* sched_switch says more than a record, but if recorded per task it misses some arrivals. */
 static void add_switch(struct import *import, const struct perf_record *record, struct moment at)
 {
     const bool is_cpu_wide = record->type == PERF_RECORD_SWITCH_CPU_WIDE;
@@ -162,6 +158,14 @@ static void warn(const struct import *import, const char *file_name)
                    file_name, options->pids[i]);
 }
 
+/* Recorded for some tasks only, sched_switch misses arrivals from others, and all from idle. */
+static bool has_per_task_switches(const struct tracepoint_feed *feed)
+{
+    return feed->unexpected_switches &&
+           (!feed->has_left_idle ||
+            feed->unexpected_switches * PER_TASK_SWITCH_RATIO > feed->switches);
+}
+
 void import_finish(struct import *import, uint64_t end_ns, const char *file_name)
 {
     const struct tracepoint_feed *tracepoints = &import->tracepoints;
@@ -176,12 +180,10 @@ void import_finish(struct import *import, uint64_t end_ns, const char *file_name
         .lacks_wake_context = tracepoints->lacks_wake_context,
         .lacks_times = import->samples.lacks_times && import->sample_count,
         .may_lack_switches = true,
-        .has_per_task_switches =
-            tracepoints->unexpected_switches * PER_TASK_SWITCH_RATIO > tracepoints->switches,
+        .has_per_task_switches = has_per_task_switches(tracepoints),
         .lacks_switch_states = !tracepoints->switches,
     };
-    /* The last tick lasts a period like the others, unless that would also stretch thread states.
-     */
+    /* The last tick lasts a period too, unless that would lengthen thread states. */
     const bool has_states = tracepoints->switches || import->has_switch_records;
     if (import->samples.last_tick_ns)
         end_ns = max_u64(end_ns, import->samples.last_tick_ns +

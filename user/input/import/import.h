@@ -1,5 +1,4 @@
-/* What the readers of perf.data and of its text share: a reader decodes, and this makes the model.
- */
+/* Shared by the readers of perf.data and of its text: they decode, and this makes the model. */
 #pragma once
 
 #include "input/import/contents.h"

@@ -1,5 +1,4 @@
-/* perf's samples, decoded from any format, to events: which are ticks, and which frames are kept.
- */
+/* perf's samples, from any format, to events: which are ticks, and which frames are kept. */
 #pragma once
 
 #include "input/import/frame_roles.h"
@@ -57,12 +56,10 @@ static inline bool sample_feed_expect(struct sample_feed *feed, enum tick_source
     return source && source == feed->tick_source;
 }
 
-/* Gives `sample`, an EVENT_SAMPLE of a thread that is in the task table, its stacks and emits it.
- */
+/* Sets the stacks of an EVENT_SAMPLE, whose thread has been introduced, and emits it. */
 void sample_feed_add(struct sample_feed *feed, struct event *sample,
                      const struct call_chain *chain);
-/* What the CPU was executing, by the kernel's frames; CONTEXT_UNKNOWN if none of them has a name.
- */
+/* What the CPU was executing, by the kernel's frames; CONTEXT_UNKNOWN if they lack names. */
 enum context_kind sample_feed_context(struct sample_feed *feed, const struct call_chain *chain);
 /* The file's own, or else the median distance of a thread's ticks; 0 if neither is known. */
 uint64_t sample_feed_period_ns(struct sample_feed *feed);

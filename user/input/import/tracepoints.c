@@ -204,6 +204,7 @@ static void add_switch(struct tracepoint_feed *feed, const struct tracepoint *po
     if (point->chain && point->state != THREAD_DEAD)
         add_stack(feed, point, prev->tid, SAMPLE_WAIT);
     feed->switches++;
+    feed->has_left_idle |= !prev->tid;
     if (point->cpu < feed->running.count && UNLIKELY(feed->running.items[point->cpu] != prev->tid))
         feed->unexpected_switches += feed->running.items[point->cpu] != TID_UNKNOWN;
     prev->is_off_cpu = true;

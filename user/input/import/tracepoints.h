@@ -62,6 +62,7 @@ struct tracepoint_feed {
     bool translates;         /* payload ids become those of perf's namespace */
     bool distrusts_sample;   /* the ids differ but were not learnt, so the payload's are used */
     bool lacks_wake_context; /* a waker may only have been interrupted */
+    bool has_left_idle;      /* the idle task has been seen to leave a CPU */
     uint64_t switches;
     uint64_t unexpected_switches; /* the task that left was not the last to arrive */
     struct map local_tids;        /* by root id: pid << 32 | tid */

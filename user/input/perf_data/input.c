@@ -46,7 +46,7 @@ static void begin(struct importer *importer, uint64_t time_ns)
     importer->has_begun = true;
 }
 
-/* Only a lost switch or wake-up would make the events of other CPUs say something false. */
+/* Matters only with scheduler events: a thread would seem to wait for a switch that was cut. */
 static void add_cut(void *context, uint16_t cpu, uint64_t start_ns, uint64_t end_ns)
 {
     struct importer *importer = context;

@@ -11,14 +11,14 @@
 
 static const char PSB[] = "\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82";
 
-/* A place in all that a ring has held. */
-struct ring_place {
+/* An offset into all the bytes that an AUX ring has held. */
+struct ring_position {
     uint64_t ring;
     uint64_t offset;
 };
 
 struct aux_chunk {
-    struct ring_place place;
+    struct ring_position place;
     struct pt_piece piece;
 };
 
@@ -27,7 +27,7 @@ struct pt_reader {
     uint64_t info[PERF_PT_INFO_WORDS];
     uint32_t type; /* 0 until the info has come */
     VEC(struct aux_chunk) chunks;
-    VEC(struct ring_place) losses; /* where a ring was full */
+    VEC(struct ring_position) losses; /* where a ring was full */
 };
 
 static uint64_t ring_of(uint32_t cpu, uint32_t tid)
@@ -59,8 +59,8 @@ static void add_loss(struct pt_reader *reader, const struct perf_file_record *ra
         !(record.aux.flags & PERF_AUX_FLAG_TRUNCATED))
         return;
     const uint32_t cpu = reader->info[PERF_PT_PER_CPU] ? record.origin.cpu : UINT32_MAX;
-    *vec_add(&reader->losses) = (struct ring_place){ring_of(cpu, record.origin.tid),
-                                                    record.aux.offset + record.aux.size_bytes};
+    *vec_add(&reader->losses) = (struct ring_position){ring_of(cpu, record.origin.tid),
+                                                       record.aux.offset + record.aux.size_bytes};
 }
 
 /* perf describes the trace before it writes any event, so a file without one is left early. */
@@ -86,7 +86,7 @@ static void collect(struct pt_reader *reader)
 
 static int compare_places(const void *left, const void *right)
 {
-    const struct ring_place *a = left, *b = right;
+    const struct ring_position *a = left, *b = right;
     return a->ring != b->ring ? compare_u64(a->ring, b->ring) : compare_u64(a->offset, b->offset);
 }
 
@@ -154,10 +154,10 @@ static void split_at_losses(const struct pt_reader *reader, struct pt_data *pt)
     size_t next_loss = reader->info[PERF_PT_SNAPSHOT] ? reader->losses.count : 0;
     vec_foreach(chunk, &reader->chunks) {
         struct pt_piece rest = chunk->piece;
-        struct ring_place start = chunk->place;
-        const struct ring_place end = {start.ring, start.offset + rest.size_bytes};
+        struct ring_position start = chunk->place;
+        const struct ring_position end = {start.ring, start.offset + rest.size_bytes};
         for (; next_loss < reader->losses.count; next_loss++) {
-            const struct ring_place *loss = &reader->losses.items[next_loss];
+            const struct ring_position *loss = &reader->losses.items[next_loss];
             if (compare_places(loss, &end) > 0)
                 break;
             if (compare_places(loss, &start) <= 0)
@@ -227,7 +227,7 @@ static uint64_t perf_time_ns(uint64_t tsc, uint64_t shift, uint32_t mult, uint64
     return zero_ns + (uint64_t)((unsigned __int128)tsc * mult >> shift);
 }
 
-/* A clock map rounds where perf cuts, so its line goes through a point where perf cuts a half. */
+/* A clock map rounds and perf truncates, so anchor the map where perf drops half a ns. */
 void perf_pt_clock(struct clock_map *clock, uint64_t shift, uint32_t mult, uint64_t zero_ns,
                    uint64_t first_tsc)
 {

@@ -25,8 +25,7 @@ static enum tick_source tick_source_of_event(const struct perf_file_event *event
     static const char *const hardware[] = {[PERF_COUNT_HW_CPU_CYCLES] = "cycles",
                                            [PERF_COUNT_HW_INSTRUCTIONS] = "instructions",
                                            [PERF_COUNT_HW_REF_CPU_CYCLES] = "ref-cycles"};
-    /* A CPU with two kinds of core has an event for each, with its PMU in the config's upper half.
-     */
+    /* A hybrid CPU has an event for each kind of core, with its PMU in config's upper half. */
     const uint32_t counter = (uint32_t)event->attr.config;
     if (event->attr.type == PERF_TYPE_SOFTWARE && counter < ARRAY_SIZE(software))
         return tick_source_of(software[counter]);

@@ -89,7 +89,7 @@ static struct tracepoint_layout layout_of(const struct trace_format *format)
     if (!format)
         return layout;
     layout.kind = tracepoint_kind_of(format->name, &layout.number);
-    /* The scheduler's own sums say nothing that the switches do not, and come at every tick. */
+    /* sched_stat_* events add nothing to the switches, and come at every tick. */
     if (strncmp(format->name, "sched:sched_stat_", strlen("sched:sched_stat_")) != 0)
         layout.name = format->name;
     for (enum field_role role = 0; role < FIELD_ROLES; role++)
@@ -253,7 +253,7 @@ void perf_tracepoints_add(struct perf_tracepoints *points, const struct perf_fil
     const uint32_t common_tid = (uint32_t)trace_field_number(&COMMON_PID, raw, TID_UNKNOWN);
     char scratch[2][TRACE_TEXT_BYTES];
     const uint64_t value = trace_field_number(&layout->fields[VALUE], raw, UINT64_MAX);
-    /* One by one, since an initialiser would clear it first, slowly. */
+    /* Field by field: an initialiser would first clear the whole struct, which is slow. */
     struct tracepoint point;
     point.kind = layout->kind;
     point.time_ns = at.time_ns;

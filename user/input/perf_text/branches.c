@@ -41,8 +41,8 @@ static bool is_same_function(const struct function *a, const struct function *b)
  * perf's default columns have no flags. A tail call then looks like a call, which lasts no longer
  * for it, as returns are matched by their addresses.
  */
-static uint32_t guess_flags(const struct text_branch *line, struct named_place from,
-                            struct named_place to)
+static uint32_t guess_flags(const struct text_branch *line, struct resolved_location from,
+                            struct resolved_location to)
 {
     if (!line->from.address || !line->to.address)
         return line->to.address ? TEXT_START : TEXT_END;
@@ -66,8 +66,8 @@ static enum branch_kind kind_of(uint32_t flags, bool leaves)
     return flags & TEXT_INTERRUPT ? BRANCH_INTERRUPT : BRANCH_JUMP;
 }
 
-static uint8_t branch_flags_of(uint32_t flags, const struct text_place *to,
-                               struct named_place named)
+static uint8_t branch_flags_of(uint32_t flags, const struct text_location *to,
+                               struct resolved_location named)
 {
     const bool is_entry = flags & TEXT_CALL && !to->shows_offset && !text_is_empty(to->symbol);
     return named.flags | (is_entry ? BRANCH_TO_ENTRY : 0) |
@@ -76,16 +76,18 @@ static uint8_t branch_flags_of(uint32_t flags, const struct text_place *to,
            (flags & TEXT_RESUME ? BRANCH_RESUMES : 0);
 }
 
-static struct named_place name_of(struct text_branches *branches, const struct text_place *place)
+static struct resolved_location name_of(struct text_branches *branches,
+                                        const struct text_location *location)
 {
-    return place->address ? text_names_find(branches->names, place) : (struct named_place){0};
+    return location->address ? text_names_find(branches->names, location)
+                             : (struct resolved_location){0};
 }
 
 static void arrive(struct text_branches *branches, uint32_t tid, struct thread_position *position,
-                   struct branch branch, struct named_place place)
+                   struct branch branch, struct resolved_location location)
 {
-    branch.function = position->function = place.function;
-    branch.flags = place.flags;
+    branch.function = position->function = location.function;
+    branch.flags = location.flags;
     position->is_paused = false;
     store(branches, tid, position, branch);
 }
@@ -94,8 +96,8 @@ void text_branches_add(struct text_branches *branches, uint32_t tid, uint64_t ti
                        const struct text_branch *line)
 {
     struct thread_position *position = position_of(branches, tid);
-    const struct named_place from = name_of(branches, &line->from);
-    struct named_place to = name_of(branches, &line->to);
+    const struct resolved_location from = name_of(branches, &line->from);
+    struct resolved_location to = name_of(branches, &line->to);
     uint32_t flags = line->flags;
     branches->lines++;
     if (UNLIKELY(!(flags & (TEXT_IN_TRANSACTION - 1)))) {
@@ -119,7 +121,7 @@ void text_branches_add(struct text_branches *branches, uint32_t tid, uint64_t ti
     }
 
     if (flags & TEXT_END)
-        to = (struct named_place){0};
+        to = (struct resolved_location){0};
     branch.kind = (uint8_t)kind_of(flags, !to.function);
     if (branch.kind == BRANCH_JUMP && is_same_function(position->function, to.function)) {
         if (position->has_open_time && time_ns > position->time_ns)

@@ -6,7 +6,7 @@ struct known_name {
     struct text_span symbol;
     struct text_span dso;
     uint64_t address; /* only without a symbol */
-    struct named_place place;
+    struct resolved_location location;
     bool is_cold_part;
 };
 
@@ -16,11 +16,11 @@ static bool is_kernel_address(uint64_t address)
 }
 
 /* What perf calls memory without a file. */
-static bool may_be_jit(const struct text_place *place)
+static bool may_be_jit(const struct text_location *location)
 {
-    return !is_kernel_address(place->address) &&
-           (text_is_empty(place->dso) || text_find(place->dso, "/perf-") ||
-            text_find(place->dso, "anon") || text_find(place->dso, "memfd:"));
+    return !is_kernel_address(location->address) &&
+           (text_is_empty(location->dso) || text_find(location->dso, "/perf-") ||
+            text_find(location->dso, "anon") || text_find(location->dso, "memfd:"));
 }
 
 static const char *module_of(const struct known_name *known)
@@ -29,27 +29,27 @@ static const char *module_of(const struct known_name *known)
     return slash ? slash + 1 : known->dso.next;
 }
 
-static void name_unknown(struct text_names *names, const struct text_place *place,
+static void name_unknown(struct text_names *names, const struct text_location *location,
                          struct known_name *known)
 {
-    if (names->perf_map && may_be_jit(place)) {
-        const struct function_range range = module_function_at(names->perf_map, place->address);
+    if (names->perf_map && may_be_jit(location)) {
+        const struct function_range range = module_function_at(names->perf_map, location->address);
         if (!(range.function->flags & FUNCTION_UNNAMED)) {
-            known->place = (struct named_place){
-                range.function, range.start_offset == place->address ? BRANCH_TO_ENTRY : 0};
+            known->location = (struct resolved_location){
+                range.function, range.start_offset == location->address ? BRANCH_TO_ENTRY : 0};
             return;
         }
     }
     /* The text does not say where a module was mapped, so this is no offset. */
     const char *module = module_of(known);
-    char *name = *module ? xasprintf("%s@0x%" PRIx64, module, place->address)
-                         : xasprintf("[unknown]+0x%" PRIx64, place->address);
+    char *name = *module ? xasprintf("%s@0x%" PRIx64, module, location->address)
+                         : xasprintf("[unknown]+0x%" PRIx64, location->address);
     const struct function wanted = {
         .name = name,
         .module = module,
-        .flags = FUNCTION_UNNAMED | (is_kernel_address(place->address) ? FUNCTION_KERNEL : 0)};
-    known->place =
-        (struct named_place){function_table_add(names->functions, &wanted), BRANCH_UNBOUNDED};
+        .flags = FUNCTION_UNNAMED | (is_kernel_address(location->address) ? FUNCTION_KERNEL : 0)};
+    known->location =
+        (struct resolved_location){function_table_add(names->functions, &wanted), BRANCH_UNBOUNDED};
     free(name);
 }
 
@@ -66,17 +66,17 @@ static bool drop_cold_suffix(char *name)
     return true;
 }
 
-static void name_symbol(struct text_names *names, const struct text_place *place,
+static void name_symbol(struct text_names *names, const struct text_location *location,
                         struct known_name *known)
 {
     char *name = xstrdup(known->symbol.next);
     known->is_cold_part = drop_cold_suffix(name);
-    const struct function wanted = {.name = name,
-                                    .module = module_of(known),
-                                    .flags =
-                                        (is_kernel_address(place->address) ? FUNCTION_KERNEL : 0U) |
-                                        (strstr(name, "@plt") ? FUNCTION_PLT : 0U)};
-    known->place.function = function_table_add(names->functions, &wanted);
+    const struct function wanted = {
+        .name = name,
+        .module = module_of(known),
+        .flags = (is_kernel_address(location->address) ? FUNCTION_KERNEL : 0U) |
+                 (strstr(name, "@plt") ? FUNCTION_PLT : 0U)};
+    known->location.function = function_table_add(names->functions, &wanted);
     free(name);
 }
 
@@ -88,35 +88,37 @@ static struct text_span keep(struct text_names *names, struct text_span text)
     return (struct text_span){copy, copy + text_length(text)};
 }
 
-static const struct known_name *look_up(struct text_names *names, const struct text_place *place)
+static const struct known_name *look_up(struct text_names *names,
+                                        const struct text_location *location)
 {
-    const bool has_symbol = !text_is_empty(place->symbol);
-    const uint64_t address = has_symbol ? 0 : place->address;
+    const bool has_symbol = !text_is_empty(location->symbol);
+    const uint64_t address = has_symbol ? 0 : location->address;
     const uint64_t hash =
-        hash_bytes(place->symbol.next, text_length(place->symbol)) +
-        hash_keyed(hash_bytes(place->dso.next, text_length(place->dso)) ^ address);
+        hash_bytes(location->symbol.next, text_length(location->symbol)) +
+        hash_keyed(hash_bytes(location->dso.next, text_length(location->dso)) ^ address);
     /* Different names with one hash take the following keys. */
     for (uint64_t key = hash;; key++) {
         struct known_name *known = map_get_pointer(&names->by_text, key);
         if (UNLIKELY(!known)) {
             known = arena_alloc(&names->names, sizeof(*known));
-            known->symbol = keep(names, place->symbol);
-            known->dso = keep(names, place->dso);
+            known->symbol = keep(names, location->symbol);
+            known->dso = keep(names, location->dso);
             known->address = address;
-            (has_symbol ? name_symbol : name_unknown)(names, place, known);
+            (has_symbol ? name_symbol : name_unknown)(names, location, known);
             map_set_pointer(&names->by_text, key, known);
         }
-        if (known->address == address && text_equals(known->symbol, place->symbol) &&
-            text_equals(known->dso, place->dso))
+        if (known->address == address && text_equals(known->symbol, location->symbol) &&
+            text_equals(known->dso, location->dso))
             return known;
     }
 }
 
-struct named_place text_names_find(struct text_names *names, const struct text_place *place)
+struct resolved_location text_names_find(struct text_names *names,
+                                         const struct text_location *location)
 {
-    const struct known_name *known = look_up(names, place);
-    struct named_place named = known->place;
-    if (place->at_entry && !known->is_cold_part)
+    const struct known_name *known = look_up(names, location);
+    struct resolved_location named = known->location;
+    if (location->at_entry && !known->is_cold_part)
         named.flags |= BRANCH_TO_ENTRY;
     return named;
 }

@@ -1,4 +1,4 @@
-/* The places in a text, as interned functions. */
+/* The locations in a text, as interned functions. */
 #pragma once
 
 #include "input/import/contents.h"
@@ -13,10 +13,11 @@ struct text_names {
     uint64_t text_bytes; /* of all in `by_text` */
 };
 
-struct named_place {
+struct resolved_location {
     const struct function *function; /* never NULL */
     uint8_t flags;                   /* BRANCH_TO_ENTRY and BRANCH_UNBOUNDED */
 };
 
-struct named_place text_names_find(struct text_names *names, const struct text_place *place);
+struct resolved_location text_names_find(struct text_names *names,
+                                         const struct text_location *location);
 void text_names_fini(struct text_names *names);

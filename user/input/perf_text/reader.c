@@ -7,8 +7,8 @@
 #define FRAME_LIMIT 65536
 #define EVENT_NAME_LIMIT 10000
 #define EVENT_NAME_LIMIT_BYTES 1024
-#define PLACE_LIMIT 4000000
-#define PLACE_TEXT_LIMIT_BYTES (512 * MIB)
+#define LOCATION_LIMIT 4000000
+#define LOCATION_TEXT_LIMIT_BYTES (512 * MIB)
 
 void text_reader_init(struct text_reader *reader, struct recording *recording,
                       const struct recording_options *options)
@@ -63,9 +63,9 @@ static const struct text_event *event_named(struct text_reader *reader, struct t
 
 static struct call_chain pending_chain(struct text_reader *reader)
 {
-    if (!reader->frames.count && reader->own_place)
-        return (struct call_chain){&reader->own_place, 1,
-                                   (reader->own_place->flags & FUNCTION_KERNEL) != 0,
+    if (!reader->frames.count && reader->own_location)
+        return (struct call_chain){&reader->own_location, 1,
+                                   (reader->own_location->flags & FUNCTION_KERNEL) != 0,
                                    CHAIN_END_WHOLE};
     struct call_chain chain = {.frames = reader->frames.items, .count = reader->frames.count};
     while (chain.kernel_count < chain.count && chain.frames[chain.kernel_count] &&
@@ -88,7 +88,7 @@ static void flush_pending(struct text_reader *reader)
         sample_feed_add(&reader->import.samples, &reader->sample, &chain);
     }
     reader->frames.count = 0;
-    reader->own_place = NULL;
+    reader->own_location = NULL;
     reader->wants_frames = false;
     reader->pending = TEXT_PENDING_NONE;
 }
@@ -101,19 +101,21 @@ void text_reader_lose_line(struct text_reader *reader)
     reader->pending = TEXT_PENDING_IGNORED;
 }
 
-static bool is_whole(struct text_reader *reader, const struct text_place *place, bool may_be_cut)
+static bool is_whole(struct text_reader *reader, const struct text_location *location,
+                     bool may_be_cut)
 {
-    reader->shows_dsos |= place->shows_dso;
-    return !may_be_cut || place->shows_dso || (!reader->shows_dsos && place->shows_offset) ||
-           (!reader->shows_dsos && !place->address);
+    reader->shows_dsos |= location->shows_dso;
+    return !may_be_cut || location->shows_dso || (!reader->shows_dsos && location->shows_offset) ||
+           (!reader->shows_dsos && !location->address);
 }
 
 /* NULL for a user frame's caller that perf found in no mapping, and that no perf map names. */
-static const struct function *name_frame(struct text_reader *reader, const struct text_place *place)
+static const struct function *name_frame(struct text_reader *reader,
+                                         const struct text_location *location)
 {
-    const struct function *function = text_names_find(&reader->names, place).function;
-    if (LIKELY(!(function->flags & FUNCTION_UNNAMED)) || !place->shows_dso ||
-        !text_is_empty(place->dso) || !reader->frames.count)
+    const struct function *function = text_names_find(&reader->names, location).function;
+    if (LIKELY(!(function->flags & FUNCTION_UNNAMED)) || !location->shows_dso ||
+        !text_is_empty(location->dso) || !reader->frames.count)
         return function;
     const struct function *callee = *vec_last(&reader->frames);
     return callee && callee->flags & FUNCTION_KERNEL ? function : NULL;
@@ -121,14 +123,14 @@ static const struct function *name_frame(struct text_reader *reader, const struc
 
 static bool add_frame(struct text_reader *reader, struct text_span line, bool may_be_cut)
 {
-    struct text_place place;
-    if (!reader->pending || !text_parse_frame(line, &place) ||
-        !is_whole(reader, &place, may_be_cut))
+    struct text_location location;
+    if (!reader->pending || !text_parse_frame(line, &location) ||
+        !is_whole(reader, &location, may_be_cut))
         return false;
     /* perf's unwinders end a stack with an address of 0 or -1. */
-    const bool is_end = text_is_empty(place.symbol) && place.address + 1 <= 1;
+    const bool is_end = text_is_empty(location.symbol) && location.address + 1 <= 1;
     if (!is_end && reader->wants_frames && reader->frames.count < FRAME_LIMIT) {
-        const struct function *function = name_frame(reader, &place);
+        const struct function *function = name_frame(reader, &location);
         *vec_add(&reader->frames) = function;
     }
     return true;
@@ -211,11 +213,11 @@ bool text_reader_learn_ids(struct text_reader *reader, struct text_span line)
 static bool add_sample(struct text_reader *reader, const struct text_header *header,
                        const struct text_event *event, struct text_span rest, bool may_be_cut)
 {
-    struct text_place place;
+    struct text_location location;
     const bool is_tracepoint = strchr(event->short_name, ':');
-    const bool has_place = !is_tracepoint && text_parse_sample_place(rest, &place);
-    if (has_place ? !is_whole(reader, &place, may_be_cut)
-                  : may_be_cut || (text_is_empty(event->name) && !text_is_empty(rest)))
+    const bool has_location = !is_tracepoint && text_parse_sample_location(rest, &location);
+    if (has_location ? !is_whole(reader, &location, may_be_cut)
+                     : may_be_cut || (text_is_empty(event->name) && !text_is_empty(rest)))
         return false;
     struct sample_feed *feed = &reader->import.samples;
     const bool is_tick = sample_feed_expect(feed, event->tick_source) || !*event->short_name;
@@ -228,8 +230,8 @@ static bool add_sample(struct text_reader *reader, const struct text_header *hea
     reader->pending = TEXT_PENDING_SAMPLE;
     reader->wants_frames = tid_is_thread(reader->sample.tid);
     reader->import.sample_count += !is_tracepoint;
-    if (has_place && place.address)
-        reader->own_place = text_names_find(&reader->names, &place).function;
+    if (has_location && location.address)
+        reader->own_location = text_names_find(&reader->names, &location).function;
     if (is_tick && tick_source_counts_ns(event->tick_source) && header->period)
         feed->period_ns = min_u64(header->period, NS_PER_S);
     return true;
@@ -381,9 +383,9 @@ const char *text_reader_excess(const struct text_reader *reader)
         return "a million threads";
     if (reader->events.count > EVENT_NAME_LIMIT)
         return "10,000 kinds of event";
-    if (reader->names.by_text.count > PLACE_LIMIT)
+    if (reader->names.by_text.count > LOCATION_LIMIT)
         return "4 million symbols and unnamed addresses";
-    return reader->names.text_bytes > PLACE_TEXT_LIMIT_BYTES ? "512 MiB of names" : NULL;
+    return reader->names.text_bytes > LOCATION_TEXT_LIMIT_BYTES ? "512 MiB of names" : NULL;
 }
 
 void text_reader_finish(struct text_reader *reader, const char *file_name)

@@ -44,7 +44,7 @@ struct text_reader {
     char task_name[TASK_NAME_BYTES]; /* of `tracepoint` */
     bool wants_frames;
     bool after_blank_line;
-    const struct function *own_place; /* the address on the sample's own line; may be NULL */
+    const struct function *own_location; /* the address on the sample's own line; may be NULL */
     VEC(const struct function *) frames;
 
     struct time_survey survey;

@@ -155,11 +155,23 @@ bool text_parse_timeless_header(struct text_span *line, struct text_header *head
     return false;
 }
 
+/* Drops what `-F +insn,+insnlen,+ipc,+uregs` put after a location. */
+static void drop_later_columns(struct text_span *text)
+{
+    static const char *const starts[] = {"\t", " IPC: ", " ilen: ", " insn: ", " ABI:"};
+    for (size_t i = 0; i < ARRAY_SIZE(starts); i++) {
+        const char *start = text_find(*text, starts[i]);
+        text->end = start ? start : text->end;
+    }
+    text_trim_end(text);
+}
+
 /* "  parse.c:12", "  ??:0", "  libc.so.6[2724a]" or "  inline.h:7 (inlined)" */
 static bool is_source_line(struct text_span line)
 {
     if (!text_at_word_end(line))
         return false;
+    drop_later_columns(&line);
     const char *inlined = text_find(line, " (inlined)");
     line.end = inlined ? inlined : line.end;
     if (text_is_empty(line))
@@ -193,19 +205,8 @@ static bool take_address(struct text_span *text, uint64_t *address)
     return true;
 }
 
-/* Drops what `-F +insn,+insnlen,+ipc,+uregs` put after a place. */
-static void drop_later_columns(struct text_span *text)
-{
-    static const char *const starts[] = {"\t", " IPC: ", " ilen: ", " insn: ", " ABI:"};
-    for (size_t i = 0; i < ARRAY_SIZE(starts); i++) {
-        const char *start = text_find(*text, starts[i]);
-        text->end = start ? start : text->end;
-    }
-    text_trim_end(text);
-}
-
 /* `text` is "(dso)", and whatever follows; or empty. */
-static void set_dso(struct text_place *place, struct text_span text)
+static void set_dso(struct text_location *location, struct text_span text)
 {
     if (!text_take(&text, "("))
         return;
@@ -213,13 +214,13 @@ static void set_dso(struct text_place *place, struct text_span text)
     if (!close)
         return;
     text.end = close;
-    place->shows_dso = true;
+    location->shows_dso = true;
     if (!text_is(text, "[unknown]") && !text_is(text, "inlined"))
-        place->dso = text;
+        location->dso = text;
 }
 
 /* Names and paths may hold '+' and parentheses, but hardly an offset before a parenthesis. */
-static bool split_at_offset(struct text_span text, struct text_place *place)
+static bool split_at_offset(struct text_span text, struct text_location *location)
 {
     for (const char *plus = text.next; (plus = memchr(plus, '+', (size_t)(text.end - plus)));
          plus++) {
@@ -228,19 +229,19 @@ static bool split_at_offset(struct text_span text, struct text_place *place)
         if (!text_take(&rest, "+0x") || !take_address(&rest, &offset) ||
             (!text_is_empty(rest) && *rest.next != '('))
             continue;
-        place->symbol = (struct text_span){text.next, plus};
-        place->shows_offset = true;
-        place->at_entry = !offset;
-        set_dso(place, rest);
+        location->symbol = (struct text_span){text.next, plus};
+        location->shows_offset = true;
+        location->at_entry = !offset;
+        set_dso(location, rest);
         return true;
     }
     return false;
 }
 
 /* The parentheses of a DSO have a blank before them, and those of arguments have none. */
-static void split_at_dso(struct text_span text, struct text_place *place)
+static void split_at_dso(struct text_span text, struct text_location *location)
 {
-    place->symbol = text;
+    location->symbol = text;
     if (text_is_empty(text) || text.end[-1] != ')')
         return;
     const char *open = text.end;
@@ -251,15 +252,15 @@ static void split_at_dso(struct text_span text, struct text_place *place)
     } while (depth && open > text.next);
     if (depth || (open > text.next && !char_is_blank(open[-1])))
         return;
-    place->symbol.end = open;
-    text_trim_end(&place->symbol);
-    set_dso(place, (struct text_span){open, text.end});
+    location->symbol.end = open;
+    text_trim_end(&location->symbol);
+    set_dso(location, (struct text_span){open, text.end});
 }
 
-static bool parse_place(struct text_span text, struct text_place *place)
+static bool parse_location(struct text_span text, struct text_location *location)
 {
-    *place = (struct text_place){0};
-    if (!take_address(&text, &place->address))
+    *location = (struct text_location){0};
+    if (!take_address(&text, &location->address))
         return false;
     if (text_is_empty(text))
         return true;
@@ -269,9 +270,9 @@ static bool parse_place(struct text_span text, struct text_place *place)
         drop_later_columns(&text);
     if (text_take(&text, "[unknown]")) {
         text_skip_blanks(&text);
-        set_dso(place, text);
-    } else if (!split_at_offset(text, place)) {
-        split_at_dso(text, place);
+        set_dso(location, text);
+    } else if (!split_at_offset(text, location)) {
+        split_at_dso(text, location);
     }
     return true;
 }
@@ -413,15 +414,16 @@ bool text_parse_branch(struct text_span rest, struct text_branch *branch)
     struct text_span from = {rest.next, arrow}, to = {arrow + strlen("=>"), rest.end};
     text_trim_end(&from);
     text_skip_blanks(&to);
-    return take_period_and_flags(&from, &branch->flags) && parse_place(from, &branch->from) &&
-           parse_place(to, &branch->to);
+    return take_period_and_flags(&from, &branch->flags) && parse_location(from, &branch->from) &&
+           parse_location(to, &branch->to);
 }
 
 /*
- * The sample's own place is the last. Before it may come a period, a data address with its symbol,
- * a weight and more; and a symbol may look like a number, but is not padded like an address.
+ * The sample's own location is the last. Before it may come a period, a data address with its
+ * symbol, a weight and more; and a symbol may look like a number, but is not padded like an
+ * address.
  */
-bool text_parse_sample_place(struct text_span rest, struct text_place *place)
+bool text_parse_sample_location(struct text_span rest, struct text_location *location)
 {
     const char *start = NULL;
     for (struct text_span text = rest, last = {0}; !text_is_empty(text);) {
@@ -432,15 +434,16 @@ bool text_parse_sample_place(struct text_span rest, struct text_place *place)
             start = word.next;
         last = word;
     }
-    return start && parse_place((struct text_span){start, rest.end}, place);
+    return start && parse_location((struct text_span){start, rest.end}, location);
 }
 
-bool text_parse_frame(struct text_span line, struct text_place *place)
+bool text_parse_frame(struct text_span line, struct text_location *location)
 {
     /* Prose can start with a word such as "bad", but has no indent and no offset. */
     const bool is_indented = text_at_word_end(line);
     text_skip_blanks(&line);
-    return parse_place(line, place) && (is_indented || place->shows_offset || place->shows_dso);
+    return parse_location(line, location) &&
+           (is_indented || location->shows_offset || location->shows_dso);
 }
 
 bool text_parse_trace_error(struct text_span line, struct text_trace_error *error)

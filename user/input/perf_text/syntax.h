@@ -21,7 +21,7 @@ struct text_header {
 };
 
 /* address [symbol[+0xoffset]] [(dso)] */
-struct text_place {
+struct text_location {
     uint64_t address;
     struct text_span symbol; /* empty if unknown */
     struct text_span dso;    /* empty if unknown */
@@ -46,8 +46,8 @@ enum text_flags {
 
 struct text_branch {
     uint32_t flags; /* enum text_flags; 0 without that column */
-    struct text_place from;
-    struct text_place to;
+    struct text_location from;
+    struct text_location to;
 };
 
 struct text_trace_error {
@@ -67,9 +67,9 @@ bool text_parse_timeless_header(struct text_span *line, struct text_header *head
 bool text_is_annotation(struct text_span line);
 /* Each of these two takes what follows the header. */
 bool text_parse_branch(struct text_span rest, struct text_branch *branch);
-bool text_parse_sample_place(struct text_span rest, struct text_place *place);
+bool text_parse_sample_location(struct text_span rest, struct text_location *location);
 /* Each of these two takes a whole line. */
-bool text_parse_frame(struct text_span line, struct text_place *place);
+bool text_parse_frame(struct text_span line, struct text_location *location);
 bool text_parse_trace_error(struct text_span line, struct text_trace_error *error);
 
 /* Copies the comm to `room`. NULL if there is none, or it is ":tid", which perf prints for none. */

@@ -3,24 +3,24 @@
 /* Deltas go down about as often as up, while perf sorts real times. One in so many decides. */
 #define DECREASE_RATIO 8
 
-static bool is_clearly_a_place(const struct text_place *place)
+static bool is_clearly_a_location(const struct text_location *location)
 {
-    return place->shows_dso || place->shows_offset;
+    return location->shows_dso || location->shows_offset;
 }
 
 /* Prose can look like a header without a time, so an address has to follow. */
 static struct text_span add_timeless(struct time_survey *survey, struct text_span line)
 {
     struct text_header header;
-    struct text_place place;
-    if (survey->awaits_frame && text_parse_frame(line, &place))
-        survey->has_timeless_sample |= *line.next == '\t' || is_clearly_a_place(&place);
+    struct text_location location;
+    if (survey->awaits_frame && text_parse_frame(line, &location))
+        survey->has_timeless_sample |= *line.next == '\t' || is_clearly_a_location(&location);
     survey->awaits_frame = false;
     if (!text_parse_timeless_header(&line, &header))
         return text_of("");
     survey->awaits_frame = text_is_empty(line);
     survey->has_timeless_sample |=
-        text_parse_sample_place(line, &place) && is_clearly_a_place(&place);
+        text_parse_sample_location(line, &location) && is_clearly_a_location(&location);
     return header.event;
 }
 

@@ -105,13 +105,13 @@ uint64_t code_records_address(struct code_records *code, const struct process *p
         return frame.offset;
     const uint64_t key =
         (uint64_t)(process - code->recording->model->processes.items) << 32 | frame.module;
-    const struct mapping *found = map_get_pointer(&code->places, key);
+    const struct mapping *found = map_get_pointer(&code->last_mappings, key);
     if (!found || !holds(found, frame) || !is_live(found, at_ns)) {
         found = NULL;
         vec_foreach(mapping, &process->mappings)
             if (holds(mapping, frame) && (!found || is_live(mapping, at_ns)))
                 found = mapping;
-        map_set_pointer(&code->places, key, found);
+        map_set_pointer(&code->last_mappings, key, found);
     }
     return found ? found->address + (frame.offset - found->offset) : 0;
 }
@@ -119,5 +119,5 @@ uint64_t code_records_address(struct code_records *code, const struct process *p
 void code_records_fini(struct code_records *code)
 {
     map_fini(&code->listed);
-    map_fini(&code->places);
+    map_fini(&code->last_mappings);
 }

@@ -8,8 +8,8 @@
 struct code_records {
     struct record_stream *stream;
     const struct recording *recording;
-    struct map listed; /* the modules that have their build-id in the list */
-    struct map places; /* by process and module: the last mapping that held a frame */
+    struct map listed;        /* the modules that have their build-id in the list */
+    struct map last_mappings; /* by process and module: the last mapping that held a frame */
     bool knows_kernel;
 };
 

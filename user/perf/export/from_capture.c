@@ -178,7 +178,7 @@ static void write_sample(struct exporter *exporter, const struct event *event)
     record_stream_end_bare(&exporter->stream);
 }
 
-/* What is true of the tasks, from before the recording's start too. */
+/* Names, forks, exits and mappings, also those from before the recording's start. */
 static void write_sideband(struct exporter *exporter, struct record_origin origin,
                            const struct event *event)
 {

@@ -3,7 +3,7 @@
 
 #include "perf/export/records.h"
 
-/* An unbroken stretch of one ring. */
+/* Consecutive bytes of one AUX ring. */
 struct aux_run {
     uint64_t end_ns; /* on perf's clock */
     uint64_t offset;
@@ -13,7 +13,7 @@ struct aux_run {
     uint16_t cpu;
 };
 
-/* Those whose AUX record is still to come among the other records. */
+/* The pieces whose AUX record has yet to be written. */
 struct aux_runs {
     VEC(struct aux_run) by_end;
     size_t written;

@@ -21,7 +21,7 @@ enum export_event {
     EXPORT_EVENT_LIMIT
 };
 
-/* perf's one straight line from the TSC to its clock. */
+/* perf's linear conversion from the TSC to its clock. */
 struct perf_clock {
     const struct clock_map *map; /* NULL if times stay as they are */
     uint64_t shift;

@@ -5,7 +5,7 @@
 
 #define EVENT_LIMIT 65536
 #define ID_LIMIT (UINT64_C(1) << 24)
-/* Far above perf's types, and far below what text or noise gives. */
+/* A record type above this is text or noise: perf's own are far lower. */
 #define RECORD_TYPE_LIMIT 1024
 #define BUILD_ID_BYTES 20
 #define BUILD_ID_HAS_SIZE (1 << 15)

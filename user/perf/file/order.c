@@ -17,7 +17,7 @@
 #define WAITING_LIMIT (8 * MIB)
 #define COPIED_LIMIT_BYTES (1024 * MIB)
 #define BATCH_LIMIT_BYTES MIB
-/* A shorter file is read before a thread would have started. */
+/* A shorter file is read on one thread, as starting another would take longer. */
 #define ALONE_LIMIT_BYTES (16 * KIB)
 #define PREFETCH_RECORDS 8
 #define RECENT_TASKS 1024
@@ -46,7 +46,7 @@ struct queue {
     uint64_t newest_ns;
     uint64_t complete_ns; /* every ring has been read up to here */
     bool has_ring[CPU_LIMIT];
-    uint64_t forced_ns; /* up to which records were let go for lack of room */
+    uint64_t forced_ns; /* records up to here were passed on early, for lack of room */
     uint64_t copied_bytes;
     uint64_t bad_records;
     uint64_t previewed[RECENT_TASKS];
@@ -215,7 +215,7 @@ static ALWAYS_INLINE void enqueue(struct queue *queue, const struct perf_file_ev
         return;
     }
     queue->newest_ns = max_u64(queue->newest_ns, order_ns);
-    /* A loss is dated back, and may well begin late. */
+    /* A loss is dated back to its start, so it may precede records that were passed on. */
     if (UNLIKELY(order_ns < queue->forced_ns) && record->type != PERF_RECORD_LOST)
         perf_reader_stop(&queue->reader, PERF_READ_UNSORTED);
     if (queue->waiting.count >= WAITING_LIMIT || queue->copied_bytes >= COPIED_LIMIT_BYTES)
@@ -225,7 +225,7 @@ static ALWAYS_INLINE void enqueue(struct queue *queue, const struct perf_file_ev
 static bool is_of_new_task(struct queue *queue, const struct sample_head *head,
                            const struct cursor *sample)
 {
-    /* After the payload's size, its type and its flags. */
+    /* common_pid follows the payload's size, type and flags. */
     const uint32_t root_tid = (uint32_t)sample_head_word(sample, (uint8_t)(head->end + 8));
     const uint64_t ids = (sample_head_word(sample, head->task) & ~(uint64_t)UINT32_MAX) | root_tid;
     uint64_t *known = &queue->previewed[root_tid % RECENT_TASKS];
@@ -338,7 +338,7 @@ uint64_t perf_read_in_order(struct perf_reader *reader, const struct perf_ordere
 {
     struct receiver receiver = {.file = reader->file, .sink = sink, .progress = progress};
     struct relay *relay = cursor_left(&reader->data) > ALONE_LIMIT_BYTES ? relay_new() : NULL;
-    /* Away from this stack, whose cache lines the two threads would fight over. */
+    /* On the heap, to avoid false sharing with this thread's stack. */
     struct queue *queue = xmalloc(sizeof(*queue));
     *queue = (struct queue){.reader = *reader,
                             .file = reader->file,

@@ -19,7 +19,7 @@
 /* 128 MiB, which perf's highest level of compression needs. */
 #define HISTORY_LIMIT_LOG 27
 #define STRETCH_BYTES (2 * MIB)
-/* Records that wait for their turn are mostly within this distance. */
+/* Records that wait to be sorted are mostly within this distance of the read position. */
 #define KEPT_BYTES (16 * MIB)
 
 bool perf_reader_stop(struct perf_reader *reader, enum perf_read_end end)
@@ -45,7 +45,7 @@ static void begin_packed(struct perf_reader *reader, const struct perf_file_reco
     reader->packed =
         record->type == PERF_TOOL_COMPRESSED2 ? cursor_take(&body, cursor_u64(&body)) : body;
     reader->may_hold_more = true;
-    reader->stretch_end = NULL;
+    reader->checked_end = NULL;
 }
 
 static bool unpack_more(struct perf_reader *reader)
@@ -115,7 +115,7 @@ bool perf_reader_next_slowly(struct perf_reader *reader, struct perf_file_record
 {
     drop_pages(reader);
     if (!reader->zstd)
-        reader->stretch_end =
+        reader->checked_end =
             reader->data.next + min_u64(cursor_left(&reader->data), STRETCH_BYTES);
     for (;;) {
         reader->is_unpacked = reader->zstd && next_unpacked(reader, record);

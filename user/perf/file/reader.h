@@ -26,7 +26,7 @@ struct perf_reader {
     uint8_t *window;
     bool may_hold_more;
     uint64_t unpacked_bytes;
-    const uint8_t *stretch_end; /* samples up to here are taken without a further look */
+    const uint8_t *checked_end; /* samples before it can take the fast path */
     size_t dropped_bytes;
 };
 
@@ -44,11 +44,11 @@ bool perf_reader_next_slowly(struct perf_reader *reader, struct perf_file_record
  */
 static inline bool perf_reader_next(struct perf_reader *reader, struct perf_file_record *record)
 {
-    /* Each header tells where the next one is, so the CPU would wait for memory at every step. */
+    /* Each header locates the next, so without prefetching every step would miss the cache. */
     const uintptr_t next = (uintptr_t)reader->data.next;
     __builtin_prefetch((const void *)(next + 2 * KIB));
     __builtin_prefetch((const void *)(next + 2 * KIB + 64));
-    return (next < (uintptr_t)reader->stretch_end &&
+    return (next < (uintptr_t)reader->checked_end &&
             perf_file_take_sample(&reader->data, record)) ||
            (reader->is_unpacked && perf_file_take_sample(&reader->unpacked, record)) ||
            perf_reader_next_slowly(reader, record);

@@ -35,7 +35,7 @@ const struct relay_batch *relay_receive(struct relay *relay, bool returns_one)
 {
     pthread_mutex_lock(&relay->lock);
     relay->received += returns_one;
-    /* Waking the sender is dear, so it is left until there is much for it to do. */
+    /* Waking the sender is expensive, so it sleeps until several batches are free. */
     if (relay->sent - relay->received <= RELAY_BATCHES / 2)
         pthread_cond_signal(&relay->changed);
     while (relay->sent == relay->received)

@@ -229,7 +229,7 @@ void sideband_tasks_update(struct sideband_tasks *tasks, const struct perf_recor
 void sideband_tasks_switch(struct sideband_tasks *tasks, const struct perf_record *record)
 {
     const struct perf_origin *origin = &record->origin;
-    /* Where events cannot be limited to threads, child processes inherit them too. */
+    /* Without inherit_thread, child processes inherit the events too: drop their records. */
     if (!origin->tid || (!tasks->context->target->launched && !find_process(tasks, origin->pid)))
         return;
     task_events_add(&tasks->events, record, moment_of(record));
