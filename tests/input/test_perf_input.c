@@ -295,7 +295,7 @@ static void samples_without_times_are_spaced_by_their_period(void **state)
 }
 
 /* CPU 0's ring is copied first. The cut takes CPU 1's record of 7 getting its CPU back. */
-static void a_cut_ends_what_is_known_of_each_cpu(void **state)
+static void a_cut_file_ends_where_its_first_cpu_does(void **state)
 {
     (void)state;
     struct perf_bytes file = sched_file();
@@ -306,12 +306,13 @@ static void a_cut_ends_what_is_known_of_each_cpu(void **state)
     perf_bytes_end_round(&file);
     add_switch(&file, 200, 0, 0, STATE_R, 9);
     add_switch(&file, 899, 9, 9, STATE_S, 0);
+    perf_bytes_sample(&file, CLOCK, 155, 1, 8, WORDS(0));
     perf_bytes_sample(&file, SWITCH, 160, 1, 8, preemption, sizeof(preemption));
     struct buffer bytes = perf_bytes_as_pipe(&file);
     bytes.count -= 10;
     struct recording *recording = open_bytes(bytes, (struct recording_options){0});
-    assert_states(thread_of(recording->model, 7, 100), "100 run? 101 preempted 150 lost 900");
-    assert_states(thread_of(recording->model, 9, 100), "100 -? 150 lost 200 run 899 S 900");
+    assert_states(thread_of(recording->model, 7, 100), "100 run? 101 preempted 156");
+    assert_non_null(strstr(remarks.text, "left out the last 744 ns"));
     recording_free(recording);
     vec_fini(&bytes);
     perf_bytes_fini(&file);
@@ -456,7 +457,7 @@ int main(void)
         cmocka_unit_test(a_foreign_file_is_named),
         cmocka_unit_test(without_switches_a_child_is_never_runnable),
         cmocka_unit_test(samples_without_times_are_spaced_by_their_period),
-        cmocka_unit_test(a_cut_ends_what_is_known_of_each_cpu),
+        cmocka_unit_test(a_cut_file_ends_where_its_first_cpu_does),
         cmocka_unit_test(an_interrupt_wakes_in_place_of_the_task_that_it_lands_on),
         cmocka_unit_test(the_parent_of_perfs_command_is_the_tracer),
     };

@@ -32,7 +32,6 @@ void import_init(struct import *import, struct recording *recording,
 void import_begin(struct import *import, uint64_t time_ns);
 /* A record of a name, fork, exit or switch, in time order. Ignores other types. */
 void import_add_record(struct import *import, const struct perf_record *record, struct moment at);
-/* `count` may be 0 if it is not known. */
 void import_add_loss(struct import *import, struct moment from, uint64_t duration_ns,
                      uint64_t count, enum lost_kind what);
 /* Gives the recording its model, and frees the rest. Warns only if there is a `file_name`. */

@@ -14,7 +14,7 @@ enum tracepoint_kind {
     TRACEPOINT_EXEC,        /* subject: pid, with the file's path as its name; other: old_pid */
     TRACEPOINT_EXIT,        /* subject */
     TRACEPOINT_RENAME,      /* subject, with newcomm; its tid may be TID_UNKNOWN */
-    TRACEPOINT_RAW_ENTER,   /* raw_syscalls: `number`, `args` */
+    TRACEPOINT_RAW_ENTER,   /* raw_syscalls: `number`, `args`. The syscalls come last. */
     TRACEPOINT_RAW_EXIT,    /* `number`, `result` */
     TRACEPOINT_NAMED_ENTER, /* syscalls:sys_enter_NAME, likewise */
     TRACEPOINT_NAMED_EXIT,

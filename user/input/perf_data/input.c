@@ -30,6 +30,7 @@ struct importer {
     bool has_begun;
     bool has_deferred_chains;
     uint64_t end_ns;
+    struct time_range dropped; /* by add_cut; else 0 */
     uint64_t lost_in_rings;
     uint64_t lost_in_all; /* as perf sums it up at the end */
     uint64_t timeless_samples;
@@ -46,14 +47,15 @@ static void begin(struct importer *importer, uint64_t time_ns)
     importer->has_begun = true;
 }
 
-/* Matters only with scheduler events: a thread would seem to wait for a switch that was cut. */
-static void add_cut(void *context, uint16_t cpu, uint64_t start_ns, uint64_t end_ns)
+/*
+ * With the switches and wake-ups of some CPUs only, threads would seem to wait for those that were
+ * cut off. So the recording ends here. PT still needs its records, and samples stand alone.
+ */
+static void add_cut(void *context, uint64_t start_ns, uint64_t end_ns)
 {
     struct importer *importer = context;
-    if (importer->lost_kind != LOST_KERNEL_EVENTS)
-        return;
-    import_add_loss(&importer->import, (struct moment){importer->has_begun ? start_ns : 0, cpu},
-                    end_ns - (importer->has_begun ? start_ns : 0), 0, LOST_KERNEL_EVENTS);
+    if (importer->lost_kind == LOST_KERNEL_EVENTS && !importer->pt_range.end_ns)
+        importer->dropped = (struct time_range){start_ns, end_ns};
 }
 
 static void add_loss(struct importer *importer, const struct perf_record *record, struct moment at)
@@ -106,7 +108,7 @@ static void add_record(void *context, const struct perf_file_event *event,
     struct importer *importer = context;
     if (UNLIKELY(importer->import.tasks.by_tid.count > IMPORT_THREAD_LIMIT))
         importer->excess = "a million threads";
-    if (UNLIKELY(importer->excess))
+    if (UNLIKELY(importer->excess || importer->dropped.end_ns))
         return;
     if (UNLIKELY(order_ns >= OFF_CPU_TOTALS_NS)) {
         importer->import.off_cpu_totals += record->type == PERF_RECORD_SAMPLE;
@@ -211,6 +213,14 @@ static int read_events(struct importer *importer, const struct recording_options
                          "%s " LACKS_FORMATS "none of its events can be read; " KEEP_FORMATS, name);
     if (importer->tracepoints.lacks_formats)
         notify(options->notifier, "%s " LACKS_FORMATS "they are left out; " KEEP_FORMATS, name);
+    if (importer->dropped.end_ns && !importer->has_begun)
+        return error_set(error, EINVAL,
+                         "%s is cut off before the first events of some CPUs, without which the "
+                         "others would mislead; get the whole file",
+                         name);
+    if (importer->dropped.end_ns)
+        notify(options->notifier, "%s: left out the last %s, which the cut took from some CPUs",
+               name, text_duration(importer->dropped.end_ns - importer->dropped.start_ns).text);
     if (importer->timeless_samples && !importer->end_ns && !has_content)
         return error_set(
             error, EINVAL,

@@ -169,10 +169,14 @@ const struct call_chain *perf_samples_chain(struct perf_samples *samples,
 {
     struct frames frames;
     find_frames(&frames, &(struct process_code){samples, record->origin.pid}, &event->attr, record);
-    for (size_t i = 0; i < frames.count; i++)
-        samples->frames[i] = i > frames.kernel_count && !frames.items[i].module
-                                 ? NULL
-                                 : stack_namer_function(&samples->namer, frames.items[i]);
+    for (size_t i = 0; i < frames.count; i++) {
+        if (i > frames.kernel_count && !frames.items[i].module) {
+            samples->frames[i] = NULL;
+            frames.count = i + 1;
+        } else {
+            samples->frames[i] = stack_namer_function(&samples->namer, frames.items[i]);
+        }
+    }
     samples->chain =
         (struct call_chain){samples->frames, frames.count, frames.kernel_count, frames.end};
     return &samples->chain;

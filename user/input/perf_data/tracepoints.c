@@ -231,6 +231,16 @@ static ALWAYS_INLINE void read_task(struct tracepoint_task *task, const struct t
     task->name = trace_field_text(&fields[SUBJECT_NAME], raw, scratch);
 }
 
+static void read_syscall(struct tracepoint *point, const struct tracepoint_layout *layout,
+                         const struct cursor *raw, uint64_t result)
+{
+    point->number = (uint32_t)trace_field_number(&layout->fields[NUMBER], raw, layout->number);
+    point->result = (int64_t)result;
+    memset(point->args, 0, sizeof(point->args));
+    for (size_t i = 0; i < SYSCALL_ARGS && layout->args[i].size_bytes; i++)
+        point->args[i] = trace_field_number(&layout->args[i], raw, 0);
+}
+
 static void add_mark(struct perf_tracepoints *points, const struct perf_file_event *event,
                      const struct perf_record *record, const struct tracepoint *point,
                      const char *name)
@@ -264,16 +274,16 @@ void perf_tracepoints_add(struct perf_tracepoints *points, const struct perf_fil
     point.common_tid = common_tid;
     point.flags = (uint8_t)trace_field_number(&COMMON_FLAGS, raw, 0);
     read_task(&point.subject, layout->fields + SUBJECT_TID, raw, scratch[0]);
-    read_task(&point.other, layout->fields + OTHER_TID, raw, scratch[1]);
+    if (layout->fields[OTHER_TID].size_bytes)
+        read_task(&point.other, layout->fields + OTHER_TID, raw, scratch[1]);
+    else
+        point.other = (struct tracepoint_task){.tid = TID_UNKNOWN};
     point.state = layout->kind != TRACEPOINT_SWITCH ? THREAD_UNKNOWN
                   : value < TABLED_STATES           ? layout->states[value]
                                                     : state_of(layout, value);
     point.target_cpu = (uint32_t)value;
-    point.number = (uint32_t)trace_field_number(&layout->fields[NUMBER], raw, layout->number);
-    point.result = (int64_t)value;
-    memset(point.args, 0, sizeof(point.args));
-    for (size_t i = 0; i < SYSCALL_ARGS && layout->args[i].size_bytes; i++)
-        point.args[i] = trace_field_number(&layout->args[i], raw, 0);
+    if (layout->kind >= TRACEPOINT_RAW_ENTER)
+        read_syscall(&point, layout, raw, value);
     point.chain = NULL;
     if (layout->kind == TRACEPOINT_OTHER)
         add_mark(points, event, record, &point, layout->name);

@@ -8,7 +8,6 @@
 #include <inttypes.h>
 
 #define DETECT_BYTES (64 * KIB)
-#define SURVEY_LINES 5000
 #define NAMESPACE_SEARCH_LINES 20000
 #define PROGRESS_STEP_LINES 65536
 #define SHOWN_COLUMNS 160
@@ -52,7 +51,7 @@ static void read_ahead(struct text_reader *reader, struct text_source source)
     struct text_span line;
     for (uint64_t number = 0; text_lines_next(lines, &line) && !text_reader_excess(reader);
          number++) {
-        if (number < SURVEY_LINES)
+        if (!time_survey_is_done(&reader->survey))
             text_reader_survey(reader, line);
         if (!text_reader_learn_ids(reader, line) && number >= NAMESPACE_SEARCH_LINES)
             break;

@@ -80,12 +80,6 @@ static inline bool char_is_digit(char c)
     return c >= '0' && c <= '9';
 }
 
-/* In lower case, as perf prints them. */
-static inline bool char_is_hex(char c)
-{
-    return char_is_digit(c) || (c >= 'a' && c <= 'f');
-}
-
 #define TEXT_EACH_BYTE(byte) (UINT64_C(0x0101010101010101) * (byte))
 
 /* The first is the lowest, on the x86 that this runs on. */
@@ -144,10 +138,13 @@ static inline struct text_span text_take_word(struct text_span *text)
 
 static inline bool text_take_hex(struct text_span *text, uint64_t *value)
 {
+    /* Each digit's value plus one. perf prints them in lower case. */
+    static const uint8_t values[256] = {['0'] = 1, 2,  3,          4,  5,  6,  7,  8,
+                                        9,         10, ['a'] = 11, 12, 13, 14, 15, 16};
     const char *next = text->next;
     uint64_t sum = 0;
-    for (; next < text->end && char_is_hex(*next); next++)
-        sum = sum << 4 | (uint64_t)((*next & 0xf) + 9 * (*next >> 6));
+    for (uint8_t digit; next < text->end && (digit = values[(uint8_t)*next]); next++)
+        sum = (sum << 4) + digit - 1;
     if (next == text->next || next - text->next > 16)
         return false;
     text->next = next;

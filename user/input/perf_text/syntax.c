@@ -27,7 +27,7 @@ static inline bool take_time(struct text_span *text, uint64_t *time_ns)
 static inline struct text_span take_last_word(struct text_span *text)
 {
     struct text_span word = {text->end, text->end};
-    while (word.next > text->next && !char_is_blank(word.next[-1]))
+    while (word.next > text->next && (LIKELY(word.next[-1] > ' ') || !char_is_blank(word.next[-1])))
         word.next--;
     text->end = word.next;
     text_trim_end(text);

@@ -12,6 +12,7 @@ enum text_times {
 /* Zero-initialised has seen no line. */
 struct time_survey {
     uint64_t timed_lines;
+    uint64_t timeless_lines;
     uint64_t decreases;
     uint64_t repeats; /* of a time other than 0 */
     uint64_t last_ns;
@@ -23,4 +24,6 @@ struct time_survey {
 
 /* Gives the line's event; empty if it has none. */
 struct text_span time_survey_add(struct time_survey *survey, struct text_span line);
+/* Whether it has seen enough events. */
+bool time_survey_is_done(const struct time_survey *survey);
 enum text_times time_survey_result(const struct time_survey *survey);

@@ -57,7 +57,7 @@ static void deliver(struct receiver *receiver, const struct relayed *item)
     const struct perf_ordered_sink *sink = receiver->sink;
     if (UNLIKELY(!item->bytes)) {
         if (item->flags & RELAYED_CUT)
-            sink->cut(sink->context, (uint16_t)item->event, item->order_ns, *receiver->newest_ns);
+            sink->cut(sink->context, item->order_ns, *receiver->newest_ns);
         else
             sink->preview(sink->context, NULL);
         return;
@@ -282,40 +282,47 @@ static void note_rings(struct queue *queue, struct cursor index)
     }
 }
 
-/* A file that ends within a pass has the last records of some rings, and lacks those of others. */
-static void add_cuts(struct queue *queue)
+/* perf copies the rings by CPU, so a file that ends within a pass lacks the end of the later ones.
+ */
+static void add_cut(struct queue *queue)
 {
     if (!queue->file->events.items->head.cpu)
         return;
     map_set(&queue->last_ns_by_ring, queue->ring, queue->ring_ns);
-    for (uint32_t cpu = 0; cpu < CPU_LIMIT; cpu++) {
+    uint64_t cut_ns = queue->newest_ns;
+    for (uint64_t cpu = queue->ring; cpu < CPU_LIMIT; cpu++) {
         const uint64_t last_ns = map_get(&queue->last_ns_by_ring, cpu);
-        const uint64_t start_ns = max_u64(last_ns, queue->complete_ns);
-        if ((last_ns || queue->has_ring[cpu]) && start_ns < queue->newest_ns)
-            *vec_add(&queue->waiting) =
-                (struct relayed){.order_ns = start_ns, .event = cpu, .flags = RELAYED_CUT};
+        if (last_ns || queue->has_ring[cpu])
+            cut_ns = min_u64(cut_ns, max_u64(last_ns, queue->complete_ns));
     }
+    if (cut_ns < queue->newest_ns)
+        *vec_add(&queue->waiting) = (struct relayed){.order_ns = cut_ns, .flags = RELAYED_CUT};
 }
 
 static void *read_all(void *argument)
 {
     struct queue *queue = argument;
     uint64_t settled_ns = 0;
+    bool is_within_pass = false;
     for (struct perf_file_record record; perf_reader_next(&queue->reader, &record);) {
         if (LIKELY(record.type == PERF_RECORD_SAMPLE)) {
             add_sample(queue, &record);
+            is_within_pass = true;
         } else if (record.type < PERF_RECORD_FIRST_TOOL_TYPE) {
             add_sideband(queue, &record);
+            /* perf adds its totals of losses after the last pass. */
+            is_within_pass |= record.type != PERF_RECORD_LOST_SAMPLES;
         } else if (record.type == PERF_TOOL_FINISHED_ROUND) {
             release(queue, settled_ns, SIZE_MAX);
+            is_within_pass = false;
             queue->complete_ns = settled_ns;
             settled_ns = queue->newest_ns;
         } else if (record.type == PERF_TOOL_ID_INDEX) {
             note_rings(queue, perf_file_record_body(&record));
         }
     }
-    if (queue->sink.cut && queue->reader.end != PERF_READ_WHOLE)
-        add_cuts(queue);
+    if (queue->sink.cut && queue->reader.end != PERF_READ_WHOLE && is_within_pass)
+        add_cut(queue);
     if (queue->sink.preview)
         pass_on(queue, &(struct relayed){.flags = RELAYED_PREVIEW});
     release(queue, UINT64_MAX, SIZE_MAX);

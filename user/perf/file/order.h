@@ -18,10 +18,10 @@ struct perf_ordered_sink {
      */
     void (*preview)(void *context, const struct perf_record *sample);
     /*
-     * Optional. The file ends early, and may lack that CPU's records from `start_ns` on, although
-     * it has those of others up to `end_ns`. Comes in time order with the records.
+     * Optional. The file ends early: it has every CPU's records up to `start_ns`, and those of some
+     * up to `end_ns`. Comes in time order with the records.
      */
-    void (*cut)(void *context, uint16_t cpu, uint64_t start_ns, uint64_t end_ns);
+    void (*cut)(void *context, uint64_t start_ns, uint64_t end_ns);
 };
 
 /* Reads to the end. Gives the number of records that were malformed, or of no listed event. */

@@ -12,7 +12,7 @@ enum relayed_flags {
     RELAYED_COPY = 1 << 0,    /* `bytes` are the receiver's to free */
     RELAYED_PLAIN = 1 << 1,   /* a sample for sample_head_parse */
     RELAYED_PREVIEW = 1 << 2, /* comes again in time order; without bytes, ends the previews */
-    RELAYED_CUT = 1 << 3,     /* no record: `event` is a CPU for perf_ordered_sink.cut */
+    RELAYED_CUT = 1 << 3,     /* no record, but the time for perf_ordered_sink.cut */
 };
 
 struct relayed {
