@@ -16,10 +16,7 @@ static __always_inline __u32 outgoing_state(const __u64 *args, const struct task
     if (!own)
         return own;
     const __u32 state = settings.switch_has_state ? *(const volatile __u64 *)&args[3] : own;
-    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): the macro covers every size */
-    const bool has_frozen_bit =
-        bpf_core_field_exists(prev->frozen) && BPF_CORE_READ_BITFIELD(prev, frozen);
-    return state_with_freezing(state, prev->flags, has_frozen_bit);
+    return state_with_freezing(state, prev->flags, task_has_frozen_bit(prev));
 }
 
 /* Time that the hypervisor takes causes no switch. The kernel only learns its sum. */

@@ -18,6 +18,12 @@ static __always_inline __u32 task_cpu(const struct task_struct *task)
     return ((const struct task_struct___old *)task)->cpu;
 }
 
+static __always_inline bool task_has_frozen_bit(const struct task_struct *task)
+{
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): the macro covers every size */
+    return bpf_core_field_exists(task->frozen) && BPF_CORE_READ_BITFIELD(task, frozen);
+}
+
 static __always_inline bool has_task_pt_regs(void)
 {
     return bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_task_pt_regs);

@@ -13,6 +13,7 @@ from selftests.lib.emulation import IS_EMULATED, SLOWDOWN
 from selftests.lib.paths import BUILD
 from selftests.lib.tracing import (EVENTS_ONLY, Json, LiveTest, Traced, Workload, noisy, scenario,
                                    wait_for_state)
+from selftests.live.test_code_triggers import AT_ONCE, address_of
 
 MS = 1_000_000
 HOLD_S = 2 if IS_EMULATED else 0.4
@@ -135,6 +136,17 @@ class Stops(LiveTest):
                 traced = self.tracer("-p", target.pid, *EVENTS_ONLY).interrupt()
                 self.assertEqual(total_ns(Model(traced).all(state, target.pid)),
                                  traced.report["duration_ns"])
+
+    def test_the_hold_of_a_launched_command_is_the_tracers(self) -> None:
+        """No uprobe can take this instruction, so the tracer sets a breakpoint under ptrace."""
+        traced, _ = self.launch(AT_ONCE, *EVENTS_ONLY, "--trigger", address_of("locked_add"),
+                                "--window", 10 * SLOWDOWN)
+        model = Model(traced)
+        ours = {thread["tid"] for thread in model.all("thread") if thread["is_tracer"]}
+        stops = model.all("stop")
+        self.assertTrue(stops)
+        self.assertEqual(len(stops), len(model.all("traced")))
+        self.assertEqual({(stop["kind"], stop["by"] in ours) for stop in stops}, {("ptrace", True)})
 
     def test_a_hold_that_goes_on_fires_the_stall_trigger(self) -> None:
         threshold_ms = 3000 if IS_EMULATED else 500

@@ -51,6 +51,7 @@ static void *nap(void *nth)
 /* Threads that sleep on timers, and a spinner on each CPU. */
 static void sleepers(uint64_t count)
 {
+    MUST(count > 0);
     pthread_t *threads = calloc(count, sizeof(*threads));
     MUST(counts = calloc(count, sizeof(*counts)));
     pthread_attr_t small;
