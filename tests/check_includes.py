@@ -51,14 +51,17 @@ USES: dict[str, list[str]] = {
     "calls": ["pt"],
     "spans": ["calls"],
 
-    "analysis": ["spans"],
-    "output": ["analysis"],
-    "output/text": ["output"],
-    "output/json": ["output"],
-    "output/fxt": ["output"],
+    "runtimes": ["trace"],
+    "report": ["trace"],
+    "analysis/index": ["spans", "report", "runtimes"],
+    "analysis/causes": ["analysis/index"],
+    "analysis": ["analysis/causes"],
+    "output/text": ["report"],
+    "output/json": ["report"],
+    "output/fxt": ["report", "spans"],
 
     "doctor": ["record", "input", "spans"],
-    "cli": ["output/text", "output/json", "output/fxt", "perf/export", "doctor"],
+    "cli": ["analysis", "output/text", "output/json", "output/fxt", "perf/export", "doctor"],
 }
 
 

@@ -1,5 +1,6 @@
 /* What the report holds besides single stalls. */
-#include "analysis/exact_stacks.h"
+#include "analysis/analysis.h"
+#include "analysis/context.h"
 #include "tests/support/plot.h"
 
 #include <string.h>
@@ -30,17 +31,15 @@ static void totals_cover_the_stalls_that_top_leaves_out(void **state)
     plot->options.top = 2;
     for (uint64_t i = 1; i <= 20; i++)
         preempt(plot, i * 30000, i * 31000);
-    const struct summary *summary = &plot_report(plot, 630000)->summary;
-    assert_int_equal(summary->longest.count, 2);
-    assert_int_equal(summary->longest.items[1].stall->duration_ns, US(19000));
-    assert_int_equal(summary->repeats.count, 1);
+    const struct report *report = plot_report(plot, 630000);
+    assert_int_equal(report->stalls.count, 2);
+    assert_int_equal(report->stalls.items[1]->duration_ns, US(19000));
+    assert_int_equal(report->stall_groups.count, 1);
     assert_contains(plot_json(plot), "\"stalls\": 20, \"stalled_ns\": 210000000");
     const char *text = plot_text(plot);
-    assert_ptr_equal(strstr(text, "20 stalls in 630 ms cost 210 ms. The worst held worker (7) for "
-                                  "20.0 ms.\n100% of that was cpu_contention; the main culprit is "
-                                  "peer (8).\n"),
-                     text);
-    assert_contains(text, "worker (7) at +0.600 s, 19 like it");
+    assert_contains(
+        text, "In 630 ms, 20 stalls cost 210 ms: 100% cpu_contention, mostly due to peer (8).");
+    assert_contains(text, "worker (7) at +0.600 s, 10 like it");
 }
 
 static void wakeup_latency_has_exact_percentiles(void **state)
@@ -51,9 +50,9 @@ static void wakeup_latency_has_exact_percentiles(void **state)
         plot_wake_from(plot, i * 1000 + 500, WORKER, 0, CONTEXT_TIMER);
         plot_run(plot, i * 1000 + 500 + 1 + 7 * i % 200, 0, WORKER);
     }
-    const struct latency *latency = &plot_report(plot, 201000)->latency;
-    const uint64_t buckets[LATENCY_BUCKETS] = {9, 90, 101};
-    assert_memory_equal(latency->buckets, buckets, sizeof(buckets));
+    const struct report *report = plot_report(plot, 201000);
+    const uint64_t buckets[LATENCY_DECADES] = {9, 90, 101};
+    assert_memory_equal(report->counts.latency_decades, buckets, sizeof(buckets));
     assert_contains(plot_text(plot), "p50 100 us, p99 198 us, max 200 us, of 200 wake-ups");
 }
 
@@ -68,12 +67,12 @@ static void runs_end_at_polls_and_long_syscalls(void **state)
     preempt(plot, 5000, 5500);
     plot_enter(plot, 21100, 0, "munmap");
     plot_return(plot, 26100, 0);
-    const struct outliers *runs = &plot_report(plot, 26500)->runs;
+    const struct finding_groups *runs = &plot_report(plot, 26500)->runs;
     assert_int_equal(runs->count, 2);
-    assert_int_equal(runs->items[0].duration_ns, US(20000));
-    assert_int_equal(runs->items[1].duration_ns, US(5000));
+    assert_int_equal(runs->items[0].longest->duration_ns, US(20000));
+    assert_int_equal(runs->items[1].longest->duration_ns, US(5000));
     assert_contains(plot_text(plot),
-                    "The longest run on a CPU was 20.0 ms, by worker (7) in match_regex.");
+                    "worker (7) ran for 20.5 ms at +0.000 s without a pause, in match_regex.\n");
     assert_contains(plot_text(plot), "running in   munmap\n");
 }
 
@@ -82,9 +81,9 @@ static void the_verdict_names_a_run_that_dwarfs_the_stalls(void **state)
     struct plot *plot = cast(state);
     plot_tick(plot, 3000, 0, "rehash<main<__libc_start_call_main<__libc_start_main<svc+0x10");
     preempt(plot, 5000, 7000);
-    assert_int_equal(plot_report(plot, 32000)->stalls.count, 1);
+    assert_int_equal(plot_report(plot, 32000)->counts.stalls, 1);
     assert_contains(plot_text(plot),
-                    "peer (8).\nThe longest run on a CPU was 30.0 ms, by worker (7) in rehash.");
+                    "worker (7) ran for 32.0 ms at +0.000 s without a pause, in rehash.\n");
     assert_contains(plot_text(plot), "running in   rehash < main\n");
 }
 
@@ -101,19 +100,22 @@ static uint64_t await_reply(struct plot *plot, const char *syscall, uint64_t at_
     return at_us + wait_us + 10;
 }
 
-static void a_late_reply_is_unusual_but_steady_idling_is_not(void **state)
+static void a_late_reply_is_unusual_but_a_long_wait_for_work_is_not(void **state)
 {
     struct plot *plot = cast(state);
     plot_run(plot, 0, 1, PEER);
     uint64_t at_us = 100;
     for (uint64_t i = 0; i < 100; i++) {
-        at_us = await_reply(plot, "epoll_wait", at_us, 50000);
+        at_us = await_reply(plot, "epoll_wait", at_us, i % 10 ? 300 : 500000);
+        plot_enter(plot, at_us - 8, 0, "sendto");
+        plot_return(plot, at_us - 6, 0);
         at_us = await_reply(plot, "recvfrom", at_us, i % 10 ? 200 : 30000 + i);
     }
     const struct report *report = plot_report(plot, at_us);
-    assert_int_equal(report->stalls.count, 0);
+    assert_int_equal(report->counts.stalls, 0);
     assert_int_equal(report->unusual_waits.count, 1);
-    assert_int_equal(report->unusual_waits.items[0].duration_ns, US(30090));
+    assert_int_equal(report->unusual_waits.items[0].longest->duration_ns, US(30090));
+    assert_int_equal(report->verdict.kind, VERDICT_WAIT);
     assert_contains(plot_text(plot), "9 like it   usually 200 us\n"
                                      "          waiting in   recvfrom < __recv < ask < serve\n"
                                      "          woken by     peer (8)\n");
@@ -134,11 +136,13 @@ static void probed_calls_are_split_by_state_and_cause(void **state)
     *vec_add(&worker->probes) = (struct probe_span){AT(1000), AT(10000), serve, 0};
     *vec_add(&worker->probes) = (struct probe_span){AT(11000), AT(50000), serve, PROBE_UNFINISHED};
     report_free(plot->report);
-    plot->report = report_new(plot->model, &plot->options);
+    plot->report = report_of(plot->model, plot->options);
     assert_contains(plot_text(plot),
                     "Slowest calls of serve: p50 100 us, of 2 calls\n"
                     " 9.00 ms  worker (7) at +0.001 s   running 4.00 ms, runnable 3.00 ms, blocked "
-                    "2.00 ms\n          stalled by   cpu_contention 3.00 ms, disk_io 2.00 ms\n");
+                    "2.00 ms\n          of that      3.00 ms cpu_contention: it waited for CPU 0, "
+                    "which ran peer (8)\n"
+                    "                       2.00 ms disk_io: it waited for the disk\n");
     assert_contains(plot_json(plot), "{\"cpu_contention\": 3000000, \"disk_io\": 2000000}");
 }
 
@@ -159,17 +163,23 @@ static void calls_replace_sampled_stacks_only_where_they_cover_a_stall(void **st
         {AT(33000), {NULL}, EDGE_END, 0, 0},
         {AT(33000), {NULL}, EDGE_END, 0, 0},
     };
-    struct exact_stacks *stacks = exact_stacks_new(plot->report, NULL);
-    const struct span_sink sink = exact_stacks_sink(stacks);
+    struct analysis *analysis = analysis_new(plot->model, &plot->options);
+    analysis->index.exact = exact_stacks_new(plot->model);
+    report_free(analysis_report(analysis));
+    const struct span_sink sink = exact_stacks_sink(analysis->index.exact, NULL);
     for (size_t i = 0; i < ARRAY_SIZE(edges); i += 2)
         sink.add(sink.context, model_find_thread(plot->model, WORKER, 0), &edges[i], 2);
-    exact_stacks_free(stacks);
+    report_free(plot->report);
+    plot->report = analysis_report(analysis);
+    analysis_free(analysis);
 
-    const struct stall *stalls = plot->report->stalls.items;
-    assert_string_equal(stalls[0].place.user->function->name, "sampled");
-    assert_contains(plot_json(plot), "\"stack\": [\"parse\", \"serve\"]");
-    assert_int_equal(stalls[1].place.user->depth, 2);
-    assert_string_equal(stalls[2].place.user->function->name, "sampled");
+    const struct finding *const *stalls = plot->report->stalls.items;
+    assert_string_equal(stalls[0]->place.function->name, "sampled");
+    assert_contains(plot_json(plot),
+                    "\"stack\": [\"parse\", \"serve\"], \"stack_is_partial\": true, "
+                    "\"stack_is_inferred\": false");
+    assert_int_equal(stalls[1]->place.stack->depth, 2);
+    assert_string_equal(stalls[2]->place.function->name, "sampled");
 }
 
 static void long_and_hostile_names_keep_to_the_page(void **state)
@@ -189,17 +199,95 @@ static void long_and_hostile_names_keep_to_the_page(void **state)
     assert_contains(plot_text(plot), "\\x1b[m\\x0a");
 }
 
+static void threads_are_alike_if_only_their_numbers_differ(void **state)
+{
+    static const struct {
+        const char *names[2];
+        size_t groups;
+    } cases[] = {{{"pool-1-thread-3", "pool-2-thread-11"}, 1},
+                 {{"k8s-agent", "k3s-server"}, 2},
+                 {{"k8s", "k3s"}, 2}};
+    struct plot *plot = *state;
+    for (uint32_t tid = 20; tid < 22; tid++) {
+        plot_target(plot, tid, "");
+        plot_run(plot, 10000 * (tid - 20), 0, tid);
+        plot_run(plot, 10000 * (tid - 20) + 100, 0, PEER);
+        plot_run(plot, 10000 * (tid - 20) + 5000, 0, tid);
+        plot_switch(plot, 10000 * (tid - 20) + 5100, 0, THREAD_SLEEPING, PEER);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+        vec_foreach(event, &plot->events)
+            if (event->kind == EVENT_TASK)
+                event->text = cases[i].names[event->tid - 20];
+        assert_int_equal(plot_report(plot, 20000)->stall_groups.count, cases[i].groups);
+    }
+}
+
+static void a_frame_is_named_by_the_innermost_function_that_has_a_name(void **state)
+{
+    struct plot *plot = cast(state);
+    plot_tick(plot, 3000, 0, "__memcpy<svc+0x10<svc+0x20<run_command<svc+0x30<main");
+    plot_report(plot, 9000);
+    assert_contains(plot_text(plot), "without a pause, in run_command.\n");
+    assert_contains(plot_text(plot), "running in   __memcpy < ? < run_command < ? < main\n");
+}
+
+static void a_long_command_leads_over_scheduler_noise_and_includes_it(void **state)
+{
+    struct plot *plot = cast(state);
+    plot_enter(plot, 100, 0, "epoll_wait");
+    plot_return(plot, 200, 0);
+    plot_tick(plot, 3000, 0, "keys_command<main");
+    preempt(plot, 5000, 6200);
+    plot_enter(plot, 500200, 0, "epoll_wait");
+    plot_sleep(plot, 500210, 0);
+    const struct report *report = plot_report(plot, 600000);
+    assert_int_equal(report->verdict.kind, VERDICT_RUN);
+    assert_int_equal(report->verdict.duration_ns, US(500000));
+    assert_contains(plot_json(plot),
+                    "\"kind\": \"run\",\n    \"text\": \"worker (7) ran for 500 ms at "
+                    "+0.000 s without a pause, in keys_command. ");
+}
+
+static void a_thread_that_always_computes_does_not_hide_a_stall(void **state)
+{
+    struct plot *plot = cast(state);
+    plot_target(plot, 9, "cruncher");
+    plot_run(plot, 0, 1, 9);
+    preempt(plot, 500, 30500);
+    plot_sleep(plot, 30600, 0);
+    assert_int_equal(plot_report(plot, 900000)->verdict.kind, VERDICT_STALL);
+}
+
+static void the_verdict_says_what_could_not_be_seen(void **state)
+{
+    struct plot *plot = *state;
+    plot_target(plot, WORKER, "worker");
+    plot_report(plot, 5000);
+    assert_contains(plot_text(plot), "Nothing can be said about stalls");
+    plot_add(plot, ev_switch_in(AT(0), 0, WORKER));
+    plot_add(plot, ev_switch_out(AT(100), 0, WORKER, THREAD_SLEEPING));
+    plot_report(plot, 5000);
+    assert_contains(plot_text(plot),
+                    "as far as the recording shows.\nNot seen: wake-ups and other tasks");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         plot_test(totals_cover_the_stalls_that_top_leaves_out),
         plot_test(wakeup_latency_has_exact_percentiles),
         plot_test(runs_end_at_polls_and_long_syscalls),
-        plot_test(a_late_reply_is_unusual_but_steady_idling_is_not),
+        plot_test(a_late_reply_is_unusual_but_a_long_wait_for_work_is_not),
         plot_test(the_verdict_names_a_run_that_dwarfs_the_stalls),
         plot_test(probed_calls_are_split_by_state_and_cause),
         plot_test(calls_replace_sampled_stacks_only_where_they_cover_a_stall),
         plot_test(long_and_hostile_names_keep_to_the_page),
+        plot_test(threads_are_alike_if_only_their_numbers_differ),
+        plot_test(a_frame_is_named_by_the_innermost_function_that_has_a_name),
+        plot_test(a_long_command_leads_over_scheduler_noise_and_includes_it),
+        plot_test(a_thread_that_always_computes_does_not_hide_a_stall),
+        plot_test(the_verdict_says_what_could_not_be_seen),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,5 +1,5 @@
 /* Which times of a trace are decoded. The PT bytes are never read. */
-#include "analysis/pt_plan.h"
+#include "analysis/index/pt_plan.h"
 #include "tests/support/events.h"
 #include "tests/support/unit.h"
 

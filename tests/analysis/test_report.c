@@ -1,5 +1,5 @@
-#include "analysis/report.h"
 #include "tests/support/events.h"
+#include "tests/support/properties.h"
 #include "tests/support/unit.h"
 
 #define READ 0
@@ -29,14 +29,14 @@ static void totals_cover_each_target(void **state)
 {
     (void)state;
     struct model *model = one_slow_read();
-    struct report *report = report_new(model, &everything);
+    struct report *report = report_of(model, everything);
     assert_int_equal(report->threads.count, 1);
-    const struct thread_totals *totals = report->threads.items;
-    assert_int_equal(totals->thread->tid, 7);
-    assert_int_equal(totals->running_ns, 200 + 400);
-    assert_int_equal(totals->runnable_ns, 700 + 400);
-    assert_int_equal(totals->blocked_ns, 200);
-    assert_int_equal(totals->unknown_ns, 0);
+    const struct report_thread *totals = report->threads.items;
+    assert_int_equal(totals->task.tid, 7);
+    assert_int_equal(totals->times.running_ns, 200 + 400);
+    assert_int_equal(totals->times.runnable_ns, 700 + 400);
+    assert_int_equal(totals->times.blocked_ns, 200);
+    assert_int_equal(totals->times.unknown_ns, 0);
     assert_int_equal(totals->syscalls, 3);
     free_both(report, model);
 }
@@ -45,14 +45,14 @@ static void a_wait_continues_across_a_migration(void **state)
 {
     (void)state;
     struct model *model = one_slow_read();
-    struct report *report = report_new(model, &everything);
+    struct report *report = report_of(model, everything);
     assert_int_equal(report->queue_waits.count, 2);
-    const struct queue_wait *waits = report->queue_waits.items;
-    assert_int_equal(waits[0].start_ns, 500);
-    assert_int_equal(waits[0].duration_ns, 700);
+    const struct report_queue_wait *waits = report->queue_waits.items;
+    assert_int_equal(waits[0].window.start_ns, 500);
+    assert_int_equal(window_ns(waits[0].window), 700);
     assert_int_equal(waits[0].cpu, 1);
     assert_false(waits[0].preempted);
-    assert_int_equal(waits[1].duration_ns, 400);
+    assert_int_equal(window_ns(waits[1].window), 400);
     assert_true(waits[1].preempted);
     free_both(report, model);
 }
@@ -61,13 +61,13 @@ static void only_whole_syscalls_are_ranked_and_each_is_split_by_state(void **sta
 {
     (void)state;
     struct model *model = one_slow_read();
-    struct report *report = report_new(model, &everything);
+    struct report *report = report_of(model, everything);
     assert_int_equal(report->slow_syscalls.count, 1);
-    const struct slow_syscall *slow = report->slow_syscalls.items;
-    assert_int_equal(slow->syscall->number, READ);
-    assert_int_equal(slow->during.running_ns, 100 + 50);
-    assert_int_equal(slow->during.runnable_ns, 700);
-    assert_int_equal(slow->during.blocked_ns, 200);
+    const struct report_syscall *slow = report->slow_syscalls.items;
+    assert_string_equal(slow->name, "read");
+    assert_int_equal(slow->times.running_ns, 100 + 50);
+    assert_int_equal(slow->times.runnable_ns, 700);
+    assert_int_equal(slow->times.blocked_ns, 200);
     free_both(report, model);
 }
 
@@ -77,7 +77,7 @@ static void the_threshold_is_inclusive(void **state)
     struct model *model = one_slow_read();
     const uint64_t thresholds_ns[] = {700, 701, 1050, 1051};
     for (size_t i = 0; i < ARRAY_SIZE(thresholds_ns); i++) {
-        struct report *report = report_new(model, &(struct report_options){thresholds_ns[i], 10});
+        struct report *report = report_of(model, (struct report_options){thresholds_ns[i], 10});
         assert_int_equal(report->queue_waits.count, i < 1);
         assert_int_equal(report->slow_syscalls.count, i < 3);
         report_free(report);
@@ -99,12 +99,12 @@ static void the_longest_of_many_are_kept(void **state)
         *vec_add(&events) = ev_return(end_ns, 0, 7, READ, 0);
     }
     struct model *model = model_of(1, 0, events.items, events.count);
-    struct report *report = report_new(model, &everything);
+    struct report *report = report_of(model, everything);
     assert_int_equal(report->queue_waits.count, 10);
     assert_int_equal(report->slow_syscalls.count, 10);
     for (size_t i = 0; i < 10; i++) {
-        assert_int_equal(report->queue_waits.items[i].duration_ns, 1000 - i);
-        assert_int_equal(report->slow_syscalls.items[i].during.runnable_ns, 1000 - i);
+        assert_int_equal(window_ns(report->queue_waits.items[i].window), 1000 - i);
+        assert_int_equal(report->slow_syscalls.items[i].times.runnable_ns, 1000 - i);
     }
     vec_fini(&events);
     free_both(report, model);
@@ -121,10 +121,10 @@ static void a_triggers_time_before_the_recording_is_unknown(void **state)
                                   .trigger.duration_ns = 650};
     struct model *model = MODEL(400, 900, ev_target(0, 7, 7, "server"),
                                 ev_switch(400, 0, 0, THREAD_RUNNABLE, 7), trigger);
-    struct report *report = report_new(model, &everything);
-    assert_int_equal(report->fired.count, 1);
-    assert_int_equal(report->fired.items[0].during.running_ns, 300);
-    assert_int_equal(report->fired.items[0].during.unknown_ns, 350);
+    struct report *report = report_of(model, everything);
+    assert_int_equal(report->triggers.count, 1);
+    assert_int_equal(report->triggers.items[0].timed->times.running_ns, 300);
+    assert_int_equal(report->triggers.items[0].timed->times.unknown_ns, 350);
     free_both(report, model);
 }
 

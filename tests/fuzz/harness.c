@@ -1,11 +1,9 @@
 #include "tests/fuzz/harness.h"
 
-#include "analysis/exact_stacks.h"
-#include "output/fxt/timeline.h"
+#include "cli/pipeline.h"
 #include "output/json/report.h"
 #include "output/text/report.h"
 #include "perf/export/export.h"
-#include "pt/extent.h"
 #include "tests/support/properties.h"
 #include "tests/support/unit.h"
 
@@ -51,7 +49,9 @@ static void drop_message(void *context, const char *message)
 
 static const struct notifier notifier = {.show = drop_message};
 
-static void write_timeline(const struct span_inputs *inputs, struct report *report, size_t variant)
+static const struct report_options report_options = {.min_stall_ns = 1, .top = 3};
+
+static struct report *analyse(const struct span_inputs *inputs, size_t variant)
 {
     struct timeline_options options = {.jobs = 1};
     if (variant & WITH_NATIVE_RECORDS)
@@ -61,12 +61,13 @@ static void write_timeline(const struct span_inputs *inputs, struct report *repo
         options.to_ns = 3 * options.from_ns;
         options.min_call_ns = 10;
     }
-    struct error error;
     if (variant & WITHOUT_TIMELINE)
-        exact_stacks_generate(report, inputs, NULL, &report->call_counts);
-    else
-        timeline_write(fileno(nowhere), "nowhere", inputs, report, &options, &report->call_counts,
-                       &error);
+        return pipeline_run(inputs, &report_options, NULL);
+    struct timeline *timeline = timeline_start(fileno(nowhere), inputs, &options);
+    struct report *report = pipeline_run(inputs, &report_options, timeline);
+    struct error error;
+    timeline_finish(timeline, "nowhere", &error);
+    return report;
 }
 
 static void write_results(const struct recording *recording, size_t variant)
@@ -80,12 +81,10 @@ static void write_results(const struct recording *recording, size_t variant)
         .notifier = &notifier,
         .pt_options = {variant & WITH_LIBIPT ? PT_DECODER_LIBIPT : PT_DECODER_AUTO, .jobs = 1},
     };
-    struct report *report = report_new(recording->model, &(struct report_options){1, .top = 3});
-    report->pt_since_ns = pt_whole_since_ns(&recording->pt);
-    assert_states_cover_lives(report);
-    assert_blame_is_bounded(report);
+    struct report *report = analyse(&inputs, variant);
+    assert_states_cover_lives(recording->model, report);
+    assert_stalls_add_up(recording->model, &report_options);
     assert_spans_nest(&inputs);
-    write_timeline(&inputs, report, variant);
     recording_name_missing(recording, &notifier);
 
     struct error error;

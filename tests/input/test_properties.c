@@ -57,16 +57,16 @@ static void check_all_seeds(bool adds_nonsense)
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
         struct recording *recording = random_recording(seed, adds_nonsense);
         const struct model *model = recording->model;
-        struct report *report = report_new(model, &(struct report_options){1, .top = 10});
+        struct report *report = report_of(model, (struct report_options){1, .top = 10});
         assert_spans_nest(&(struct span_inputs){model, .functions = recording->functions});
-        assert_states_cover_lives(report);
-        assert_blame_is_bounded(report);
-        seen.stalls += report->stalls.count;
+        assert_states_cover_lives(model, report);
+        assert_stalls_add_up(model, &report->options);
+        seen.stalls += report->counts.stalls;
         seen.gaps += model->gaps.count;
-        vec_foreach(totals, &report->threads) {
-            seen.probes += totals->thread->probes.count;
-            seen.unknown_ns += totals->unknown_ns;
-        }
+        vec_foreach(thread, &model->threads)
+            seen.probes += thread->probes.count;
+        vec_foreach(totals, &report->threads)
+            seen.unknown_ns += totals->times.unknown_ns;
         report_free(report);
         recording_free(recording);
     }

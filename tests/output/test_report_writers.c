@@ -1,6 +1,7 @@
 #include "output/json/report.h"
 #include "output/text/report.h"
 #include "tests/support/events.h"
+#include "tests/support/properties.h"
 #include "tests/support/unit.h"
 
 #include <errno.h>
@@ -17,21 +18,31 @@ struct fixture {
     char *text;
 };
 
+static struct model *make_model(void)
+{
+    return MODEL(1 * MS, 101 * MS, ev_target(0, 7, 7, "a\033[2J\xff"),
+                 ev_target(0, 7, FOREIGN, "a name far longer than any column"),
+                 ev_switch(1 * MS, 0, 0, THREAD_RUNNABLE, 7),
+                 ev_switch(1 * MS, 1, 0, THREAD_RUNNABLE, FOREIGN), ev_enter(2 * MS, 0, 7, 202, 0),
+                 ev_switch(3 * MS, 0, 7, THREAD_SLEEPING, 0), ev_waking(10 * MS, 1, 7, FOREIGN),
+                 ev_wakeup(10 * MS, 7, 0), ev_switch(11 * MS, 1, FOREIGN, THREAD_SLEEPING, 0),
+                 ev_switch(40 * MS, 0, 0, THREAD_RUNNABLE, 7),
+                 ev_return(41 * MS, 0, 7, 202, -ETIMEDOUT), ev_lost(91 * MS, 0, 5 * MS, 1234));
+}
+
 static int set_up(void **state)
 {
     struct fixture *fixture = xcalloc(1, sizeof(*fixture));
-    fixture->model =
-        MODEL(1 * MS, 101 * MS, ev_target(0, 7, 7, "a\033[2J\xff"),
-              ev_target(0, 7, FOREIGN, "a name far longer than any column"),
-              ev_switch(1 * MS, 0, 0, THREAD_RUNNABLE, 7),
-              ev_switch(1 * MS, 1, 0, THREAD_RUNNABLE, FOREIGN), ev_enter(2 * MS, 0, 7, 202, 0),
-              ev_switch(3 * MS, 0, 7, THREAD_SLEEPING, 0), ev_waking(10 * MS, 1, 7, FOREIGN),
-              ev_wakeup(10 * MS, 7, 0), ev_switch(11 * MS, 1, FOREIGN, THREAD_SLEEPING, 0),
-              ev_switch(40 * MS, 0, 0, THREAD_RUNNABLE, 7),
-              ev_return(41 * MS, 0, 7, 202, -ETIMEDOUT), ev_lost(91 * MS, 0, 5 * MS, 1234));
-    fixture->report = report_new(fixture->model, &(struct report_options){MS, 10});
+    fixture->model = make_model();
+    fixture->report = report_of(fixture->model, (struct report_options){MS, 10});
     fixture->report->call_source = CALL_SOURCE_INTEL_PT;
-    fixture->report->call_counts = (struct call_counts){5000, 2 * MIB, 3, 1, 0};
+    fixture->report->counts.calls = 5000;
+    fixture->report->counts.pt_bytes = 2 * MIB;
+    fixture->report->counts.decode_errors = 3;
+    fixture->report->counts.lost_pt_gaps = 1;
+    /* The report is a value, so no writer may miss the model. */
+    model_free(fixture->model);
+    fixture->model = make_model();
     *state = fixture;
     return 0;
 }
@@ -99,11 +110,12 @@ static void short_lists_say_what_they_leave_out(void **state)
 {
     struct fixture *fixture = *state;
     report_free(fixture->report);
-    fixture->report = report_new(fixture->model, &(struct report_options){NS_PER_S, 1});
+    fixture->report = report_of(fixture->model, (struct report_options){NS_PER_S, 1});
     const char *text = render(fixture, PLAIN);
     assert_has(text, "  1 more                          10.0 ms");
-    assert_has(text,
-               "Nothing stalled for 1.00 s or more in 100 ms, as far as the recording shows.");
+    assert_has(
+        text,
+        "Nothing stalled or ran for 1.00 s or more in 100 ms, as far as the recording shows.");
 }
 
 static void colour_needs_a_willing_terminal(void **state)

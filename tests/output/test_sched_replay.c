@@ -1,6 +1,6 @@
 /* Whatever nonsense was recorded and wherever it is cut, the replay is one that viewers accept. */
+#include "cli/pipeline.h"
 #include "output/fxt/sched_replay.h"
-#include "output/fxt/timeline.h"
 #include "tests/support/events.h"
 #include "tests/support/unit.h"
 
@@ -138,16 +138,15 @@ static void any_model_makes_a_timeline_of_whole_words(void **state)
     struct function_table *functions = function_table_new();
     for (uint32_t round = 0; round < ROUNDS; round++) {
         struct model *model = random_model(&seed);
-        struct report *report = report_new(model, &(struct report_options){0, 3});
         const struct span_inputs inputs = {.model = model, .functions = functions};
         const struct timeline_options options = {.sched_records = round % 2,
                                                  .from_ns = round % 3 * below(&seed, 500),
                                                  .to_ns = round % 3 * below(&seed, 500)};
         const int fd = memfd_create("timeline", 0);
         struct error error;
-        assert_int_equal(
-            timeline_write(fd, "memory", &inputs, report, &options, &report->call_counts, &error),
-            0);
+        struct timeline *timeline = timeline_start(fd, &inputs, &options);
+        struct report *report = pipeline_run(&inputs, &(struct report_options){0, 3}, timeline);
+        assert_int_equal(timeline_finish(timeline, "memory", &error), 0);
         const off_t size_bytes = lseek(fd, 0, SEEK_END);
         assert_true(size_bytes > 0 && size_bytes % 8 == 0);
         close(fd);

@@ -1,6 +1,5 @@
 #include "tests/support/plot.h"
 
-#include "analysis/frames.h"
 #include "arch/x86_64/syscall.h"
 #include "base/text.h"
 #include "output/json/report.h"
@@ -105,7 +104,9 @@ const struct stack *plot_stack(struct plot *plot, const char *frames)
     char *names = xstrdup(frames ? frames : "");
     while (*names) {
         char *mark = strrchr(names, '<');
-        const struct function function = {.name = mark ? mark + 1 : names, .module = ""};
+        const char *name = mark ? mark + 1 : names;
+        const struct function function = {
+            .name = name, .module = "", .flags = strstr(name, "+0x") ? FUNCTION_UNNAMED : 0};
         stack =
             stack_table_push(&plot->stacks, stack, function_table_add(plot->functions, &function));
         *(mark ? mark : names) = '\0';
@@ -147,29 +148,36 @@ static int compare_events(const void *left, const void *right)
     return a->time_ns != b->time_ns ? compare_u64(a->time_ns, b->time_ns) : (a > b) - (a < b);
 }
 
-const struct report *plot_report(struct plot *plot, uint64_t end_us)
+struct model *plot_model(const struct plot *plot, uint64_t from_us, uint64_t end_us)
 {
     VEC(const struct event *) order = {0};
     vec_foreach(event, &plot->events)
         *vec_add(&order) = event;
     vec_sort(&order, compare_events);
-    struct model_builder *builder = model_builder_new(AT(0));
+    struct model_builder *builder = model_builder_new(AT(from_us));
     vec_foreach(event, &order)
-        model_builder_add(builder, *event);
+        if ((*event)->time_ns <= AT(end_us))
+            model_builder_add(builder, *event);
     vec_fini(&order);
+    struct model *model = model_builder_finish(builder, AT(end_us));
+    assert_model_is_sound(model);
+    return model;
+}
+
+const struct report *plot_report(struct plot *plot, uint64_t end_us)
+{
     report_free(plot->report);
     model_free(plot->model);
-    plot->model = model_builder_finish(builder, AT(end_us));
-    assert_model_is_sound(plot->model);
-    plot->report = report_new(plot->model, &plot->options);
+    plot->model = plot_model(plot, 0, end_us);
+    plot->report = report_of(plot->model, plot->options);
     return plot->report;
 }
 
-const struct explanation *plot_stall(const struct plot *plot, uint32_t tid)
+const struct finding *plot_stall(const struct plot *plot, uint32_t tid)
 {
-    vec_foreach(explanation, &plot->report->summary.longest)
-        if (explanation->stall->thread->tid == tid)
-            return explanation;
+    vec_foreach(stall, &plot->report->stalls)
+        if ((*stall)->task.tid == tid)
+            return *stall;
     return NULL;
 }
 
@@ -209,24 +217,48 @@ void assert_contains(const char *text, const char *part)
         fail_msg("\"%s\" is missing from:\n%s", part, text);
 }
 
-const struct explanation *assert_stall(const struct plot *plot, uint32_t tid, enum cause cause,
-                                       uint64_t start_us, uint64_t duration_us)
+void assert_lacks(const char *text, const char *part)
 {
-    const struct explanation *explanation = plot_stall(plot, tid);
-    assert_non_null(explanation);
-    assert_string_equal(cause_name(explanation->stall->cause), cause_name(cause));
-    assert_int_equal(explanation->stall->start_ns, AT(start_us));
-    assert_int_equal(explanation->stall->duration_ns, US(duration_us));
-    return explanation;
+    if (strstr(text, part))
+        fail_msg("\"%s\" must not be in:\n%s", part, text);
 }
 
-void assert_culprit(const struct explanation *stall, size_t rank, uint32_t tid, uint64_t share_us,
+const struct finding *assert_stall(const struct plot *plot, uint32_t tid, const char *cause,
+                                   uint64_t start_us, uint64_t duration_us)
+{
+    const struct finding *stall = plot_stall(plot, tid);
+    assert_non_null(stall);
+    assert_string_equal(stall->parts.items[0].cause, cause);
+    assert_int_equal(stall->window.start_ns, AT(start_us));
+    assert_int_equal(stall->duration_ns, US(duration_us));
+    return stall;
+}
+
+void assert_part(const struct finding *finding, size_t rank, const char *cause,
+                 const char *root_cause, uint64_t share_us)
+{
+    assert_true(rank < finding->parts.count);
+    assert_string_equal(finding->parts.items[rank].cause, cause);
+    assert_string_equal(finding->parts.items[rank].root_cause, root_cause);
+    assert_int_equal(finding->parts.items[rank].share_ns, US(share_us));
+}
+
+void assert_culprit(const struct finding *stall, size_t rank, uint32_t tid, uint64_t share_us,
                     const char *function)
 {
-    assert_true(rank < stall->blame.culprits.count);
-    const struct culprit *culprit = &stall->blame.culprits.items[rank];
-    assert_int_equal(culprit->thread->tid, tid);
+    assert_true(rank < stall->culprits.count);
+    const struct report_culprit *culprit = &stall->culprits.items[rank];
+    assert_int_equal(culprit->task.tid, tid);
     assert_int_equal(culprit->share_ns, US(share_us));
-    assert_string_equal(culprit->stack ? frames_own_name(culprit->stack) : "",
+    assert_string_equal(culprit->place.function ? culprit->place.function->name : "",
                         function ? function : "");
+}
+
+const struct report_fact *fact_of(const struct finding *stall, const char *key)
+{
+    size_t i = 0;
+    while (i < stall->facts.count && strcmp(stall->facts.items[i].key, key) != 0)
+        i++;
+    assert_true(i < stall->facts.count);
+    return &stall->facts.items[i];
 }

@@ -8,8 +8,8 @@
  */
 #pragma once
 
-#include "analysis/report.h"
 #include "tests/support/events.h"
+#include "tests/support/properties.h"
 #include "tests/support/unit.h"
 
 #define PLOT_CPUS 4
@@ -61,17 +61,24 @@ struct event *plot_burst(struct plot *plot, enum event_kind kind, uint64_t start
                          uint64_t end_us, uint64_t busy_us, uint16_t cpu);
 const struct stack *plot_stack(struct plot *plot, const char *frames);
 
+/* The model of the events from `from_us` to `end_us`, which the caller frees. */
+struct model *plot_model(const struct plot *plot, uint64_t from_us, uint64_t end_us);
 const struct report *plot_report(struct plot *plot, uint64_t end_us);
 /* The longest stall of that thread; NULL if it has none. */
-const struct explanation *plot_stall(const struct plot *plot, uint32_t tid);
+const struct finding *plot_stall(const struct plot *plot, uint32_t tid);
 /* The text report, which must fit 100 columns. */
 const char *plot_text(struct plot *plot);
 const char *plot_json(struct plot *plot);
 
 void assert_contains(const char *text, const char *part);
+void assert_lacks(const char *text, const char *part);
 /* Gives the thread's longest stall, which must be as described. */
-const struct explanation *assert_stall(const struct plot *plot, uint32_t tid, enum cause cause,
-                                       uint64_t start_us, uint64_t duration_us);
+const struct finding *assert_stall(const struct plot *plot, uint32_t tid, const char *cause,
+                                   uint64_t start_us, uint64_t duration_us);
+void assert_part(const struct finding *finding, size_t rank, const char *cause,
+                 const char *root_cause, uint64_t share_us);
 /* `function` is NULL for no stack. */
-void assert_culprit(const struct explanation *stall, size_t rank, uint32_t tid, uint64_t share_us,
+void assert_culprit(const struct finding *stall, size_t rank, uint32_t tid, uint64_t share_us,
                     const char *function);
+/* The stall must have that key. */
+const struct report_fact *fact_of(const struct finding *stall, const char *key);

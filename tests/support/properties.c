@@ -1,7 +1,10 @@
 #include "tests/support/properties.h"
 
+#include "analysis/analysis.h"
 #include "tests/support/events.h"
 #include "tests/support/unit.h"
+
+#include <string.h>
 
 struct nesting {
     uint64_t now_ns;
@@ -33,43 +36,72 @@ void assert_spans_nest(const struct span_inputs *inputs)
     free(threads);
 }
 
-void assert_states_cover_lives(const struct report *report)
+void assert_states_cover_lives(const struct model *model, const struct report *report)
 {
-    assert_model_is_sound(report->model);
-    vec_foreach(totals, &report->threads) {
-        const uint64_t known_ns = totals->running_ns + totals->runnable_ns + totals->blocked_ns;
-        assert_int_equal(known_ns + totals->unknown_ns,
-                         totals->thread->end_ns - totals->thread->start_ns);
-    }
+    assert_model_is_sound(model);
+    uint64_t lives_ns = 0, totals_ns = 0;
+    vec_foreach(thread, &model->threads)
+        lives_ns += thread->is_target ? thread->end_ns - thread->start_ns : 0;
+    vec_foreach(totals, &report->threads)
+        totals_ns += totals->times.running_ns + totals->times.runnable_ns +
+                     totals->times.blocked_ns + totals->times.unknown_ns;
+    assert_int_equal(totals_ns, lives_ns);
 }
 
-static void assert_shares_fit(const struct report *report, const struct stall *stall,
-                              enum effort effort)
+struct stall_check {
+    uint64_t min_stall_ns;
+    const struct thread *thread;
+    uint64_t free_ns;
+    uint64_t count;
+};
+
+static void check_stall(void *context, const struct thread *thread, const struct finding *stall)
 {
-    struct explanation explanation = {0};
-    explain(&explanation, report->ledger, stall, effort);
-    uint64_t left_ns = stall->duration_ns, last_ns = UINT64_MAX, interrupts_ns = 0;
-    vec_foreach(culprit, &explanation.blame.culprits) {
+    struct stall_check *check = context;
+    assert_in_range(stall->duration_ns, check->min_stall_ns, window_ns(stall->window));
+    assert_true(stall->window.start_ns >=
+                (thread == check->thread ? check->free_ns : thread->start_ns));
+    assert_true(stall->window.end_ns <= thread->end_ns);
+    uint64_t parts_ns = 0, left_ns = stall->duration_ns, last_ns = UINT64_MAX;
+    vec_foreach(part, &stall->parts) {
+        assert_true(part->is_stall && part->share_ns <= stall->parts.items[0].share_ns);
+        assert_string_not_equal(part->root_cause, "waker_delayed");
+        parts_ns += part->share_ns;
+    }
+    assert_int_equal(parts_ns, stall->duration_ns);
+    assert_int_equal(stall->chain.count > 0, !strcmp(stall->parts.items[0].cause, "waker_delayed"));
+    vec_foreach(culprit, &stall->culprits) {
         assert_true(culprit->share_ns <= min_u64(last_ns, left_ns));
         last_ns = culprit->share_ns;
         left_ns -= culprit->share_ns;
     }
-    vec_foreach(share, &explanation.evidence.interrupts)
-        interrupts_ns += share->share_ns;
-    assert_true(interrupts_ns <= explanation.root->stalled_ns);
-    assert_int_equal(explanation.chain.count > 0, stall->cause == CAUSE_WAKER_DELAYED);
-    assert_true(explanation.root->cause != CAUSE_WAKER_DELAYED);
-    explanation_fini(&explanation);
+    check->thread = thread;
+    check->free_ns = stall->window.end_ns;
+    check->count++;
 }
 
-void assert_blame_is_bounded(const struct report *report)
+void assert_stalls_add_up(const struct model *model, const struct report_options *options)
 {
-    vec_foreach(stall, &report->stalls) {
-        assert_in_range(stall->duration_ns, report->options.min_stall_ns,
-                        stall->end_ns - stall->start_ns);
-        assert_true(stall->start_ns >= stall->thread->start_ns);
-        assert_true(stall->end_ns <= stall->thread->end_ns);
-        assert_shares_fit(report, stall, EFFORT_BRIEF);
-        assert_shares_fit(report, stall, EFFORT_FULL);
+    struct analysis *analysis = analysis_new(model, options);
+    struct report *report = analysis_report(analysis);
+    struct stall_check check = {.min_stall_ns = options->min_stall_ns};
+    analysis_each_stall(analysis, (struct window){0, UINT64_MAX},
+                        &(struct stall_sink){check_stall, &check});
+    uint64_t causes_ns = 0, stalls = 0;
+    vec_foreach(total, &report->causes) {
+        causes_ns += total->stalled_ns;
+        stalls += total->stalls;
     }
+    assert_int_equal(causes_ns, report->counts.stalled_ns);
+    assert_int_equal(stalls, check.count);
+    analysis_free(analysis);
+    report_free(report);
+}
+
+struct report *report_of(const struct model *model, struct report_options options)
+{
+    struct analysis *analysis = analysis_new(model, &options);
+    struct report *report = analysis_report(analysis);
+    analysis_free(analysis);
+    return report;
 }

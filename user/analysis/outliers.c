@@ -1,37 +1,36 @@
 #include "analysis/outliers.h"
 
-#include "analysis/frames.h"
+#include "arch/x86_64/syscall.h"
+#include "runtimes/frames.h"
 
-static int compare_outliers(const void *left, const void *right)
-{
-    const struct outlier *a = left, *b = right;
-    return rank_compare((struct rank){a->duration_ns, a->start_ns, a->thread},
-                        (struct rank){b->duration_ns, b->start_ns, b->thread});
-}
+#include <inttypes.h>
 
 void outliers_add(struct outliers *outliers, const struct outlier *outlier)
 {
-    const struct stack *own = frames_own(outlier->place.user);
-    const uint64_t parts[] = {
-        outlier->thread->process,
-        own ? (uintptr_t)own->function : (uintptr_t)outlier->thread,
-        outlier->syscall ? outlier->syscall->number + UINT64_C(1) : 0,
-    };
-    const uint64_t key = hash_bytes(parts, sizeof(parts));
-    if (!map_get(&outliers->indexes, key)) {
-        *vec_add(outliers) = *outlier;
-        vec_last(outliers)->count = 0;
-        map_set(&outliers->indexes, key, outliers->count);
+    const struct thread *thread = outlier->thread;
+    const struct stack *own = outlier->place.is_inferred ? NULL : frames_own(outlier->place.user);
+    const struct syscall *call = outlier->call;
+    char scratch[SYSCALL_NAME_BYTES];
+    char *key = xasprintf("%" PRIu32 "\n%" PRIu32 "\n%s\n%s", thread->pid, own ? 0 : thread->tid,
+                          own ? own->function->name : "",
+                          call ? syscall_name(call->abi, call->number, scratch) : "");
+    struct finding_group *group =
+        groups_count(outliers->groups, store_text(&outliers->analysis->report->store, key),
+                     (struct rank){outlier->duration_ns, outlier->window.start_ns, thread->tid});
+    free(key);
+    if (group) {
+        group->origin = outliers->leaders.count;
+        *vec_add(&outliers->leaders) = *outlier;
     }
-    struct outlier *known = &outliers->items[map_get(&outliers->indexes, key) - 1];
-    const uint64_t count = known->count + 1;
-    if (compare_outliers(outlier, known) < 0)
-        *known = *outlier;
-    known->count = count;
 }
 
-void outliers_finish(struct outliers *outliers, uint32_t top)
+void outliers_finish(struct outliers *outliers,
+                     const struct finding *(*explain)(struct analysis *, const struct outlier *))
 {
-    map_fini(&outliers->indexes);
-    vec_keep_top(outliers, compare_outliers, top);
+    groups_rank(outliers->groups);
+    for (size_t i = 0; i < min_u64(outliers->groups->count, outliers->analysis->options.top); i++) {
+        struct finding_group *group = &outliers->groups->items[i];
+        group->longest = explain(outliers->analysis, &outliers->leaders.items[group->origin]);
+    }
+    vec_fini(&outliers->leaders);
 }

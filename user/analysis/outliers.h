@@ -1,28 +1,28 @@
-/* Long stretches that are no stall, yet may be what made a request slow. */
+/* Long windows that are no stall, such as runs, grouped by where they happened. */
 #pragma once
 
-#include "analysis/stalls.h"
+#include "analysis/context.h"
 
-/* The longest of those at one place. */
 struct outlier {
     const struct thread *thread;
-    uint64_t start_ns;
-    uint64_t duration_ns;          /* a run's leaves out the time that it was preempted */
-    uint64_t count;                /* at this place, itself included */
-    const struct syscall *syscall; /* may be NULL */
-    struct place place;
-    uint64_t usual_ns;          /* waits: about the median at this place */
-    const struct thread *waker; /* waits; may be NULL */
+    struct window window;
+    uint64_t duration_ns;
+    const struct syscall *call; /* may be NULL */
+    struct code_place place;
+    /* Of a run. */
+    bool ends_in_wait;
+    /* Of a wait. */
+    const struct interval *sleep;
+    uint64_t usual_ns;
 };
 
-/* Zero-initialised is empty. */
 struct outliers {
-    struct outlier *items;
-    size_t count;
-    size_t capacity;
-    struct map indexes; /* by place */
+    struct analysis *analysis;
+    struct finding_groups *groups;
+    VEC(struct outlier) leaders; /* each was the longest of its group when it came */
 };
 
 void outliers_add(struct outliers *outliers, const struct outlier *outlier);
-/* Keeps the `top` longest, longest first. Nothing is added after it. */
-void outliers_finish(struct outliers *outliers, uint32_t top);
+/* Has the longest of each listed group explained, and frees the rest. */
+void outliers_finish(struct outliers *outliers,
+                     const struct finding *(*explain)(struct analysis *, const struct outlier *));

@@ -1,67 +1,96 @@
-#include "analysis/runs.h"
+/*
+ * Long times on a CPU. A run lasts from one wait for work, such as a poll or a sleep, to the next:
+ * a stall does not end it. A syscall that computes for long is a run of its own.
+ */
+#include "analysis/outliers.h"
 
-#include "analysis/syscall_role.h"
-
-/* The time in the window that is already reported, as faults or interrupts. */
-static uint64_t stalled_on_cpu_ns(const struct ledger *ledger, const struct thread *thread,
-                                  struct window window)
+static void add_run(struct outliers *runs, struct outlier run)
 {
-    const struct delay_range range = account_range(ledger_account(ledger, thread), window);
-    uint64_t stalled_ns = 0;
-    for (size_t i = 0; i < range.count; i++)
-        if (range.first[i].cause == CAUSE_PAGE_FAULTS ||
-            range.first[i].interval->state == THREAD_RUNNING)
-            stalled_ns += delay_share_ns(&range.first[i], window);
-    return stalled_ns;
+    const struct analysis *analysis = runs->analysis;
+    if (window_ns(run.window) < analysis->index.min_stall_ns)
+        return;
+    run.duration_ns = state_times_within(run.thread, run.window).running_ns;
+    if (run.duration_ns < analysis->index.min_stall_ns)
+        return;
+    /* A storm of faults or interrupts is already listed as a stall. */
+    const struct stall *stall = stalls_main_within(&analysis->stalls, run.thread, run.window);
+    if (stall && stall->was_running &&
+        is_most_of(stall_share_ns(stall, run.window), run.duration_ns))
+        return;
+    run.place = place_of_ticks(run.thread, run.window);
+    outliers_add(runs, &run);
 }
 
-static void add_run(struct outliers *runs, const struct ledger *ledger, const struct thread *thread,
-                    struct window window, const struct syscall *call)
+static void split_at_syscalls(struct outliers *runs, const struct thread *thread,
+                              struct window awake, bool ends_in_wait)
 {
-    if (window_ns(window) < ledger->min_stall_ns)
-        return;
-    const uint64_t running_ns = totals_within(thread, window).running_ns;
-    if (running_ns < ledger->min_stall_ns ||
-        is_most_of(stalled_on_cpu_ns(ledger, thread, window), running_ns))
-        return;
-    outliers_add(runs, &(struct outlier){.thread = thread,
-                                         .start_ns = window.start_ns,
-                                         .duration_ns = running_ns,
-                                         .syscall = call,
-                                         .place = place_of_ticks(thread, window)});
-}
-
-static void split_at_syscalls(struct outliers *runs, struct ledger *ledger,
-                              const struct thread *thread, struct window awake)
-{
-    if (window_ns(awake) < ledger->min_stall_ns)
+    const struct model_index *index = &runs->analysis->index;
+    if (window_ns(awake) < index->min_stall_ns)
         return;
     for (size_t i = vec_count_up_to(&thread->syscalls, end_ns, awake.start_ns);
          i < thread->syscalls.count && thread->syscalls.items[i].start_ns < awake.end_ns; i++) {
         const struct syscall *call = &thread->syscalls.items[i];
         const struct window inside = window_clip(syscall_window(call), awake);
-        const bool is_long = window_ns(inside) >= ledger->min_stall_ns &&
-                             totals_within(thread, inside).running_ns >= ledger->min_stall_ns;
-        if (!is_long && syscall_role(&ledger->syscall_roles, call) != ROLE_POLL)
+        const bool is_long = window_ns(inside) >= index->min_stall_ns &&
+                             state_times_within(thread, inside).running_ns >= index->min_stall_ns;
+        if (!is_long && !(index_roles(index, call) & ROLE_POLL))
             continue;
-        add_run(runs, ledger, thread, (struct window){awake.start_ns, inside.start_ns}, NULL);
-        add_run(runs, ledger, thread, inside, call);
+        add_run(runs, (struct outlier){.thread = thread,
+                                       .window = {awake.start_ns, inside.start_ns},
+                                       .ends_in_wait = !is_long});
+        add_run(runs, (struct outlier){
+                          .thread = thread, .window = inside, .call = call, .ends_in_wait = true});
         awake.start_ns = inside.end_ns;
     }
-    add_run(runs, ledger, thread, awake, NULL);
+    add_run(runs,
+            (struct outlier){.thread = thread, .window = awake, .ends_in_wait = ends_in_wait});
 }
 
-void runs_find(struct outliers *runs, struct ledger *ledger, const struct thread *thread)
+static void find_runs(struct outliers *runs, const struct thread *thread)
 {
+    const struct sleeps *sleeps = &runs->analysis->attributor.sleeps;
     struct window awake = {0};
     vec_foreach(interval, &thread->intervals) {
+        const bool is_asleep = state_is_blocked(interval->state);
         if (interval->state == THREAD_RUNNING) {
             awake.start_ns = awake.end_ns ? awake.start_ns : interval->start_ns;
             awake.end_ns = interval_end_ns(thread, interval);
-        } else if (interval->state != THREAD_RUNNABLE) {
-            split_at_syscalls(runs, ledger, thread, awake);
+        } else if (is_asleep ? sleep_class_of(sleeps, thread, interval).need != NEED_HELD
+                             : interval->state != THREAD_RUNNABLE) {
+            split_at_syscalls(runs, thread, awake, is_asleep);
             awake = (struct window){0};
         }
     }
-    split_at_syscalls(runs, ledger, thread, awake);
+    split_at_syscalls(runs, thread, awake, false);
+}
+
+static const struct finding *explain_run(struct analysis *analysis, const struct outlier *run)
+{
+    struct explainer *explainer = &analysis->explainer;
+    const struct stall *stall = stalls_main_within(&analysis->stalls, run->thread, run->window);
+    struct finding *finding =
+        explain_begin(explainer, run->thread, run->window,
+                      (struct attribute_options){.effort = EFFORT_FULL}, LIST_ALL_BUT_TRACER);
+    finding->duration_ns = run->duration_ns;
+    finding->longest_stall_ns = stall ? stall_share_ns(stall, run->window) : 0;
+    finding->is_endless = !run->ends_in_wait &&
+                          is_most_of(window_ns(run->window), window_ns(analysis->report->window));
+    finding->remark = run->call ? "in one syscall" : "";
+    const struct code_place place =
+        run->place.user ? run->place
+                        : place_made_exact(&analysis->index, run->thread,
+                                           run->window.start_ns + run->duration_ns / 2, run->place);
+    explain_place(explainer, run->thread, place, run->call, "running in");
+    if (!is_most_of(finding->longest_stall_ns, window_ns(run->window)))
+        explain_parts(explainer, 0, "stalled for");
+    return analysis_keep_finding(analysis);
+}
+
+void runs_add(struct analysis *analysis)
+{
+    struct outliers runs = {.analysis = analysis, .groups = &analysis->report->runs};
+    vec_foreach(thread, &analysis->index.model->threads)
+        if (thread->is_target && !thread->is_tracer)
+            find_runs(&runs, thread);
+    outliers_finish(&runs, explain_run);
 }

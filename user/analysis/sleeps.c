@@ -1,97 +1,129 @@
-/*
- * A waker is running when it wakes, so its own sleeps have ended by then. Deciding all sleeps in
- * the order of their ends therefore finds each waker's account complete: a chain of any depth costs
- * one step per sleep, and no cycle can form, whatever the events claim.
- */
 #include "analysis/sleeps.h"
 
-#include "analysis/frames.h"
-#include "analysis/syscall_role.h"
-#include "analysis/whereabouts.h"
+#include "analysis/index/locks.h"
 
-struct pending {
-    uint64_t end_ns;
-    struct delay *delay;
-};
-
-static int compare_ends(const void *left, const void *right)
+/*
+ * Some inputs name whichever task an interrupt happened to hit as the waker. There, the name is
+ * believed only if it is the kind of wait that a task ends, or the sleeper had just woken that
+ * task.
+ */
+static const struct thread *waker_of(const struct model_index *index, const struct sleep *sleep)
 {
-    const struct pending *a = left, *b = right;
-    if (a->end_ns != b->end_ns)
-        return compare_u64(a->end_ns, b->end_ns);
-    const int order = compare_u64(a->delay->start_ns, b->delay->start_ns);
-    return order ? order : compare_u64(a->delay->thread->tid, b->delay->thread->tid);
+    const struct interval *interval = sleep->interval;
+    if (interval->context != CONTEXT_TASK || interval->waker == THREAD_NONE ||
+        interval->waker == THREAD_IDLE_TASK || syscall_timed_out(sleep->roles, sleep->call))
+        return NULL;
+    const struct thread *waker = index_thread(index, interval->waker);
+    const uint32_t ended_by_tasks =
+        ROLE_LOCK | ROLE_FUTEX_WAIT |
+        (sleep_is_uninterruptible(sleep) ? 0 : ROLE_RECEIVE | ROLE_SEND);
+    const bool is_believed = !index->model->lacks_wake_context || sleep->roles & ended_by_tasks ||
+                             sleep_is_round_trip(index, sleep, waker);
+    return is_believed && waker != sleep->thread ? waker : NULL;
 }
 
-static bool blame_waker(const struct ledger *ledger, struct delay *delay)
+static void note_release(struct sleeps *sleeps, const struct sleep *sleep)
 {
-    const thread_id waker = sleep_waker(ledger->model, delay->thread, delay->interval);
-    if (waker == THREAD_NONE)
-        return false;
-    const struct account *account = &ledger->accounts[waker];
-    const struct window sleep = delay_window(delay);
-    const uint64_t stalled_ns = account_stalled_ns(account, sleep);
-    if (!is_most_of(stalled_ns, window_ns(sleep)))
-        return false;
-
-    const struct window clipped = window_clip(
-        sleep, (struct window){account_delay_after(account, sleep, 0)->start_ns,
-                               account_delay_after(account, sleep, stalled_ns - 1)->end_ns});
-    delay->cause = CAUSE_WAKER_DELAYED;
-    delay->start_ns = clipped.start_ns;
-    delay->end_ns = clipped.end_ns;
-    delay->stalled_ns = min_u64(stalled_ns, window_ns(clipped));
-    /* If one delay makes up most of the time, the middle of that time lies within it. */
-    delay->via = account_delay_after(account, sleep, stalled_ns / 2);
-    delay->root = delay_root(delay->via);
-    const bool is_one_piece = delay_share_ns(delay->via, sleep) >= stalled_ns - stalled_ns / 10;
-    delay->shortcut = delay->via->shortcut && is_one_piece ? delay->via->shortcut : delay;
-    return true;
-}
-
-/* `known` remembers each stack's answer, plus one. */
-static bool takes_lock(struct map *known, const struct stack *stack)
-{
-    if (!map_get(known, (uintptr_t)stack))
-        map_set(known, (uintptr_t)stack, 1 + frames_take_lock(stack));
-    return map_get(known, (uintptr_t)stack) > 1;
-}
-
-static bool waits_for_lock(struct ledger *ledger, struct map *known, const struct delay *delay)
-{
-    const struct interval *sleep = delay->interval;
-    if (sleep->state == THREAD_UNINTERRUPTIBLE)
-        return true;
-    const struct syscall *call = thread_syscall_at(delay->thread, sleep->start_ns);
-    if (syscall_role(&ledger->syscall_roles, call) == ROLE_LOCK)
-        return true;
-    const struct place place = place_of_wait(delay->thread, sleep);
-    return takes_lock(known, place.user) || takes_lock(known, place.kernel);
-}
-
-void sleeps_decide(struct ledger *ledger)
-{
-    VEC(struct pending) sleeps = {0};
-    for (size_t i = 0; i < ledger->model->threads.count; i++)
-        vec_foreach(delay, &ledger->accounts[i].delays)
-            if (delay->is_pending)
-                *vec_add(&sleeps) = (struct pending){delay->end_ns, delay};
-    vec_sort(&sleeps, compare_ends);
-
-    struct map lock_stacks = {0};
-    uint32_t order = 0;
-    vec_foreach(sleep, &sleeps) {
-        struct delay *delay = sleep->delay;
-        delay->order = ++order;
-        if (!blame_waker(ledger, delay)) {
-            if (waits_for_lock(ledger, &lock_stacks, delay))
-                delay->cause = CAUSE_LOCK_WAIT;
-            else
-                delay->stalled_ns = 0;
-        }
-        delay->is_pending = false;
-        account_settle(ledger_account(ledger, delay->thread));
+    const uint64_t key = lock_key(sleeps->index, sleep->thread, sleep->call);
+    if (!key || !sleep->waker)
+        return;
+    if (!map_get(&sleeps->lock_by_key, key)) {
+        *vec_add(&sleeps->locks) = (struct lock_history){0};
+        map_set(&sleeps->lock_by_key, key, sleeps->locks.count);
     }
-    map_fini(&lock_stacks);
-    vec_fini(&sleeps);
+    *vec_add(&sleeps->locks.items[map_get(&sleeps->lock_by_key, key) - 1].releases) =
+        (struct lock_release){sleep->window.end_ns, sleep->interval->waker};
+}
+
+static struct sleep_class classify(struct sleeps *sleeps, const struct idleness *idleness,
+                                   const struct sleep *sleep)
+{
+    const struct model_index *index = sleeps->index;
+    enum cause cause = 0;
+    while (!cause_table[cause]->claims_sleep || !cause_table[cause]->claims_sleep(index, sleep))
+        cause++;
+    const struct cause_rules *rules = cause_table[cause];
+    enum need need = NEED_HELD;
+    if (rules->is_harmless && rules->is_harmless(index, sleep)) {
+        cause = CAUSE_IDLE;
+        need = NEED_NONE;
+    } else if (!rules->is_stall && !sleep_is_uninterruptible(sleep)) {
+        need = cause == CAUSE_TIMER ? NEED_NONE : idleness_judge(idleness, sleep);
+    }
+    if (cause == CAUSE_LOCK_WAIT)
+        note_release(sleeps, sleep);
+    return (struct sleep_class){(uint8_t)cause, need & 3, sleep->waker != NULL};
+}
+
+static void classify_thread(struct sleeps *sleeps, const struct idleness *idleness,
+                            const struct thread *thread)
+{
+    const struct model_index *index = sleeps->index;
+    struct sleep_class *classes = xcalloc(thread->intervals.count + 1, sizeof(*classes));
+    sleeps->classes[index_id_of(index, thread)] = classes;
+    size_t begun = 0;
+    vec_foreach(interval, &thread->intervals) {
+        if (!state_is_blocked(interval->state))
+            continue;
+        struct sleep sleep = {
+            .thread = thread, .interval = interval, .window = sleep_window(thread, interval)};
+        while (begun < thread->syscalls.count &&
+               thread->syscalls.items[begun].start_ns <= interval->start_ns)
+            begun++;
+        if (begun && thread->syscalls.items[begun - 1].end_ns > interval->start_ns)
+            sleep.call = &thread->syscalls.items[begun - 1];
+        sleep.roles = index_roles(index, sleep.call);
+        sleep.waker = waker_of(index, &sleep);
+        if (sleep_is_uninterruptible(&sleep) || window_ns(sleep.window) >= index->min_piece_ns)
+            sleep.place = place_sampled_at_wait(thread, interval);
+        classes[interval - thread->intervals.items] = classify(sleeps, idleness, &sleep);
+    }
+}
+
+static int compare_releases(const void *left, const void *right)
+{
+    const struct lock_release *a = left, *b = right;
+    return a->time_ns != b->time_ns ? compare_u64(a->time_ns, b->time_ns)
+                                    : compare_u64(a->holder, b->holder);
+}
+
+void sleeps_init(struct sleeps *sleeps, const struct model_index *index)
+{
+    *sleeps = (struct sleeps){
+        .index = index,
+        .classes = xcalloc(index->model->threads.count + 1, sizeof(*sleeps->classes))};
+    struct idleness idleness;
+    idleness_init(&idleness, index);
+    vec_foreach(thread, &index->model->threads)
+        classify_thread(sleeps, &idleness, thread);
+    idleness_fini(&idleness);
+    vec_foreach(lock, &sleeps->locks)
+        vec_sort(&lock->releases, compare_releases);
+}
+
+void sleeps_fini(struct sleeps *sleeps)
+{
+    for (size_t i = 0; i < sleeps->index->model->threads.count; i++)
+        free(sleeps->classes[i]);
+    free(sleeps->classes);
+    vec_foreach(lock, &sleeps->locks)
+        vec_fini(&lock->releases);
+    vec_fini(&sleeps->locks);
+    map_fini(&sleeps->lock_by_key);
+}
+
+const struct lock_release *sleeps_next_release(const struct sleeps *sleeps,
+                                               const struct thread *thread,
+                                               const struct interval *sleep, uint64_t after_ns)
+{
+    if (!sleeps->locks.count)
+        return NULL;
+    const uint64_t known =
+        map_get(&sleeps->lock_by_key,
+                lock_key(sleeps->index, thread, thread_syscall_at(thread, sleep->start_ns)));
+    if (!known)
+        return NULL;
+    const struct lock_history *lock = &sleeps->locks.items[known - 1];
+    const size_t next = vec_count_up_to(&lock->releases, time_ns, after_ns);
+    return next < lock->releases.count ? &lock->releases.items[next] : NULL;
 }

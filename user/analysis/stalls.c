@@ -1,90 +1,151 @@
+/*
+ * A pass over each target joins the pieces of time in which it may have been held up: those that
+ * touch, those within one syscall that blocked, and those that their cause says belong together.
+ * `attribute` then says how much of each such window was a stall. No part needs a majority, so
+ * making one longer never makes the stall shorter.
+ */
 #include "analysis/stalls.h"
 
-int stall_compare(const struct stall *a, const struct stall *b)
-{
-    return rank_compare((struct rank){a->duration_ns, a->start_ns, a->thread},
-                        (struct rank){b->duration_ns, b->start_ns, b->thread});
-}
+struct stall_search {
+    struct stalls *stalls;
+    struct breakdown *breakdown;
+    const struct stall_visitor *visitor;
+    const struct attributor *attributor;
+    const struct thread *thread;
+    uint64_t least_ns;    /* a shorter window is not worth a look */
+    struct window open;   /* the pieces joined so far */
+    struct segment last;  /* the last of them that has a cause; else its `thread` is NULL */
+    uint64_t call_end_ns; /* of the syscall in which one of them blocked */
+    struct path own;
+};
 
-struct place delay_place(const struct delay *delay, struct window window)
+static void close_window(struct stall_search *search)
 {
-    const struct thread *thread = delay->thread;
-    if (delay->interval->state == THREAD_RUNNING)
-        return place_of_running(thread, window);
-    struct place place = place_of_wait(thread, delay->interval);
-    if (!place.user && delay->cause == CAUSE_PAGE_FAULTS)
-        place.user = place_of_ticks(thread, window).user;
-    return place.user ? place : place_near_wait(thread, delay->interval);
-}
-
-static bool continues(const struct stall *stall, const struct delay *delay)
-{
-    if (!delay->episode_ns || stall->cause != delay->cause)
-        return false;
-    if (stall->delay->episode_ns == delay->episode_ns)
-        return true;
-    /* Faults that wait one after another are a run, even if no burst of them was recorded. */
-    const uint64_t lull_ns = delay->start_ns - stall->end_ns;
-    return delay->cause == CAUSE_PAGE_FAULTS && lull_ns < min_u64(delay->stalled_ns, NS_PER_MS) / 2;
-}
-
-static void extend(struct stall *stall, const struct delay *delay)
-{
-    stall->end_ns = delay->end_ns;
-    stall->duration_ns += delay->stalled_ns;
-    if (delay->stalled_ns > stall->delay->stalled_ns)
-        stall->delay = delay;
-}
-
-static void keep(struct stalls *stalls, const struct ledger *ledger, struct stall stall)
-{
-    if (!stall.delay || stall.duration_ns < ledger->min_stall_ns)
+    const struct window window = search->open;
+    struct breakdown *breakdown = search->breakdown;
+    search->open = (struct window){0};
+    search->last.thread = NULL;
+    search->call_end_ns = 0;
+    if (window_ns(window) < search->least_ns)
         return;
-    const struct window window = stall_window(&stall);
-    stall.place = delay_place(stall.delay, window);
-    const bool was_running = stall.delay->interval->state == THREAD_RUNNING;
-    stall.syscall = thread_syscall_at(stall.thread, was_running ? window_middle_ns(window)
-                                                                : stall.delay->interval->start_ns);
-    if (was_running && stall.syscall &&
-        !is_most_of(window_ns(window_clip(syscall_window(stall.syscall), window)),
-                    window_ns(window)))
-        stall.syscall = NULL;
-
-    /* An episode is complete only after the stalls between its parts. */
-    struct stall *place = vec_add(stalls);
-    for (; place > stalls->items && place[-1].thread == stall.thread &&
-           place[-1].start_ns > stall.start_ns;
-         place--)
-        place[0] = place[-1];
-    *place = stall;
+    breakdown_find_parts(breakdown, search->thread, window,
+                         (struct attribute_options){.effort = EFFORT_BRIEF});
+    search->stalls->tracer_ns += breakdown->tracer_ns;
+    if (breakdown->stalled_ns < search->attributor->index->min_stall_ns)
+        return;
+    breakdown_find_culprits(breakdown, EFFORT_BRIEF);
+    const struct segment *own = breakdown_own_segment(breakdown, breakdown_main_stall(breakdown));
+    *vec_add(search->stalls) =
+        (struct stall){search->thread, window, breakdown->stalled, breakdown->stalled_ns,
+                       own->interval->state == THREAD_RUNNING};
+    search->visitor->visit(search->visitor->context, search->stalls->count - 1, breakdown);
 }
 
-static void collect_thread(struct stalls *stalls, const struct ledger *ledger,
-                           const struct thread *thread)
+static void add_window(struct stall_search *search, struct window window)
 {
-    struct stall episode = {.cause = CAUSE_NONE};
-    vec_foreach(delay, &ledger_account(ledger, thread)->delays) {
-        const struct stall alone = {.thread = thread,
-                                    .start_ns = delay->start_ns,
-                                    .end_ns = delay->end_ns,
-                                    .duration_ns = delay->stalled_ns,
-                                    .delay = delay,
-                                    .cause = delay->cause};
-        if (!delay->episode_ns) {
-            keep(stalls, ledger, alone);
-        } else if (episode.delay && continues(&episode, delay)) {
-            extend(&episode, delay);
-        } else {
-            keep(stalls, ledger, episode);
-            episode = alone;
+    if (window.start_ns > search->open.end_ns && window.start_ns >= search->call_end_ns)
+        close_window(search);
+    search->open = window_ns(search->open) ? window_hull(search->open, window) : window;
+}
+
+static void add_segment(struct stall_search *search, const struct segment *segment)
+{
+    const struct cause_rules *rules = cause_table[segment->cause];
+    if (search->last.thread && search->last.cause == segment->cause && rules->continues &&
+        rules->continues(search->attributor->index, &search->last, segment))
+        search->open.end_ns = segment->window.start_ns;
+    add_window(search, segment->window);
+    search->last = *segment;
+}
+
+static void add_sleep(struct stall_search *search, const struct interval *interval)
+{
+    const struct thread *thread = search->thread;
+    const struct sleep_class class = sleep_class_of(&search->attributor->sleeps, thread, interval);
+    const struct window window = sleep_window(thread, interval);
+    if (class.need == NEED_HELD) {
+        add_segment(search, &(struct segment){.window = window,
+                                              .thread = thread,
+                                              .interval = interval,
+                                              .cause = class.cause});
+        const struct syscall *call = thread_syscall_at(thread, interval->start_ns);
+        search->call_end_ns = call ? call->end_ns : 0;
+        return;
+    }
+    close_window(search);
+    if (class.need != NEED_NONE && class.has_waker &&
+        window_ns(window) >= search->attributor->index->min_piece_ns)
+        add_window(search, window);
+}
+
+/* Faults and interrupts stall a thread on its CPU, and so may a loss of events. */
+static void add_own_stalls(struct stall_search *search, struct window window)
+{
+    attribute(search->attributor, search->thread, window,
+              (struct attribute_options){.effort = EFFORT_BRIEF}, &search->own);
+    vec_foreach(segment, &search->own.segments)
+        if (segment->is_stall)
+            add_segment(search, segment);
+}
+
+static void search_thread(struct stall_search *search)
+{
+    const struct model_index *index = search->attributor->index;
+    const struct thread *thread = search->thread;
+    vec_foreach(interval, &thread->intervals) {
+        const struct window window = interval_own_window(thread, interval);
+        if (interval->state == THREAD_RUNNABLE) {
+            add_window(search, window);
+        } else if (state_is_blocked(interval->state)) {
+            add_sleep(search, interval);
+        } else if (interval->flags & INTERVAL_LOST || index_faults(index, thread)->count ||
+                   (window_ns(window) >= index->min_piece_ns &&
+                    index_cpu(index, interval->cpu)->interrupts.count)) {
+            add_own_stalls(search, window);
         }
     }
-    keep(stalls, ledger, episode);
+    close_window(search);
 }
 
-void stalls_collect(struct stalls *stalls, const struct ledger *ledger)
+void stalls_find(struct stalls *stalls, struct breakdown *breakdown,
+                 const struct stall_visitor *visitor)
 {
-    vec_foreach(thread, &ledger->model->threads)
-        if (thread->is_target)
-            collect_thread(stalls, ledger, thread);
+    const struct model_index *index = breakdown->attributor->index;
+    struct stall_search search = {.stalls = stalls,
+                                  .breakdown = breakdown,
+                                  .visitor = visitor,
+                                  .attributor = breakdown->attributor,
+                                  .least_ns = index->min_stall_ns};
+    /* The tracer's share is counted from shorter waits on than the report lists. */
+    vec_foreach(thread, &index->model->threads)
+        if (thread->is_tracer)
+            search.least_ns = index->min_piece_ns;
+    vec_foreach(thread, &index->model->threads) {
+        search.thread = thread;
+        if (thread->is_target && !thread->is_tracer)
+            search_thread(&search);
+    }
+    path_fini(&search.own);
+}
+
+const struct stall *stalls_main_within(const struct stalls *stalls, const struct thread *thread,
+                                       struct window window)
+{
+    size_t first = 0;
+    for (size_t end = stalls->count; first < end;) {
+        const size_t middle = first + (end - first) / 2;
+        const struct stall *stall = &stalls->items[middle];
+        if (stall->thread < thread ||
+            (stall->thread == thread && stall->window.end_ns <= window.start_ns))
+            first = middle + 1;
+        else
+            end = middle;
+    }
+    const struct stall *main = NULL;
+    for (size_t i = first; i < stalls->count && stalls->items[i].thread == thread &&
+                           stalls->items[i].window.start_ns < window.end_ns;
+         i++)
+        if (!main || stall_share_ns(&stalls->items[i], window) > stall_share_ns(main, window))
+            main = &stalls->items[i];
+    return main;
 }

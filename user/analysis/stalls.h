@@ -1,34 +1,42 @@
-/* The targets' delays that are long enough to report. */
+/* A stall is a time in which a target had work to do and could not do it. */
 #pragma once
 
-#include "analysis/ledger.h"
-#include "analysis/whereabouts.h"
+#include "analysis/breakdown.h"
 
 struct stall {
     const struct thread *thread;
-    uint64_t start_ns;
-    uint64_t end_ns;
-    uint64_t duration_ns;          /* less than that stretch if it came in parts */
-    const struct delay *delay;     /* its longest part */
-    const struct syscall *syscall; /* may be NULL */
-    struct place place;
-    enum cause cause;
+    struct window searched; /* what was given to `attribute` */
+    struct window window;   /* from its first stalled moment to its last */
+    uint64_t duration_ns;   /* less than that if it came in pieces */
+    bool was_running;       /* in its largest part, as in a storm of faults */
 };
 
-/* By thread, then start. One that came in parts may have others between them. */
+/* By thread, then time. Those of one thread do not overlap. */
 struct stalls {
     struct stall *items;
     size_t count;
     size_t capacity;
+    uint64_t tracer_ns; /* for which the tracer held targets up */
 };
 
-static inline struct window stall_window(const struct stall *stall)
+struct stall_visitor {
+    /* Gets each stall as it is found, with its culprits. */
+    void (*visit)(void *context, size_t index, const struct breakdown *breakdown);
+    void *context;
+};
+
+void stalls_find(struct stalls *stalls, struct breakdown *breakdown,
+                 const struct stall_visitor *visitor);
+/* Of the thread's stalls, the one with most of the window; NULL if none reaches into it. */
+const struct stall *stalls_main_within(const struct stalls *stalls, const struct thread *thread,
+                                       struct window window);
+
+static inline uint64_t stall_share_ns(const struct stall *stall, struct window window)
 {
-    return (struct window){stall->start_ns, stall->end_ns};
+    return window_share(stall->duration_ns, stall->window, window);
 }
 
-void stalls_collect(struct stalls *stalls, const struct ledger *ledger);
-/* Longest first. */
-int stall_compare(const struct stall *a, const struct stall *b);
-/* Where the thread was during that part of a delay. */
-struct place delay_place(const struct delay *delay, struct window window);
+static inline struct rank stall_rank(const struct stall *stall)
+{
+    return (struct rank){stall->duration_ns, stall->window.start_ns, stall->thread->tid};
+}

@@ -1,152 +1,167 @@
 /*
- * Only long waits have stacks, so a stack cannot say what is usual. A call site is therefore a
- * thread's syscall with its first argument, and counts the calls that did not sleep at all. Where
- * its long waits are the rule, or no syscalls were recorded, the stack tells sites apart.
+ * Waits for a reply that are no stall, but took far longer than is usual at their call site. Only
+ * long waits have stacks, so a site is a thread's syscall with its first argument, and counts the
+ * calls that did not sleep at all. Where its long waits are the rule, the stack tells sites apart.
  */
-#include "analysis/unusual_waits.h"
-
-#include "analysis/syscall_role.h"
+#include "analysis/outliers.h"
+#include "base/text.h"
 
 #define UNUSUAL_FACTOR 5
 #define LEAST_WAITS 5
-#define OCTAVES 40
 
-struct site {
-    uint64_t waits;
-    uint32_t counts[OCTAVES];
-    uint64_t sums_ns[OCTAVES];
+struct call_site {
+    struct histogram waits;
+    uint64_t median_ns; /* 0 until it is needed */
 };
 
-struct survey {
-    struct ledger *ledger;
+struct wait_survey {
+    struct outliers *waits;
     const struct thread *thread;
     VEC(const struct interval *) suspects;
-    VEC(struct site) sites;
-    struct map indexes;
+    VEC(struct call_site) sites;
+    struct map site_by_key;
 };
 
 static uint64_t key_of(const struct syscall *call, const struct stack *stack)
 {
-    const uint64_t number = call ? call->number + UINT64_C(1) : 0;
-    return hash_u64(hash_u64(hash_u64(number) + (call ? call->args[0] : 0)) + (uintptr_t)stack);
+    return hash_u64(hash_u64(hash_u64(call->number + UINT64_C(1)) + call->args[0]) +
+                    (uintptr_t)stack);
 }
 
 /* NULL if no suspect is there. */
-static struct site *site_at(const struct survey *survey, uint64_t key)
+static struct call_site *site_at(const struct wait_survey *survey, uint64_t key)
 {
-    const uint64_t index = map_get(&survey->indexes, key);
+    const uint64_t index = map_get(&survey->site_by_key, key);
     return index ? &survey->sites.items[index - 1] : NULL;
 }
 
-static void open_site(struct survey *survey, uint64_t key)
+static void open_site(struct wait_survey *survey, uint64_t key)
 {
     if (site_at(survey, key))
         return;
-    *vec_add(&survey->sites) = (struct site){0};
-    map_set(&survey->indexes, key, survey->sites.count);
+    *vec_add(&survey->sites) = (struct call_site){0};
+    map_set(&survey->site_by_key, key, survey->sites.count);
 }
 
-static void count_wait(struct site *site, uint64_t wait_ns)
+static void count_wait(struct call_site *site, uint64_t wait_ns)
 {
-    if (!site)
-        return;
-    const size_t octave = min_u64((uint64_t)(63 - __builtin_clzll(wait_ns | 1)), OCTAVES - 1);
-    site->waits++;
-    site->counts[octave]++;
-    site->sums_ns[octave] += wait_ns;
+    if (site)
+        histogram_add(&site->waits, wait_ns);
 }
 
-/* The mean of the octave that holds the median. */
-static uint64_t usual_ns(const struct site *site)
+static uint64_t usual_ns(struct call_site *site)
 {
-    uint64_t seen = 0;
-    for (size_t octave = 0; octave < OCTAVES; octave++) {
-        seen += site->counts[octave];
-        if (site->counts[octave] && is_most_of(seen, site->waits))
-            return site->sums_ns[octave] / site->counts[octave];
-    }
-    return 0;
+    if (!site->median_ns)
+        site->median_ns = max_u64(histogram_percentile(&site->waits, 50), 1);
+    return site->median_ns;
 }
 
-static bool is_suspect(const struct survey *survey, const struct interval *sleep)
+static bool is_suspect(const struct wait_survey *survey, const struct interval *sleep)
 {
+    const struct analysis *analysis = survey->waits->analysis;
     const struct thread *thread = survey->thread;
     const struct window window = sleep_window(thread, sleep);
-    if (sleep->state != THREAD_SLEEPING || thread->is_kernel_thread ||
-        window_ns(window) < survey->ledger->min_stall_ns || sleep->flags & INTERVAL_OPEN_START ||
-        sleep == vec_last(&thread->intervals) || sleep->context == CONTEXT_TIMER)
+    if (sleep->state != THREAD_SLEEPING || window_ns(window) < analysis->index.min_stall_ns ||
+        sleep->flags & INTERVAL_OPEN_START || sleep == vec_last(&thread->intervals) ||
+        sleep_class_of(&analysis->attributor.sleeps, thread, sleep).need != NEED_REPLY)
         return false;
-    const struct syscall *call = thread_syscall_at(thread, sleep->start_ns);
-    return syscall_role(&survey->ledger->syscall_roles, call) != ROLE_TIMER &&
-           !account_stalled_ns(ledger_account(survey->ledger, thread), window);
+    const struct stall *stall = stalls_main_within(&analysis->stalls, thread, window);
+    return !stall || !is_most_of(stall_share_ns(stall, window), window_ns(window));
 }
 
-static void find_suspects(struct survey *survey)
+static void find_suspects(struct wait_survey *survey)
 {
     const struct thread *thread = survey->thread;
     vec_foreach(sleep, &thread->intervals) {
-        if (!is_suspect(survey, sleep))
+        const struct syscall *call =
+            is_suspect(survey, sleep) ? thread_syscall_at(thread, sleep->start_ns) : NULL;
+        if (!call)
             continue;
-        const struct syscall *call = thread_syscall_at(thread, sleep->start_ns);
         *vec_add(&survey->suspects) = sleep;
         open_site(survey, key_of(call, NULL));
-        open_site(survey, key_of(call, place_of_wait(thread, sleep).user));
+        open_site(survey, key_of(call, place_sampled_at_wait(thread, sleep).user));
     }
 }
 
-static void count_waits(struct survey *survey)
+static void count_waits(struct wait_survey *survey)
 {
     const struct thread *thread = survey->thread;
     vec_foreach(call, &thread->syscalls)
         count_wait(site_at(survey, key_of(call, NULL)), window_ns(syscall_window(call)));
     vec_foreach(sleep, &thread->intervals) {
-        if (sleep->state != THREAD_SLEEPING)
-            continue;
-        const uint64_t wait_ns = window_ns(sleep_window(thread, sleep));
-        if (!thread->syscalls.count)
-            count_wait(site_at(survey, key_of(NULL, NULL)), wait_ns);
-        const struct stack *stack = place_of_wait(thread, sleep).user;
-        if (stack)
-            count_wait(site_at(survey, key_of(thread_syscall_at(thread, sleep->start_ns), stack)),
-                       wait_ns);
+        const struct stack *stack =
+            sleep->state == THREAD_SLEEPING ? place_sampled_at_wait(thread, sleep).user : NULL;
+        const struct syscall *call = stack ? thread_syscall_at(thread, sleep->start_ns) : NULL;
+        if (call)
+            count_wait(site_at(survey, key_of(call, stack)),
+                       window_ns(sleep_window(thread, sleep)));
     }
 }
 
-static void judge(struct outliers *waits, const struct survey *survey, const struct interval *sleep)
+static void judge(const struct wait_survey *survey, const struct interval *sleep)
 {
-    const struct model *model = survey->ledger->model;
     const struct thread *thread = survey->thread;
     const struct syscall *call = thread_syscall_at(thread, sleep->start_ns);
-    const struct site *site = site_at(survey, key_of(call, NULL));
-    const struct site *exact = site_at(survey, key_of(call, place_of_wait(thread, sleep).user));
+    const struct code_place place = place_sampled_at_wait(thread, sleep);
+    struct call_site *site = site_at(survey, key_of(call, NULL));
+    struct call_site *exact = site_at(survey, key_of(call, place.user));
     if (!site || !exact)
         return;
-    if (exact->waits >= LEAST_WAITS && (!call || usual_ns(site) >= survey->ledger->min_stall_ns))
+    if (exact->waits.count >= LEAST_WAITS &&
+        usual_ns(site) >= survey->waits->analysis->index.min_stall_ns)
         site = exact;
-    const uint64_t wait_ns = window_ns(sleep_window(thread, sleep));
-    if (site->waits < LEAST_WAITS || wait_ns / UNUSUAL_FACTOR < usual_ns(site))
-        return;
-    const thread_id waker = sleep_waker(model, thread, sleep);
-    outliers_add(waits, &(struct outlier){
-                            .thread = thread,
-                            .start_ns = sleep->start_ns,
-                            .duration_ns = wait_ns,
-                            .syscall = call,
-                            .place = place_near_wait(thread, sleep),
-                            .usual_ns = usual_ns(site),
-                            .waker = waker == THREAD_NONE ? NULL : &model->threads.items[waker],
-                        });
+    const struct window window = sleep_window(thread, sleep);
+    if (site->waits.count >= LEAST_WAITS && window_ns(window) / UNUSUAL_FACTOR >= usual_ns(site))
+        outliers_add(survey->waits, &(struct outlier){.thread = thread,
+                                                      .window = window,
+                                                      .duration_ns = window_ns(window),
+                                                      .call = call,
+                                                      .place = place,
+                                                      .sleep = sleep,
+                                                      .usual_ns = usual_ns(site)});
 }
 
-void unusual_waits_find(struct outliers *waits, struct ledger *ledger, const struct thread *thread)
+static void survey_thread(struct outliers *waits, const struct thread *thread)
 {
-    struct survey survey = {.ledger = ledger, .thread = thread};
+    struct wait_survey survey = {.waits = waits, .thread = thread};
     find_suspects(&survey);
     if (survey.suspects.count)
         count_waits(&survey);
     vec_foreach(sleep, &survey.suspects)
-        judge(waits, &survey, *sleep);
+        judge(&survey, *sleep);
+    vec_foreach(site, &survey.sites)
+        histogram_fini(&site->waits);
     vec_fini(&survey.suspects);
     vec_fini(&survey.sites);
-    map_fini(&survey.indexes);
+    map_fini(&survey.site_by_key);
+}
+
+static const struct finding *explain_wait(struct analysis *analysis, const struct outlier *wait)
+{
+    struct explainer *explainer = &analysis->explainer;
+    struct finding *finding =
+        explain_begin(explainer, wait->thread, wait->window,
+                      (struct attribute_options){EFFORT_FULL, true}, LIST_ALL_BUT_TRACER);
+    finding->usual_ns = wait->usual_ns;
+    finding->remark =
+        arena_printf(&explainer->arena, "usually %s", text_duration(wait->usual_ns).text);
+    explain_place(explainer, wait->thread,
+                  place_of_wait(&analysis->index, wait->thread, wait->sleep), wait->call,
+                  "waiting in");
+    if (sleep_class_of(&analysis->attributor.sleeps, wait->thread, wait->sleep).has_waker) {
+        finding->waker = thread_task(index_thread(&analysis->index, wait->sleep->waker));
+        phrase_task(&explainer->story.text, finding->waker);
+        story_say(&explainer->story, "woken_by", "woken by");
+    }
+    explain_parts(explainer, 0, "meanwhile");
+    return analysis_keep_finding(analysis);
+}
+
+void unusual_waits_add(struct analysis *analysis)
+{
+    struct outliers waits = {.analysis = analysis, .groups = &analysis->report->unusual_waits};
+    vec_foreach(thread, &analysis->index.model->threads)
+        if (thread->is_target && thread->syscalls.count)
+            survey_thread(&waits, thread);
+    outliers_finish(&waits, explain_wait);
 }

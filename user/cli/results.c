@@ -1,12 +1,11 @@
 #include "cli/results.h"
 
-#include "analysis/exact_stacks.h"
 #include "base/text.h"
+#include "cli/pipeline.h"
 #include "input/recording.h"
 #include "output/json/report.h"
 #include "output/text/report.h"
 #include "perf/export/export.h"
-#include "pt/extent.h"
 
 #include <errno.h>
 #include <string.h>
@@ -136,11 +135,10 @@ static int write_report(const struct results *results, const struct report *repo
                              report_text_wants_colour(out), error);
 }
 
-static int write_timeline(struct output_file *file, const struct span_inputs *inputs,
-                          struct report *report, const struct options *options, struct error *error)
+static int finish_timeline(struct output_file *file, struct timeline *timeline, const char *path,
+                           struct error *error)
 {
-    const int result = timeline_write(output_file_fd(file), options->timeline_path, inputs, report,
-                                      &options->timeline, &report->call_counts, error);
+    const int result = timeline_finish(timeline, path, error);
     return result ? result : output_file_commit(file, error);
 }
 
@@ -161,17 +159,6 @@ static void announce_timeline(const struct output_file *file, const struct optio
                text_size((uint64_t)status.st_size).text,
                options->writes_perf_data ? "read it with perf script -i"
                                          : "open it at https://ui.perfetto.dev");
-}
-
-static enum call_source call_source_of(const struct recording *recording)
-{
-    if (recording->pt.pieces.count || recording->branches.replay)
-        return CALL_SOURCE_INTEL_PT;
-    vec_foreach(thread, &recording->model->threads)
-        vec_foreach(sample, &thread->samples)
-            if (thread->is_target && sample->kind == SAMPLE_TICK)
-                return CALL_SOURCE_SAMPLES;
-    return CALL_SOURCE_NONE;
 }
 
 int results_write(struct results *results, int input_fd, const char *input_name,
@@ -201,17 +188,16 @@ int results_write(struct results *results, int input_fd, const char *input_name,
         .notifier = &console->notifier,
         .progress = &console->progress,
     };
-    struct report *report = report_new(recording->model, &options->report);
-    report->call_source = call_source_of(recording);
-    if (report->fired.count)
-        report->pt_since_ns = pt_whole_since_ns(&recording->pt);
-    if (options->writes_perf_data)
+    struct timeline *timeline =
+        results->timeline && !options->writes_perf_data
+            ? timeline_start(output_file_fd(results->timeline), &inputs, &options->timeline)
+            : NULL;
+    struct report *report = pipeline_run(&inputs, &options->report, timeline);
+    if (timeline)
+        result = finish_timeline(results->timeline, timeline, options->timeline_path, error);
+    else if (options->writes_perf_data)
         result = write_perf_data(results->timeline, recording, input_name, options->timeline_path,
                                  error);
-    if (results->timeline && !options->writes_perf_data)
-        result = write_timeline(results->timeline, &inputs, report, options, error);
-    else if (!result)
-        exact_stacks_generate(report, &inputs, NULL, &report->call_counts);
 
     recording_name_missing(recording, &console->notifier);
     console_clear(console);

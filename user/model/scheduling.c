@@ -1,6 +1,8 @@
 /* Thread states and sched slices, from switches, wake-ups and migrations. */
 #include "model/build_state.h"
 
+#define MAX_PLACEMENT_NS (50 * NS_PER_US)
+
 static bool runs_on(const struct track *track, uint16_t cpu)
 {
     return track->state == THREAD_RUNNING && track->cpu == cpu;
@@ -108,13 +110,16 @@ static void sleep_from_start(struct model_builder *builder, struct track *track)
 /*
  * A thread gets a CPU straight from a sleep, in a recording that has wake-ups. If not even the
  * start of a wake-up was seen, nothing shows that it waited for the CPU, and the sleep lasts until
- * now.
+ * now. If it is not the CPU that the thread was last moved to, its queue is not known.
  */
-static void end_sleep_without_wakeup(struct model_builder *builder, struct track *track)
+static void end_sleep_without_wakeup(struct model_builder *builder, struct track *track,
+                                     uint16_t cpu)
 {
     if (losses_explain(builder, track))
         return;
     const uint64_t woken_ns = vec_last(&track->thread.intervals)->woken_ns;
+    if (is_other_cpu(track, cpu))
+        track->cpu = CPU_UNKNOWN;
     if (woken_ns)
         timeline_set_state(builder, track, woken_ns, THREAD_RUNNABLE, 0);
 }
@@ -131,7 +136,7 @@ static void arrive(struct model_builder *builder, struct track *track, uint16_t 
         losses_explain(builder, track);
     sleep_from_start(builder, track);
     if (state_is_blocked(track->state) && builder->model->has_wakeups)
-        end_sleep_without_wakeup(builder, track);
+        end_sleep_without_wakeup(builder, track, cpu);
     start_running(builder, track, cpu);
 }
 
@@ -335,9 +340,13 @@ void scheduling_migrate(struct model_builder *builder, const struct event *event
         return;
     const uint16_t cpu = event->wakeup.target_cpu;
     losses_settle(builder, track);
-    /* To come to where we thought it was, it must have been elsewhere. */
-    if (track->cpu == cpu)
+    /* To come to where we thought it was, it must have been elsewhere. And no sleeper is moved. */
+    const uint64_t woken_ns = vec_last(&track->thread.intervals)->woken_ns;
+    if (track->cpu == cpu || (state_is_blocked(track->state) && !woken_ns))
         losses_explain(builder, track);
+    /* A wake-up picks its CPU at once, so a later move is from a run queue. */
+    if (state_is_blocked(track->state) && woken_ns && builder->now_ns - woken_ns > MAX_PLACEMENT_NS)
+        timeline_set_state(builder, track, woken_ns, THREAD_RUNNABLE, 0);
     if (track->state == THREAD_RUNNING)
         return;
     if (track->state == THREAD_RUNNABLE && (track->placed || !track->born)) {

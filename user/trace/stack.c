@@ -1,5 +1,7 @@
 #include "trace/stack.h"
 
+#include <string.h>
+
 const struct stack *stack_table_push(struct stack_table *table, const struct stack *caller,
                                      const struct function *function)
 {
@@ -20,4 +22,13 @@ void stack_table_fini(struct stack_table *table)
 {
     arena_fini(&table->nodes);
     map_fini(&table->by_parts);
+}
+
+const struct stack *stack_find(const struct stack *stack, uint32_t depth, const char *const *parts)
+{
+    for (; stack && depth; stack = stack->caller, depth--)
+        for (const char *const *part = parts; *part; part++)
+            if (strstr(stack->function->name, *part))
+                return stack;
+    return NULL;
 }

@@ -21,3 +21,9 @@ struct stack_table {
 const struct stack *stack_table_push(struct stack_table *table, const struct stack *caller,
                                      const struct function *function);
 void stack_table_fini(struct stack_table *table);
+
+/*
+ * Among the innermost `depth` frames, the first whose name contains one of `parts`, a list that
+ * ends with NULL. NULL if there is none.
+ */
+const struct stack *stack_find(const struct stack *stack, uint32_t depth, const char *const *parts);

@@ -1,5 +1,5 @@
 /* Builds a model of made-up events, and prints the CPU time that its analysis takes as JSON. */
-#include "analysis/report.h"
+#include "analysis/analysis.h"
 #include "base/units.h"
 #include "model/builder.h"
 
@@ -38,7 +38,7 @@ static void hand_over(struct story *story, enum thread_state state, uint32_t nex
     story->holder = next_tid;
 }
 
-/* Every thread waits through the turns of all the others. */
+/* Every thread waits through the slices of all the others. */
 static void tell_crowd(struct story *story)
 {
     hand_over(story, THREAD_RUNNABLE, story->holder % THREADS + 1);
@@ -85,9 +85,11 @@ int main(int argc, char **argv)
     struct model *model = model_builder_finish(story.builder, story.now_ns);
 
     const uint64_t start_ns = cpu_time_ns();
-    struct report *report = report_new(model, &(struct report_options){NS_PER_MS, 10});
-    printf("{\"analysis_ns\": %" PRIu64 ", \"stalls\": %zu}\n", cpu_time_ns() - start_ns,
-           report->stalls.count);
+    struct analysis *analysis = analysis_new(model, &(struct report_options){NS_PER_MS, 10});
+    struct report *report = analysis_report(analysis);
+    printf("{\"analysis_ns\": %" PRIu64 ", \"stalls\": %" PRIu64 "}\n", cpu_time_ns() - start_ns,
+           report->counts.stalls);
+    analysis_free(analysis);
     report_free(report);
     model_free(model);
     return 0;

@@ -2,8 +2,8 @@
  * Times the way from branches to FXT bytes: builder, pacer, merger and drawing. The PT of a
  * recording is decoded beforehand, and the timeline goes to /dev/null.
  */
+#include "cli/pipeline.h"
 #include "input/recording.h"
-#include "output/fxt/timeline.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -42,11 +42,12 @@ static int time_timeline(const struct recording *recording, const struct decoded
     const struct branch_source source = {.replay = replay, .context = decoded};
     const struct span_inputs inputs = {
         .model = recording->model, .functions = recording->functions, .branches = &source};
-    struct report *report = report_new(recording->model, &(struct report_options){NS_PER_MS, 10});
-    struct call_counts counts;
     const clock_t start = clock();
-    const int result = timeline_write(open("/dev/null", O_WRONLY), "/dev/null", &inputs, report,
-                                      &(struct timeline_options){0}, &counts, error);
+    struct timeline *timeline =
+        timeline_start(open("/dev/null", O_WRONLY), &inputs, &(struct timeline_options){0});
+    struct report *report =
+        pipeline_run(&inputs, &(struct report_options){NS_PER_MS, 10}, timeline);
+    const int result = timeline_finish(timeline, "/dev/null", error);
     const double spent_s = (double)(clock() - start) / CLOCKS_PER_SEC;
     uint64_t branches = 0;
     vec_foreach(branch, &decoded->branches)

@@ -3,9 +3,9 @@
  *
  *     timeline_scenes story|crowd|FLOOD_CALLS [gzip] [native] [from=NS] [to=NS] [min=NS] > FILE
  */
+#include "cli/pipeline.h"
 #include "model/builder.h"
 #include "output/fxt/draw_spans.h"
-#include "output/fxt/timeline.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -64,11 +64,11 @@ static int write_story(const struct timeline_options *options)
     for (size_t i = 0; i < ARRAY_SIZE(story); i++)
         model_builder_add(builder, &story[i]);
     struct model *model = model_builder_finish(builder, 9000);
-    struct report *report = report_new(model, &(struct report_options){NS_PER_MS, 0});
     const struct span_inputs inputs = {.model = model, .functions = function_table_new()};
     struct error error;
-    const int result = timeline_write(STDOUT_FILENO, "standard output", &inputs, report, options,
-                                      &report->call_counts, &error);
+    struct timeline *timeline = timeline_start(STDOUT_FILENO, &inputs, options);
+    struct report *report = pipeline_run(&inputs, &(struct report_options){NS_PER_MS, 1}, timeline);
+    const int result = timeline_finish(timeline, "standard output", &error);
     if (result < 0)
         fprintf(stderr, "%s\n", error.message);
     function_table_free(inputs.functions);

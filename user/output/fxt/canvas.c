@@ -75,11 +75,11 @@ fxt_thread canvas_gap_track(struct canvas *canvas, uint16_t cpu, enum lost_kind 
     return fxt_thread_ref(canvas->fxt, LOST_PID, tid);
 }
 
-fxt_thread canvas_trigger_track(struct canvas *canvas, const struct thread *thread)
+fxt_thread canvas_trigger_track(struct canvas *canvas, uint32_t pid)
 {
-    vec_foreach(other, &canvas->model->threads)
-        thread = !thread && other->is_target ? other : thread;
-    const uint32_t pid = thread ? thread->pid : UNKNOWN_PID;
+    vec_foreach(thread, &canvas->model->threads)
+        pid = !pid && thread->is_target ? thread->pid : pid;
+    pid = pid ? pid : UNKNOWN_PID;
     if (first_use(canvas, TRIGGER_TID))
         fxt_name_thread(canvas->fxt, pid, TRIGGER_TID, "trigger");
     return fxt_thread_ref(canvas->fxt, pid, TRIGGER_TID);

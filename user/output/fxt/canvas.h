@@ -38,7 +38,7 @@ uint32_t canvas_unknown_runner(struct canvas *canvas, uint16_t cpu);
 uint32_t canvas_waker(struct canvas *canvas, enum context_kind context, uint16_t number);
 /* The track for one CPU's losses of one kind. */
 fxt_thread canvas_gap_track(struct canvas *canvas, uint16_t cpu, enum lost_kind what);
-/* The track for triggers: in that thread's process, or with NULL in the first target's. */
-fxt_thread canvas_trigger_track(struct canvas *canvas, const struct thread *thread);
+/* The track for triggers: in that process, or with 0 in the first target's. */
+fxt_thread canvas_trigger_track(struct canvas *canvas, uint32_t pid);
 /* The track for a thread's stalls, in its process. */
 fxt_thread canvas_stall_track(struct canvas *canvas, const struct thread *thread);

@@ -1,16 +1,20 @@
 #include "output/fxt/timeline.h"
 
-#include "analysis/exact_stacks.h"
 #include "base/output_file.h"
 #include "base/text.h"
+#include "output/fxt/draw_findings.h"
 #include "output/fxt/draw_sched.h"
 #include "output/fxt/draw_spans.h"
-#include "output/fxt/draw_stalls.h"
-#include "output/triggers.h"
 #include "spans/losses.h"
 
 /* Perfetto refuses a whole file in which ftrace events name a CPU beyond these. */
 #define FTRACE_CPU_LIMIT 1024
+
+struct timeline {
+    struct canvas canvas;
+    struct span_drawer *spans;
+    uint64_t flows;
+};
 
 /* Slices of one track may not overlap, so a gap starts no earlier than the last one ended. */
 static void draw_gaps(struct canvas *canvas)
@@ -52,44 +56,56 @@ static void draw_sched(struct canvas *canvas, const struct span_inputs *inputs,
         draw_sched_perfetto(canvas, inputs->progress);
 }
 
-static void draw_spans(struct canvas *canvas, const struct span_inputs *inputs,
-                       struct report *report, uint64_t min_call_ns, struct call_counts *counts)
+struct timeline *timeline_start(int fd, const struct span_inputs *inputs,
+                                const struct timeline_options *options)
 {
-    struct span_drawer *drawer = span_drawer_new(canvas, min_call_ns, inputs->notifier);
-    const struct span_sink sink = span_drawer_sink(drawer);
-    const struct pt_window shown = {canvas->start_ns, canvas->end_ns};
-    struct span_inputs wanted = *inputs;
-    if (shown.start_ns > canvas->model->start_ns || shown.end_ns < canvas->model->end_ns) {
-        wanted.pt_options.windows = &shown;
-        wanted.pt_options.window_count = 1;
-    }
-    exact_stacks_generate(report, &wanted, &sink, counts);
-    span_drawer_free(drawer);
-}
-
-int timeline_write(int fd, const char *name, const struct span_inputs *inputs,
-                   struct report *report, const struct timeline_options *options,
-                   struct call_counts *counts, struct error *error)
-{
-    const struct model *model = report->model;
+    const struct model *model = inputs->model;
     const uint64_t length_ns = model->end_ns - model->start_ns;
     const uint64_t to_ns = options->to_ns ? min_u64(options->to_ns, length_ns) : length_ns;
     if (options->from_ns >= to_ns && options->from_ns)
         notify(inputs->notifier, "the timeline is empty: it ends after %s, so lower --from",
                text_duration(to_ns).text);
-    struct canvas canvas = {
+    struct timeline *timeline = xcalloc(1, sizeof(*timeline));
+    struct canvas *canvas = &timeline->canvas;
+    *canvas = (struct canvas){
         .fxt = fxt_new(fd, options->gzip, options->jobs),
         .model = model,
         .start_ns = model->start_ns + min_u64(options->from_ns, to_ns),
         .end_ns = model->start_ns + to_ns,
     };
-    canvas_name_tasks(&canvas);
-    draw_sched(&canvas, inputs, options->sched_records);
-    draw_gaps(&canvas);
-    draw_spans(&canvas, inputs, report, options->min_call_ns, counts);
-    draw_stalls(&canvas, report);
-    draw_triggers(&canvas, report);
-    map_fini(&canvas.named);
-    const int result = fxt_finish(canvas.fxt);
+    canvas_name_tasks(canvas);
+    draw_sched(canvas, inputs, options->sched_records);
+    draw_gaps(canvas);
+    timeline->spans = span_drawer_new(canvas, options->min_call_ns, inputs->notifier);
+    return timeline;
+}
+
+struct window timeline_window(const struct timeline *timeline)
+{
+    return (struct window){timeline->canvas.start_ns, timeline->canvas.end_ns};
+}
+
+struct span_sink timeline_span_sink(struct timeline *timeline)
+{
+    return span_drawer_sink(timeline->spans);
+}
+
+void timeline_add_stall(struct timeline *timeline, const struct thread *thread,
+                        const struct finding *stall)
+{
+    draw_stall(&timeline->canvas, thread, stall, ++timeline->flows);
+}
+
+void timeline_add_triggers(struct timeline *timeline, const struct report *report)
+{
+    draw_triggers(&timeline->canvas, report);
+}
+
+int timeline_finish(struct timeline *timeline, const char *name, struct error *error)
+{
+    span_drawer_free(timeline->spans);
+    map_fini(&timeline->canvas.named);
+    const int result = fxt_finish(timeline->canvas.fxt);
+    free(timeline);
     return result < 0 ? write_error(error, -result, name) : 0;
 }

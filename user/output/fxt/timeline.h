@@ -1,7 +1,8 @@
 /* The timeline, as an FXT file for Perfetto. docs/timeline.md says what it holds. */
 #pragma once
 
-#include "analysis/report.h"
+#include "report/report.h"
+#include "spans/spans.h"
 
 enum sched_records {
     SCHED_RECORDS_PERFETTO, /* ftrace protobuf in blobs: every state, and wakers */
@@ -18,10 +19,20 @@ struct timeline_options {
     uint32_t jobs;        /* threads that compress; 0 for one per CPU */
 };
 
+struct timeline;
+
 /*
- * Writes to `fd`, which may be a pipe. `name` is for messages. `counts` covers all that was
- * decoded, however the timeline is cut. The report's stacks are made exact on the way.
+ * Starts writing to `fd`, which may be a pipe, and draws the scheduling. It borrows the model, the
+ * notifier and the progress of `inputs` until timeline_finish.
  */
-int timeline_write(int fd, const char *name, const struct span_inputs *inputs,
-                   struct report *report, const struct timeline_options *options,
-                   struct call_counts *counts, struct error *error);
+struct timeline *timeline_start(int fd, const struct span_inputs *inputs,
+                                const struct timeline_options *options);
+/* What it shows of the recording. */
+struct window timeline_window(const struct timeline *timeline);
+struct span_sink timeline_span_sink(struct timeline *timeline);
+/* A thread's stalls come in time order. */
+void timeline_add_stall(struct timeline *timeline, const struct thread *thread,
+                        const struct finding *stall);
+void timeline_add_triggers(struct timeline *timeline, const struct report *report);
+/* Frees it, and fails if anything could not be written. `name` is for messages. */
+int timeline_finish(struct timeline *timeline, const char *name, struct error *error);

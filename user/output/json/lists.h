@@ -1,7 +1,8 @@
-/* The JSON report's wake-up latency, runs, unusual waits and probed calls. */
+/* The JSON report's triggers and ranked lists. */
 #pragma once
 
-#include "analysis/report.h"
 #include "output/json/json.h"
+#include "report/report.h"
 
+void json_triggers(struct json *json, const struct report *report);
 void json_lists(struct json *json, const struct report *report);

@@ -1,7 +1,8 @@
 /* The report as JSON, always valid UTF-8. docs/report.md describes each key. */
 #pragma once
 
-#include "analysis/report.h"
+#include "base/error.h"
+#include "report/report.h"
 
 #include <stdio.h>
 

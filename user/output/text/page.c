@@ -1,6 +1,5 @@
 #include "output/text/page.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 void page_heading(const struct page *page, const char *title, const char *note)
@@ -39,26 +38,11 @@ void page_wrap(const struct page *page, uint32_t indent, const char *text)
     }
 }
 
-void page_phrase_time(const struct page *page, struct phrase *text, uint64_t time_ns)
+void page_sentence(const struct page *page, const char *colour, const char *text)
 {
-    const uint64_t since_ns = sub_or_zero(time_ns, page->report->model->start_ns);
-    phrase_add(text, "+%" PRIu64 ".%03" PRIu64 " s", since_ns / NS_PER_S,
-               since_ns % NS_PER_S / NS_PER_MS);
-}
-
-void page_entry(const struct page *page, struct rank what, uint64_t others, const char *remark)
-{
-    struct phrase text = {0};
-    phrase_thread(&text, what.thread);
-    phrase_add(&text, " at ");
-    page_phrase_time(page, &text, what.start_ns);
-    if (others)
-        phrase_add(&text, ", %s like it", text_count(others).text);
-    if (*remark)
-        phrase_add(&text, "   %s", remark);
-    fprintf(page->out, "%s%*s%s  ", page->bold, PAGE_INDENT - 2,
-            what.duration_ns ? text_duration(what.duration_ns).text : "", page->plain);
-    page_wrap(page, PAGE_INDENT, text.text);
+    fputs(colour, page->out);
+    page_wrap(page, 0, text);
+    fputs(*colour ? page->plain : "", page->out);
 }
 
 void page_detail(const struct page *page, const char *label, const char *text)

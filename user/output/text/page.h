@@ -1,9 +1,9 @@
 /* What the parts of the text report share: its width, colours and columns. */
 #pragma once
 
-#include "analysis/report.h"
 #include "base/text.h"
-#include "output/phrase.h"
+#include "report/phrase.h"
+#include "report/report.h"
 
 #include <stdio.h>
 
@@ -26,9 +26,6 @@ struct page {
 void page_heading(const struct page *page, const char *title, const char *note);
 /* Ends a line that has reached column `indent`, and wraps to that column. */
 void page_wrap(const struct page *page, uint32_t indent, const char *text);
-/* "+1.204 s": from the start, as the times of --from and the timeline count. */
-void page_phrase_time(const struct page *page, struct phrase *text, uint64_t time_ns);
-/* The first line of an entry: "30.4 ms  worker (7012) at +1.204 s, 5 like it   remark". */
-void page_entry(const struct page *page, struct rank what, uint64_t others, const char *remark);
-/* A further line of it. */
+void page_sentence(const struct page *page, const char *colour, const char *text);
+/* A labelled line of an entry. */
 void page_detail(const struct page *page, const char *label, const char *text);

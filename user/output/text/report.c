@@ -1,15 +1,11 @@
 #include "output/text/report.h"
 
 #include "base/output_file.h"
-#include "output/text/lists.h"
-#include "output/text/stalls.h"
-#include "output/triggers.h"
+#include "output/text/findings.h"
+#include "output/text/totals.h"
 
-#include <inttypes.h>
 #include <string.h>
 #include <unistd.h>
-
-#define THREAD_COLUMNS 28
 
 bool report_text_wants_colour(FILE *out)
 {
@@ -24,52 +20,43 @@ static const char *plural(uint64_t count)
     return count == 1 ? "" : "s";
 }
 
-static struct short_text duration_or_dash(uint64_t duration_ns)
+/* Then its line stands beneath the verdict, and else at the end. */
+static bool tracer_mattered(const struct report *report)
 {
-    return duration_ns ? text_duration(duration_ns) : (struct short_text){"-"};
-}
-
-/* "worker (7012)", padded to THREAD_COLUMNS. */
-static void put_thread(const struct page *page, const struct thread *thread)
-{
-    char id[16];
-    const uint32_t id_columns = (uint32_t)snprintf(id, sizeof(id), " (%" PRIu32 ")", thread->tid);
-    const struct shown_name name = text_name(thread->name, THREAD_COLUMNS - id_columns);
-    fprintf(page->out, "%s%-*s", name.text, (int)(THREAD_COLUMNS - name.columns), id);
+    return report->counts.tracer_stalled_ns >= report->options.min_stall_ns;
 }
 
 static void put_summary(const struct page *page)
 {
     const struct report *report = page->report;
-    const struct model *model = report->model;
+    const struct report_counts *counts = &report->counts;
     fprintf(page->out, "\nTraced %s thread%s for %s: ", text_count(report->threads.count).text,
-            plural(report->threads.count), text_duration(model->end_ns - model->start_ns).text);
-    if (model->counts.kernel_events)
-        fprintf(page->out, "%s kernel event%s, ", text_count(model->counts.kernel_events).text,
-                plural(model->counts.kernel_events));
-    fprintf(page->out, "%s context switch%s.\n", text_count(model->counts.switches).text,
-            model->counts.switches == 1 ? "" : "es");
+            plural(report->threads.count), text_duration(window_ns(report->window)).text);
+    if (counts->kernel_events)
+        fprintf(page->out, "%s kernel event%s, ", text_count(counts->kernel_events).text,
+                plural(counts->kernel_events));
+    fprintf(page->out, "%s context switch%s.\n", text_count(counts->switches).text,
+            counts->switches == 1 ? "" : "es");
 
-    const struct call_counts *calls = &report->call_counts;
-    if (calls->pt_skipped_bytes)
+    if (counts->pt_skipped_bytes)
         fprintf(page->out, "Calls: %s, from the %s that were needed of %s of Intel PT.\n",
-                text_count(calls->calls).text,
-                text_size(calls->pt_bytes - calls->pt_skipped_bytes).text,
-                text_size(calls->pt_bytes).text);
-    else if (report->call_source == CALL_SOURCE_INTEL_PT && !calls->pt_bytes)
+                text_count(counts->calls).text,
+                text_size(counts->pt_bytes - counts->pt_skipped_bytes).text,
+                text_size(counts->pt_bytes).text);
+    else if (report->call_source == CALL_SOURCE_INTEL_PT && !counts->pt_bytes)
         fprintf(page->out, "Calls: %s, from branches that were already decoded.\n",
-                text_count(calls->calls).text);
+                text_count(counts->calls).text);
     else if (report->call_source == CALL_SOURCE_INTEL_PT)
-        fprintf(page->out, "Calls: %s, from %s of Intel PT.\n", text_count(calls->calls).text,
-                text_size(calls->pt_bytes).text);
+        fprintf(page->out, "Calls: %s, from %s of Intel PT.\n", text_count(counts->calls).text,
+                text_size(counts->pt_bytes).text);
     else if (report->call_source == CALL_SOURCE_SAMPLES)
-        fprintf(page->out, "Calls: inferred from %s sample%s.\n",
-                text_count(model->counts.samples).text, plural(model->counts.samples));
-    if (!model->has_wakeups)
-        fputs("Without wake-ups (--kernel, or perf sched record), most causes cannot be seen, and "
-              "a wait\n"
-              "for a CPU that follows a sleep counts as blocked.\n",
+        fprintf(page->out, "Calls: inferred from %s sample%s.\n", text_count(counts->samples).text,
+                plural(counts->samples));
+    if (!report->has_wakeups && counts->switches)
+        fputs("Without wake-ups, a wait for a CPU that follows a sleep counts as blocked.\n",
               page->out);
+    if (report->verdict.tracer && !tracer_mattered(report))
+        page_sentence(page, "", report->verdict.tracer);
 }
 
 static void put_loss(const struct page *page, uint64_t count, const char *what, const char *effect)
@@ -82,87 +69,54 @@ static void put_loss(const struct page *page, uint64_t count, const char *what, 
 static void put_losses(const struct page *page)
 {
     const struct report *report = page->report;
-    const struct model_counts *counts = &report->model->counts;
-    const struct call_counts *calls = &report->call_counts;
+    const struct report_counts *counts = &report->counts;
     put_loss(page, counts->lost_kernel_events, "kernel event",
              "Totals are incomplete; the timeline marks the gaps.");
     put_loss(page, counts->lost_samples, "sample", "The timeline marks the gaps.");
     put_loss(page, counts->lost_probe_hits, "probe hit",
              "Spans are missing; probe less, or raise --buffer-size.");
-    put_loss(page, report->lost_perf_records, "perf record",
+    put_loss(page, counts->lost_perf_records, "perf record",
              "Names or switches may be missing; the timeline marks the gaps.");
-    put_loss(page, calls->pt_gaps, "Intel PT section", "The calls in each are missing.");
-    put_loss(page, sub_or_zero(calls->decode_errors, calls->pt_gaps),
+    put_loss(page, counts->lost_pt_gaps, "Intel PT section", "The calls in each are missing.");
+    put_loss(page, sub_or_zero(counts->decode_errors, counts->lost_pt_gaps),
              "undecodable Intel PT section", "The calls in each are missing.");
-    if (report->model->is_cut_off)
+    if (report->is_cut_off)
         fprintf(page->out, "%sLost: the end of the file.%s What came before it is shown.\n",
                 page->alarm, page->plain);
-    if (report->model->gaps.count && !counts->lost_kernel_events && !counts->lost_samples &&
-        !report->lost_perf_records && !counts->lost_probe_hits)
+    if (report->gaps.count && !counts->lost_kernel_events && !counts->lost_samples &&
+        !counts->lost_perf_records && !counts->lost_probe_hits)
         fprintf(page->out, "%sLost: an unknown number of events.%s The timeline marks the gaps.\n",
                 page->alarm, page->plain);
 }
 
-static int compare_busiest_first(const void *left, const void *right)
+static void put_verdict(const struct page *page)
 {
-    const struct thread_totals *a = *(const struct thread_totals *const *)left;
-    const struct thread_totals *b = *(const struct thread_totals *const *)right;
-    const int order = compare_u64(b->running_ns + b->runnable_ns, a->running_ns + a->runnable_ns);
-    return order ? order : (a > b) - (a < b);
+    const struct report_verdict *verdict = &page->report->verdict;
+    vec_foreach(sentence, &verdict->sentences)
+        page_sentence(page, sentence == verdict->sentences.items ? page->bold : "", *sentence);
+    put_losses(page);
+    vec_foreach(unseen, &verdict->unseen) {
+        struct phrase text = {0};
+        phrase_add(&text, "Not seen: %s.", *unseen);
+        page_sentence(page, "", text.text);
+    }
+    if (verdict->tracer && tracer_mattered(page->report))
+        page_sentence(page, page->faint, verdict->tracer);
 }
 
-static void put_totals(const struct page *page, const struct thread_totals *totals,
-                       bool with_unknown)
+/* The list that the verdict is from comes first. */
+static void put_findings(const struct page *page)
 {
-    fprintf(page->out, " %10s %10s %10s %13s", duration_or_dash(totals->running_ns).text,
-            duration_or_dash(totals->runnable_ns).text, duration_or_dash(totals->blocked_ns).text,
-            totals->syscalls ? text_count(totals->syscalls).text : "-");
-    if (with_unknown)
-        fprintf(page->out, " %10s", duration_or_dash(totals->unknown_ns).text);
-    fputc('\n', page->out);
-}
-
-static void add_totals(struct thread_totals *sum, const struct thread_totals *totals)
-{
-    sum->running_ns += totals->running_ns;
-    sum->runnable_ns += totals->runnable_ns;
-    sum->blocked_ns += totals->blocked_ns;
-    sum->unknown_ns += totals->unknown_ns;
-    sum->syscalls += totals->syscalls;
-}
-
-static void put_threads(const struct page *page)
-{
-    const struct report *report = page->report;
-    VEC(const struct thread_totals *) order = {0};
-    bool with_unknown = false;
-    vec_foreach(totals, &report->threads) {
-        *vec_add(&order) = totals;
-        with_unknown |= totals->unknown_ns > 0;
-    }
-    vec_sort(&order, compare_busiest_first);
-
-    fprintf(page->out, "\n%sThreads, busiest first%s\n%s  %-*s %10s %10s %10s %13s%s%s\n",
-            page->bold, page->plain, page->faint, THREAD_COLUMNS, "thread", "running", "runnable",
-            "blocked", "syscalls", with_unknown ? "    unknown" : "", page->plain);
-    const size_t shown = min_u64(order.count, report->options.top);
-    struct thread_totals rest = {0};
-    for (size_t i = 0; i < order.count; i++) {
-        if (i >= shown) {
-            add_totals(&rest, order.items[i]);
-            continue;
-        }
-        fputs("  ", page->out);
-        put_thread(page, order.items[i]->thread);
-        put_totals(page, order.items[i], with_unknown);
-    }
-    if (shown < order.count) {
-        char label[64];
-        snprintf(label, sizeof(label), "%s more", text_count(order.count - shown).text);
-        fprintf(page->out, "  %-*s", THREAD_COLUMNS, label);
-        put_totals(page, &rest, with_unknown);
-    }
-    vec_fini(&order);
+    static void (*const lists[])(const struct page *) = {[VERDICT_STALL] = text_worst_stalls,
+                                                         [VERDICT_RUN] = text_runs,
+                                                         [VERDICT_WAIT] = text_unusual_waits,
+                                                         [VERDICT_CALL] = text_probes};
+    const enum verdict_kind lead = page->report->verdict.kind;
+    if (lists[lead])
+        lists[lead](page);
+    for (size_t kind = 0; kind < ARRAY_SIZE(lists); kind++)
+        if (lists[kind] && kind != lead)
+            lists[kind](page);
 }
 
 int report_text_write(FILE *out, const char *name, const struct report *report, bool colour,
@@ -171,16 +125,12 @@ int report_text_write(FILE *out, const char *name, const struct report *report, 
     const struct page page = colour ? (struct page){out,          report,     "\033[1m", "\033[2m",
                                                     "\033[1;31m", "\033[32m", "\033[0m"}
                                     : (struct page){out, report, "", "", "", "", ""};
-    text_verdict(&page);
-    put_losses(&page);
+    put_verdict(&page);
     text_triggers(&page);
+    put_findings(&page);
     text_causes(&page);
     text_latency(&page);
-    text_worst_stalls(&page);
-    text_outliers(&page);
-    text_probes(&page);
-    if (report->threads.count)
-        put_threads(&page);
+    text_threads(&page);
     put_summary(&page);
     return flush_stream(out, name, error);
 }

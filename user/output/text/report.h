@@ -1,7 +1,8 @@
 /* The report for a terminal of 100 columns. */
 #pragma once
 
-#include "analysis/report.h"
+#include "base/error.h"
+#include "report/report.h"
 
 #include <stdio.h>
 

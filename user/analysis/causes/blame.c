@@ -1,0 +1,110 @@
+#include "analysis/causes/blame.h"
+
+void blame_init(struct blame *blame, const struct model_index *index)
+{
+    *blame = (struct blame){
+        .index = index, .places = xcalloc(index->model->threads.count + 1, sizeof(*blame->places))};
+}
+
+void blame_fini(struct blame *blame)
+{
+    vec_fini(&blame->culprits);
+    free(blame->places);
+}
+
+/* `places` is never cleared: a stale entry fails the comparison. */
+static struct culprit *entry_of(struct blame *blame, const struct thread *thread,
+                                struct window window)
+{
+    uint32_t *place = &blame->places[index_id_of(blame->index, thread)];
+    if (*place < blame->first || *place >= blame->culprits.count ||
+        blame->culprits.items[*place].thread != thread) {
+        *place = (uint32_t)blame->culprits.count;
+        *vec_add(&blame->culprits) = (struct culprit){.thread = thread, .extent = window};
+    }
+    struct culprit *culprit = &blame->culprits.items[*place];
+    culprit->extent = window_hull(culprit->extent, window);
+    return culprit;
+}
+
+static uint64_t scaled_ns(const struct blame *blame, uint64_t share_ns)
+{
+    return scale_u64(share_ns, blame->stands_for_ns, blame->observed_ns);
+}
+
+void blame_charge(struct blame *blame, const struct culprit *charge)
+{
+    if (!charge->share_ns)
+        return;
+    struct culprit *culprit = entry_of(blame, charge->thread, charge->window);
+    const uint64_t share_ns = culprit->share_ns + scaled_ns(blame, charge->share_ns);
+    const struct window extent = culprit->extent;
+    if (!culprit->share_ns || window_ns(charge->window) > window_ns(culprit->window))
+        *culprit = *charge;
+    culprit->share_ns = share_ns;
+    culprit->extent = extent;
+}
+
+void blame_charge_slice(struct blame *blame, const struct slice_walk *walk, uint64_t share_ns)
+{
+    if (!share_ns)
+        return;
+    struct culprit *culprit =
+        entry_of(blame, index_thread(blame->index, walk->slice->thread), walk->part);
+    culprit->share_ns += scaled_ns(blame, share_ns);
+    if (window_ns(walk->part) <= window_ns(culprit->window))
+        return;
+    culprit->window = walk->part;
+    culprit->role = CULPRIT_RAN;
+    culprit->priority = walk->slice->priority;
+    culprit->policy = walk->slice->policy;
+}
+
+struct slice_walk blame_walk(const struct blame *blame, const struct segment *segment, uint16_t cpu,
+                             struct window window)
+{
+    const size_t limit =
+        blame->slice_limit == EVERY_SLICE
+            ? EVERY_SLICE
+            : 1 + scale_u64(blame->slice_limit, window_ns(segment->window), blame->whole_ns);
+    return slice_walk_start(&index_cpu(blame->index, cpu)->slices, window, limit);
+}
+
+int culprit_compare(const void *left, const void *right)
+{
+    const struct culprit *a = left, *b = right;
+    return rank_compare((struct rank){a->share_ns, a->extent.start_ns, a->thread->tid},
+                        (struct rank){b->share_ns, b->extent.start_ns, b->thread->tid});
+}
+
+static struct code_place culprit_place(const struct model_index *index,
+                                       const struct culprit *culprit)
+{
+    const struct thread *thread = culprit->thread;
+    if (culprit->role == CULPRIT_HELD)
+        return place_of_holder(index, thread, culprit->window, culprit->woken_ns);
+    if (culprit->role == CULPRIT_ACTED)
+        return (struct code_place){0};
+    if (culprit->role == CULPRIT_STALLED && culprit->interval->state != THREAD_RUNNING)
+        return place_of_wait(index, thread, culprit->interval);
+    const struct code_place ticks = place_of_ticks(thread, culprit->extent);
+    return ticks.user || ticks.kernel ? ticks : place_of_running(index, thread, culprit->window);
+}
+
+struct report_culprit culprit_for_report(const struct model_index *index,
+                                         const struct culprit *culprit)
+{
+    const bool ran = culprit->role == CULPRIT_RAN;
+    const int16_t priority = culprit->priority;
+    return (struct report_culprit){
+        .task = thread_task(culprit->thread),
+        .share_ns = culprit->share_ns,
+        .start_ns = culprit->extent.start_ns,
+        .place = place_for_report(culprit->thread, culprit_place(index, culprit), NULL),
+        .policy = ran ? policy_name(culprit->policy, priority) : NULL,
+        .has_nice = ran && priority >= REAL_TIME_PRIORITIES,
+        .has_rt_priority = ran && priority >= 0 && priority < REAL_TIME_PRIORITIES,
+        .nice = (int16_t)(priority - NICE_0_PRIORITY),
+        .rt_priority = (int16_t)(REAL_TIME_PRIORITIES - 1 - priority),
+    };
+}

@@ -1,0 +1,30 @@
+/* What the parts of the analysis share while they fill a report. Private to analysis/. */
+#pragma once
+
+#include "analysis/stall_finding.h"
+#include "report/report.h"
+
+struct analysis {
+    struct report_options options;
+    struct model_index index;
+    struct attributor attributor;
+    struct explainer explainer;
+    struct stalls stalls;
+    struct call_counts call_counts;
+    uint64_t pt_since_ns;      /* every PT ring reaches back so far; 0 without PT or triggers */
+    struct report *report;     /* the latest */
+    struct map stall_findings; /* by index, those that are in the report */
+};
+
+/* Each adds its lists to the report. The stalls come first. */
+void stall_totals_add(struct analysis *analysis);
+void thread_totals_add(struct analysis *analysis);
+void runs_add(struct analysis *analysis);
+void unusual_waits_add(struct analysis *analysis);
+void probed_calls_add(struct analysis *analysis);
+void triggers_add(struct analysis *analysis);
+
+/* The stall in the report's store, explained as fully as can be. */
+const struct finding *analysis_stall_finding(struct analysis *analysis, const struct stall *stall);
+/* Ends the explainer's finding, and copies it to the report's store. */
+const struct finding *analysis_keep_finding(struct analysis *analysis);

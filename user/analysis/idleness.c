@@ -1,0 +1,144 @@
+#include "analysis/idleness.h"
+
+#define MAX_CALLS_BACK 64
+#define MAX_INTERVALS_BACK 6
+/* A condition variable's waiters use several words within this many bytes. */
+#define CONDITION_BYTES 48
+
+enum descriptor_use {
+    ACCEPTED = 1 << 0,
+    CONNECTED = 1 << 1,
+};
+
+static uint64_t descriptor_key(const struct thread *thread, uint64_t fd)
+{
+    return (uint64_t)thread->process << 32 | (uint32_t)fd;
+}
+
+void idleness_init(struct idleness *idleness, const struct model_index *index)
+{
+    *idleness = (struct idleness){.index = index};
+    vec_foreach(thread, &index->model->threads)
+        vec_foreach(call, &thread->syscalls) {
+            const uint32_t roles = index_roles(index, call);
+            const bool accepts = roles & ROLE_ACCEPT && call->result > 0;
+            if (!accepts && !(roles & ROLE_CONNECT))
+                continue;
+            const uint64_t key =
+                descriptor_key(thread, accepts ? (uint64_t)call->result : call->args[0]);
+            map_set(&idleness->descriptors, key,
+                    map_get(&idleness->descriptors, key) | (accepts ? ACCEPTED : CONNECTED));
+        }
+}
+
+void idleness_fini(struct idleness *idleness)
+{
+    map_fini(&idleness->descriptors);
+}
+
+/* The last sleep before that interval, if it is near. */
+static const struct interval *sleep_before(const struct thread *thread,
+                                           const struct interval *interval)
+{
+    for (uint32_t steps = 0; interval > thread->intervals.items && steps < MAX_INTERVALS_BACK;
+         steps++)
+        if (state_is_blocked((--interval)->state))
+            return interval;
+    return NULL;
+}
+
+bool sleep_is_round_trip(const struct model_index *index, const struct sleep *sleep,
+                         const struct thread *waker)
+{
+    const struct interval *then = thread_interval_at(waker, sleep->window.start_ns);
+    const struct interval *its =
+        then && !state_is_blocked(then->state) ? sleep_before(waker, then) : then;
+    const struct interval *own = sleep_before(sleep->thread, sleep->interval);
+    return its && its->context == CONTEXT_TASK && its->waker == index_id_of(index, sleep->thread) &&
+           its->woken_ns <= sleep->window.start_ns && (!own || its->woken_ns >= own->start_ns);
+}
+
+/* A call in which a thread waits for its next piece of work. A futex with a timeout may be a GIL.
+ */
+static bool takes_work(uint32_t roles, const struct syscall *call)
+{
+    if (roles & ROLE_FUTEX_WAIT)
+        return !(roles & ROLE_LOCK) && !call->args[3];
+    return roles & (ROLE_POLL | ROLE_TIMER) && !(roles & ROLE_POLL_ONE);
+}
+
+static const struct syscall *earliest_call(const struct sleep *sleep)
+{
+    return sleep->call -
+           min_u64((uint64_t)(sleep->call - sleep->thread->syscalls.items), MAX_CALLS_BACK);
+}
+
+/* Since it last took work, the thread was the first to speak on that descriptor. */
+static bool spoke_first(const struct model_index *index, const struct sleep *sleep, uint64_t fd)
+{
+    uint32_t first_on_fd = 0;
+    bool sent_anywhere = false, received_on_fd = false;
+    for (const struct syscall *call = sleep->call; call > earliest_call(sleep);) {
+        const uint32_t roles = index_roles(index, --call);
+        /* A server may pause between a request and its reply, and then seems to speak first. */
+        if (takes_work(roles, call))
+            return (first_on_fd ? first_on_fd & ROLE_SEND : sent_anywhere) &&
+                   !(roles & ROLE_TIMER && received_on_fd);
+        sent_anywhere |= roles & ROLE_SEND;
+        if (roles & (ROLE_SEND | ROLE_RECEIVE) && (uint32_t)call->args[0] == (uint32_t)fd) {
+            first_on_fd = roles;
+            received_on_fd |= roles & ROLE_RECEIVE;
+        }
+    }
+    return false;
+}
+
+static enum need judge_receive(const struct idleness *idleness, const struct sleep *sleep)
+{
+    const struct model_index *index = idleness->index;
+    const struct syscall *call = sleep->call;
+    const bool follows_send =
+        call > sleep->thread->syscalls.items && index_roles(index, call - 1) & ROLE_SEND;
+    /* poll's descriptor is in memory; a thread that has just sent polls for the answer. */
+    if (call->flags & SYSCALL_OPEN_START || (sleep->roles & ROLE_POLL_ONE && !follows_send))
+        return NEED_NONE;
+    const uint64_t fd = sleep->roles & ROLE_POLL_ONE ? call[-1].args[0] : call->args[0];
+    const uint64_t use = map_get(&idleness->descriptors, descriptor_key(sleep->thread, fd));
+    if (use == ACCEPTED)
+        return NEED_NONE;
+    if (window_ns(sleep->window) < index->min_piece_ns)
+        return NEED_MAYBE;
+    const bool asked_server =
+        use == CONNECTED && follows_send && (uint32_t)call[-1].args[0] == (uint32_t)fd;
+    return asked_server || spoke_first(index, sleep, fd) ? NEED_REPLY : NEED_MAYBE;
+}
+
+/* A wait for a future, unlike a pool's on its queue, is not where the thread gets its work. */
+static enum need judge_futex(const struct model_index *index, const struct sleep *sleep)
+{
+    if (window_ns(sleep->window) < index->min_piece_ns)
+        return NEED_MAYBE;
+    if (!sleep->waker || !sleep_is_round_trip(index, sleep, sleep->waker))
+        return NEED_NONE;
+    const uint64_t address = sleep->call->args[0];
+    for (const struct syscall *call = sleep->call; call > earliest_call(sleep);) {
+        const uint32_t roles = index_roles(index, --call);
+        if (roles & ROLE_FUTEX_WAIT &&
+            max_u64(address, call->args[0]) - min_u64(address, call->args[0]) < CONDITION_BYTES)
+            return NEED_NONE;
+        if (roles & ROLE_POLL && takes_work(roles, call))
+            return NEED_MAYBE;
+    }
+    return NEED_NONE;
+}
+
+enum need idleness_judge(const struct idleness *idleness, const struct sleep *sleep)
+{
+    if (!sleep->call)
+        return sleep->waker && !sleep->thread->syscalls.count ? NEED_MAYBE : NEED_NONE;
+    if (sleep->roles & (ROLE_SEND | ROLE_CONNECT))
+        return NEED_REPLY;
+    if (sleep->roles & (ROLE_RECEIVE | ROLE_POLL_ONE))
+        return judge_receive(idleness, sleep);
+    return sleep->roles & ROLE_FUTEX_WAIT ? judge_futex(idleness->index, sleep) : NEED_NONE;
+}

@@ -1,0 +1,42 @@
+#include "analysis/index/kernel_frames.h"
+
+/* The function that decides to wait lies this near to the scheduler. */
+#define WAIT_DEPTH 12
+
+const char *kernel_wait_function(const struct stack *kernel)
+{
+    static const char *const scheduler[] = {"schedule",           "bpf_",
+                                            "__traceiter",        "perf_trace",
+                                            "finish_task_switch", "__switch_to",
+                                            "bit_wait_io",        "wait_for_completion",
+                                            "__wait_on_bit",      "out_of_line_wait",
+                                            "wait_for_common",    NULL};
+    for (; kernel; kernel = kernel->caller)
+        if (!(kernel->function->flags & FUNCTION_UNNAMED) && !stack_find(kernel, 1, scheduler))
+            return kernel->function->name;
+    return NULL;
+}
+
+bool kernel_takes_lock(const struct stack *kernel)
+{
+    static const char *const locks[] = {
+        "mutex_lock",    "rwsem_",      "rt_mutex_slowlock",     "rtlock_slowlock", "__down",
+        "futex_lock_pi", "fcntl_setlk", "locks_lock_inode_wait", "__lock_sock",     NULL};
+    return stack_find(kernel, WAIT_DEPTH, locks) != NULL;
+}
+
+bool kernel_is_in_fault(const struct stack *kernel)
+{
+    static const char *const faults[] = {"page_fault", "handle_mm_fault", "do_user_addr_fault",
+                                         "try_to_free_", NULL};
+    return stack_find(kernel, UINT32_MAX, faults) != NULL;
+}
+
+bool kernel_waits_for_io(const struct stack *kernel)
+{
+    static const char *const waits[] = {
+        "io_schedule",  "jbd2_log_wait_commit",    "submit_bio_wait",
+        "xlog_wait",    "xlog_cil_force",          "wb_wait_for_completion",
+        "rpc_wait_bit", "wait_transaction_locked", NULL};
+    return stack_find(kernel, UINT32_MAX, waits) != NULL;
+}

@@ -1,0 +1,57 @@
+#include "report/blind_spots.h"
+
+#include "base/text.h"
+#include "report/phrase.h"
+
+static void add(struct report *report, const char *sentence)
+{
+    *vec_add(&report->verdict.unseen) = store_text(&report->store, sentence);
+}
+
+static void tell_unknown_time(struct report *report)
+{
+    uint64_t known_ns = 0, unknown_ns = 0;
+    vec_foreach(thread, &report->threads) {
+        const struct state_times *times = &thread->times;
+        known_ns += times->running_ns + times->runnable_ns + times->blocked_ns;
+        unknown_ns += times->unknown_ns;
+    }
+    if (unknown_ns <= known_ns / 20 || unknown_ns < report->options.min_stall_ns)
+        return;
+    struct phrase text = {0};
+    phrase_add(&text, "what the threads were doing for ");
+    phrase_percent(&text, unknown_ns, known_ns + unknown_ns);
+    phrase_add(&text, " of their time");
+    add(report, text.text);
+}
+
+static void tell_tracer(struct report *report)
+{
+    const struct report_counts *counts = &report->counts;
+    if (!report->has_tracer)
+        return;
+    struct phrase text = {0};
+    phrase_add(&text, "The tracer used %s of CPU", text_duration(counts->tracer_cpu_ns).text);
+    if (counts->tracer_stalled_ns)
+        phrase_add(&text, " and held the target up for %s, which is counted as no stall",
+                   text_duration(counts->tracer_stalled_ns).text);
+    phrase_add(&text, ".");
+    report->verdict.tracer = store_text(&report->store, text.text);
+}
+
+void blind_spots_list(struct report *report)
+{
+    tell_tracer(report);
+    if (report->lacks_times)
+        add(report, "when anything happened, as the input has no times; samples are evenly spaced");
+    if (!report->counts.switches && !report->has_wakeups) {
+        add(report, "waits and their causes, which take --kernel or perf sched record");
+        return;
+    }
+    if (!report->has_wakeups)
+        add(report, "wake-ups and other tasks, and so most causes; add --kernel, or use perf sched "
+                    "record");
+    else if (!report->has_syscalls)
+        add(report, "syscalls, so a wait for a lock or a reply may have passed for idleness");
+    tell_unknown_time(report);
+}

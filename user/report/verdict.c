@@ -1,0 +1,246 @@
+#include "report/verdict.h"
+
+#include "base/text.h"
+#include "report/blind_spots.h"
+#include "report/phrase.h"
+
+/* A further part of the lead is told from this share on. */
+#define TOLD_PERCENT 20
+/* A stall below this is what any busy machine causes now and then. */
+#define ROUTINE_STALL_NS (10 * NS_PER_MS)
+#define UNUSUAL_FACTOR 5
+
+struct candidate {
+    enum verdict_kind kind;
+    const struct finding *finding;
+    uint64_t length_ns;
+    uint64_t alike;
+    const char *function; /* of a probed call */
+};
+
+const char *verdict_kind_name(enum verdict_kind kind)
+{
+    static const char *const names[] = {[VERDICT_NONE] = "none",
+                                        [VERDICT_STALL] = "stall",
+                                        [VERDICT_RUN] = "run",
+                                        [VERDICT_WAIT] = "wait",
+                                        [VERDICT_CALL] = "call"};
+    return names[kind];
+}
+
+static struct candidate of_group(enum verdict_kind kind, const struct finding_groups *groups,
+                                 size_t index)
+{
+    if (index >= groups->count || !groups->items[index].longest)
+        return (struct candidate){0};
+    const struct finding *finding = groups->items[index].longest;
+    return (struct candidate){kind, finding, finding->duration_ns,
+                              group_count_alike(&groups->items[index]), NULL};
+}
+
+/* A loss of events may look like a stall, so one that is certain comes first. */
+static struct candidate longest_stall(const struct report *report)
+{
+    for (size_t i = 0; i < min_u64(report->stall_groups.count, report->options.top); i++)
+        if (!report->stall_groups.items[i].longest->is_unproven)
+            return of_group(VERDICT_STALL, &report->stall_groups, i);
+    return of_group(VERDICT_STALL, &report->stall_groups, 0);
+}
+
+/* All of its window but the tracer's share. */
+static uint64_t parts_ns(const struct finding *finding)
+{
+    uint64_t sum_ns = 0;
+    vec_foreach(part, &finding->parts)
+        sum_ns += part->share_ns;
+    return sum_ns;
+}
+
+/* A holder's run is as long as the wait for its lock, and the wait says more. */
+static bool is_told_by(const struct candidate *run, const struct candidate *stall)
+{
+    const struct finding *held = stall->finding;
+    return held && held->culprits.count &&
+           held->culprits.items[0].task.tid == run->finding->task.tid &&
+           run->length_ns / 2 < stall->length_ns;
+}
+
+/* A thread that computes all the time keeps no request waiting, as far as anyone can tell. */
+static bool is_background(const struct report *report, const struct candidate *run,
+                          const struct candidate *stall)
+{
+    return run->finding->is_endless && stall->finding &&
+           (stall->length_ns >= ROUTINE_STALL_NS ||
+            report->counts.stalled_ns >= run->finding->duration_ns / 10);
+}
+
+/* A run holds work up for as long as it is on a CPU or stalled. */
+static struct candidate longest_run(const struct report *report, const struct candidate *stall)
+{
+    struct candidate best = {0};
+    for (size_t i = 0; i < min_u64(report->runs.count, report->options.top); i++) {
+        struct candidate run = of_group(VERDICT_RUN, &report->runs, i);
+        if (!run.finding)
+            break;
+        run.length_ns = parts_ns(run.finding);
+        if (run.length_ns > best.length_ns && !is_told_by(&run, stall) &&
+            !is_most_of(run.finding->longest_stall_ns, run.length_ns) &&
+            !is_background(report, &run, stall))
+            best = run;
+    }
+    return best;
+}
+
+/* Only a call that stands out from its function's others, which may all be meant to block. */
+static struct candidate slowest_call(const struct report *report)
+{
+    vec_foreach(probe, &report->probes) {
+        const struct finding *call = probe->slowest.count ? probe->slowest.items[0] : NULL;
+        if (call && parts_ns(call) >= report->options.min_stall_ns &&
+            parts_ns(call) / UNUSUAL_FACTOR >= histogram_percentile(&probe->durations, 50))
+            return (struct candidate){
+                VERDICT_CALL, call, call->duration_ns,
+                histogram_count_from(&probe->durations, (call->duration_ns + 1) / 2) - 1,
+                probe->function};
+    }
+    return (struct candidate){0};
+}
+
+static void say(struct report *report, const struct phrase *sentence)
+{
+    *vec_add(&report->verdict.sentences) = store_text(&report->store, sentence->text);
+}
+
+static void add_what_happened(struct phrase *text, const struct report *report,
+                              const struct candidate *what)
+{
+    const struct finding *finding = what->finding;
+    phrase_task(text, finding->task);
+    if (what->kind == VERDICT_STALL)
+        phrase_add(text, finding->is_unproven ? " may have been held up for" : " was held up for");
+    else if (what->kind == VERDICT_WAIT)
+        phrase_add(text, " waited for");
+    else if (what->kind == VERDICT_CALL)
+        phrase_add(text, " took");
+    else
+        phrase_add(text, finding->stalled_ns > what->length_ns / 10 ? " was busy for" : " ran for");
+    phrase_add(text, " %s at ", text_duration(what->length_ns).text);
+    phrase_time(text, sub_or_zero(finding->window.start_ns, report->window.start_ns));
+    if (what->kind == VERDICT_RUN)
+        phrase_add(text, " without a pause");
+    if (what->function) {
+        phrase_add(text, " for a call of ");
+        phrase_name(text, what->function, 40);
+    } else {
+        phrase_add(text, finding->place.function || finding->place.syscall ? "," : "");
+        phrase_place(text, &finding->place);
+    }
+    if (what->kind == VERDICT_WAIT)
+        phrase_add(text, ", where %s is usual", text_duration(finding->usual_ns).text);
+    if (what->alike)
+        phrase_add(text, "; %s more like it", text_count(what->alike).text);
+    phrase_add(text, ".");
+}
+
+static void tell_lead(struct report *report, const struct candidate *lead)
+{
+    struct phrase headline = {0};
+    add_what_happened(&headline, report, lead);
+    say(report, &headline);
+    uint32_t told = 0;
+    vec_foreach(part, &lead->finding->parts) {
+        const bool is_headline = lead->kind == VERDICT_RUN && !part->is_stall;
+        const bool is_small = part->share_ns < scale_u64(lead->length_ns, TOLD_PERCENT, 100);
+        if (is_headline || (is_small && part != lead->finding->parts.items))
+            continue;
+        struct phrase why = {0};
+        phrase_percent(&why, part->share_ns, lead->length_ns);
+        phrase_add(&why, "%s was %s: %s.", told++ ? "" : " of that", part->cause, part->text);
+        say(report, &why);
+    }
+}
+
+static void tell_totals(struct report *report, const struct candidate *lead)
+{
+    const struct report_counts *counts = &report->counts;
+    if (counts->stalls < 1 + (lead->kind == VERDICT_STALL))
+        return;
+    const struct cause_total *chief = report->causes.items;
+    struct phrase text = {0};
+    phrase_add(&text, "In %s, ", text_duration(window_ns(report->window)).text);
+    phrase_count(&text, counts->stalls, "stall");
+    phrase_add(&text, " cost %s: ", text_duration(counts->stalled_ns).text);
+    phrase_percent(&text, chief->stalled_ns, counts->stalled_ns);
+    phrase_add(&text, " %s", chief->cause);
+    const struct culprit_total *culprit = chief->culprits.items;
+    if (chief->culprits.count && is_most_of(culprit->share_ns, chief->stalled_ns)) {
+        phrase_add(&text, ", mostly due to ");
+        phrase_task(&text, culprit->worst.task);
+    }
+    phrase_add(&text, ".");
+    say(report, &text);
+}
+
+static void tell_runner_up(struct report *report, const struct candidate *other)
+{
+    struct phrase text = {0};
+    phrase_add(&text, "Also, ");
+    add_what_happened(&text, report, other);
+    say(report, &text);
+}
+
+static void tell_nothing(struct report *report)
+{
+    struct phrase text = {0};
+    if (report->counts.switches || report->has_wakeups)
+        phrase_add(&text, "Nothing stalled or ran for %s or more in %s%s.",
+                   text_duration(report->options.min_stall_ns).text,
+                   text_duration(window_ns(report->window)).text,
+                   report->gaps.count || report->is_cut_off || report->verdict.unseen.count
+                       ? ", as far as the recording shows"
+                       : "");
+    else
+        phrase_add(&text, "Nothing can be said about stalls: the recording has no scheduling.");
+    say(report, &text);
+}
+
+static int compare_candidates(const void *left, const void *right)
+{
+    const struct candidate *a = left, *b = right;
+    return a->length_ns != b->length_ns ? compare_u64(b->length_ns, a->length_ns)
+                                        : compare_u64(a->kind, b->kind);
+}
+
+void verdict_give(struct report *report)
+{
+    blind_spots_list(report);
+    const struct candidate stall = longest_stall(report);
+    struct candidate all[] = {stall, longest_run(report, &stall),
+                              of_group(VERDICT_WAIT, &report->unusual_waits, 0)};
+    qsort(all, ARRAY_SIZE(all), sizeof(*all), compare_candidates);
+    if (all[0].finding && all[0].finding->is_unproven && all[1].length_ns >= ROUTINE_STALL_NS) {
+        const struct candidate unproven = all[0];
+        all[0] = all[1];
+        all[1] = unproven;
+    }
+    /* A slow call holds the stall or run that made it so, which then says more. */
+    const struct candidate call = slowest_call(report);
+    if (call.finding && !is_most_of(all[0].length_ns, call.length_ns)) {
+        all[1] = all[0];
+        all[0] = call;
+    }
+
+    const struct candidate *lead = &all[0], *next = &all[1];
+    if (!lead->finding) {
+        tell_nothing(report);
+        return;
+    }
+    report->verdict.kind = lead->kind;
+    report->verdict.finding = lead->finding;
+    report->verdict.duration_ns = lead->length_ns;
+    tell_lead(report, lead);
+    if (next->finding &&
+        (next->length_ns >= ROUTINE_STALL_NS || next->length_ns > lead->length_ns / 2))
+        tell_runner_up(report, next);
+    tell_totals(report, lead);
+}

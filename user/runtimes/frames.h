@@ -1,0 +1,21 @@
+/*
+ * What the names in a user stack mean. This folder alone knows languages and their libraries.
+ * Every stack may be NULL.
+ */
+#pragma once
+
+#include "trace/stack.h"
+
+/* Part of libc, a language's runtime or the kernel, and so not what a reader calls "my code". */
+bool function_is_runtime(const struct function *function);
+/*
+ * The frame that names a stack: the innermost of the application that has a name. Failing that,
+ * its innermost; failing that, the innermost that has a name.
+ */
+const struct stack *frames_own(const struct stack *stack);
+/* This frame and all its callers only start the program or the thread. */
+bool frames_are_startup(const struct stack *stack);
+/* A lock is being taken. Condition variables, joins and semaphores wait for work instead. */
+bool frames_take_lock(const struct stack *stack);
+/* Its outermost frame is one in which a program or a thread begins. */
+bool frames_reach_entry(const struct stack *stack);
