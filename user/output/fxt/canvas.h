@@ -13,6 +13,7 @@ struct canvas {
     uint64_t start_ns;
     uint64_t end_ns;
     struct map named; /* the made-up ids that have been given a name */
+    uint64_t flows;
 };
 
 /* Whether any of this time is shown. One that only touches the edge counts if it is empty. */

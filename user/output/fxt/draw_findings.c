@@ -5,9 +5,10 @@
 
 /* A flow needs a slice at each end, and a culprit may have none: an instant serves. */
 static void draw_flow(struct canvas *canvas, const struct thread *thread,
-                      const struct finding *stall, struct window shown, uint64_t flow)
+                      const struct finding *stall, struct window shown)
 {
     struct fxt *fxt = canvas->fxt;
+    const uint64_t flow = ++canvas->flows;
     const struct report_culprit *culprit = stall->culprits.items;
     const uint64_t from_ns = min_u64(canvas_clamp(canvas, culprit->start_ns), shown.end_ns - 1);
     const fxt_string category = fxt_constant(fxt, "culprit");
@@ -23,8 +24,7 @@ static void draw_flow(struct canvas *canvas, const struct thread *thread,
              max_u64(from_ns, shown.start_ns), flow);
 }
 
-void draw_stall(struct canvas *canvas, const struct thread *thread, const struct finding *stall,
-                uint64_t flow)
+void draw_stall(struct canvas *canvas, const struct thread *thread, const struct finding *stall)
 {
     struct fxt *fxt = canvas->fxt;
     const struct window shown = {canvas_clamp(canvas, stall->window.start_ns),
@@ -42,7 +42,7 @@ void draw_stall(struct canvas *canvas, const struct thread *thread, const struct
         fxt_arg_text(fxt, stall->lines.items[i].key, stall->lines.items[i].text);
     fxt_event(fxt, header, shown.start_ns);
     if (stall->culprits.count && window_ns(shown))
-        draw_flow(canvas, thread, stall, shown, flow);
+        draw_flow(canvas, thread, stall, shown);
     fxt_bare_event(fxt, fxt_event_header(FXT_END, canvas_stall_track(canvas, thread), 0, 0),
                    shown.end_ns);
 }

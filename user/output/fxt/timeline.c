@@ -13,7 +13,6 @@
 struct timeline {
     struct canvas canvas;
     struct span_drawer *spans;
-    uint64_t flows;
 };
 
 /* Slices of one track may not overlap, so a gap starts no earlier than the last one ended. */
@@ -93,7 +92,7 @@ struct span_sink timeline_span_sink(struct timeline *timeline)
 void timeline_add_stall(struct timeline *timeline, const struct thread *thread,
                         const struct finding *stall)
 {
-    draw_stall(&timeline->canvas, thread, stall, ++timeline->flows);
+    draw_stall(&timeline->canvas, thread, stall);
 }
 
 void timeline_add_triggers(struct timeline *timeline, const struct report *report)
