@@ -148,4 +148,6 @@ class NoStall(StallTest):
         traced, _ = self.attach(scenario("stalls", "slow-but-unhindered"), "--kernel")
         self.assertIn("sort_everything", traced.report["longest_runs"][0]["stack"])
         self.assertIn("await_reply", traced.report["unusual_waits"][0]["stack"])
-        self.assertRegex(traced.stdout, r"(?s)sort_everything.*await_reply")
+        self.assertNotIn("reply_when_due", [w["function"] for w in traced.report["unusual_waits"]])
+        self.assertRegex(traced.stdout, r"^\S+ \(\d+\) waited for .* in await_reply")
+        self.assertIn("sort_everything", traced.stdout)

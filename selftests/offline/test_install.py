@@ -88,9 +88,11 @@ class Install(LiveTest):
         self.assertIn("sleep", completions("--kernel", "--", "slee"))
 
     def test_the_manual_has_every_key_of_the_json(self) -> None:
-        writers = "".join(file.read_text() for file in (ROOT / "user/output").glob("*.c"))
-        written = set(re.findall(r'json_\w+\(&?json, "(\w+)"', writers))
-        self.assertLessEqual({"schema", "advice", "start_tsc"}, written)
+        sources = "".join(file.read_text() for folder in ("output/json", "analysis/causes")
+                          for file in (ROOT / "user" / folder).glob("*.[ch]"))
+        written = set(re.findall(r'(?:json_\w+\(&?json, |\{(?="\w+", (?:true|false)))"(\w+)"',
+                                 sources))
+        self.assertLessEqual({"schema", "advice", "start_tsc", "quota_ns"}, written)
         manual = (ROOT / "docs/report.md").read_text().partition("## JSON")[2]
         self.assertEqual(written - set(re.findall(r"`(\w+)`", manual)), set())
 

@@ -15,9 +15,50 @@ static uint64_t descriptor_key(const struct thread *thread, uint64_t fd)
     return (uint64_t)thread->process << 32 | (uint32_t)fd;
 }
 
+static uint64_t pair_key(thread_id caller, thread_id callee)
+{
+    return (uint64_t)caller << 32 | callee;
+}
+
+static bool was_woken_by_task(const struct interval *sleep)
+{
+    return sleep->context == CONTEXT_TASK && sleep->waker != THREAD_NONE &&
+           sleep->waker != THREAD_IDLE_TASK;
+}
+
+/* The last sleep before that interval, if it is near. */
+static const struct interval *sleep_before(const struct thread *thread,
+                                           const struct interval *interval)
+{
+    for (uint32_t steps = 0; interval > thread->intervals.items && steps < MAX_INTERVALS_BACK;
+         steps++)
+        if (state_is_blocked((--interval)->state))
+            return interval;
+    return NULL;
+}
+
+/*
+ * Two threads that take turns look alike, except at the start: the caller has had its own work from
+ * a third thread, and wakes one that has slept for all of the recording.
+ */
+static void note_caller_of(struct idleness *idleness, const struct thread *callee)
+{
+    const struct interval *first = callee->intervals.items;
+    if (!callee->intervals.count || first->state != THREAD_SLEEPING || !was_woken_by_task(first))
+        return;
+    const struct thread *caller = index_thread(idleness->index, first->waker);
+    const struct interval *then = thread_interval_at(caller, first->woken_ns);
+    const struct interval *before = then ? sleep_before(caller, then) : NULL;
+    if (before && before->state == THREAD_SLEEPING && was_woken_by_task(before))
+        map_set(&idleness->callers, pair_key(first->waker, index_id_of(idleness->index, callee)),
+                true);
+}
+
 void idleness_init(struct idleness *idleness, const struct model_index *index)
 {
     *idleness = (struct idleness){.index = index};
+    vec_foreach(thread, &index->model->threads)
+        note_caller_of(idleness, thread);
     vec_foreach(thread, &index->model->threads)
         vec_foreach(call, &thread->syscalls) {
             const uint32_t roles = index_roles(index, call);
@@ -34,17 +75,7 @@ void idleness_init(struct idleness *idleness, const struct model_index *index)
 void idleness_fini(struct idleness *idleness)
 {
     map_fini(&idleness->descriptors);
-}
-
-/* The last sleep before that interval, if it is near. */
-static const struct interval *sleep_before(const struct thread *thread,
-                                           const struct interval *interval)
-{
-    for (uint32_t steps = 0; interval > thread->intervals.items && steps < MAX_INTERVALS_BACK;
-         steps++)
-        if (state_is_blocked((--interval)->state))
-            return interval;
-    return NULL;
+    map_fini(&idleness->callers);
 }
 
 bool sleep_is_round_trip(const struct model_index *index, const struct sleep *sleep,
@@ -58,13 +89,14 @@ bool sleep_is_round_trip(const struct model_index *index, const struct sleep *sl
            its->woken_ns <= sleep->window.start_ns && (!own || its->woken_ns >= own->start_ns);
 }
 
-/* A call in which a thread waits for its next piece of work. A futex with a timeout may be a GIL.
+/* A call in which a thread waits for its next piece of work. A futex with a timeout may be a GIL,
+ * and a timer may be a pause between a request and its reply.
  */
 static bool takes_work(uint32_t roles, const struct syscall *call)
 {
     if (roles & ROLE_FUTEX_WAIT)
         return !(roles & ROLE_LOCK) && !call->args[3];
-    return roles & (ROLE_POLL | ROLE_TIMER) && !(roles & ROLE_POLL_ONE);
+    return roles & ROLE_POLL && !(roles & ROLE_POLL_ONE);
 }
 
 static const struct syscall *earliest_call(const struct sleep *sleep)
@@ -77,18 +109,14 @@ static const struct syscall *earliest_call(const struct sleep *sleep)
 static bool spoke_first(const struct model_index *index, const struct sleep *sleep, uint64_t fd)
 {
     uint32_t first_on_fd = 0;
-    bool sent_anywhere = false, received_on_fd = false;
+    bool sent_anywhere = false;
     for (const struct syscall *call = sleep->call; call > earliest_call(sleep);) {
         const uint32_t roles = index_roles(index, --call);
-        /* A server may pause between a request and its reply, and then seems to speak first. */
         if (takes_work(roles, call))
-            return (first_on_fd ? first_on_fd & ROLE_SEND : sent_anywhere) &&
-                   !(roles & ROLE_TIMER && received_on_fd);
+            return first_on_fd ? first_on_fd & ROLE_SEND : sent_anywhere;
         sent_anywhere |= roles & ROLE_SEND;
-        if (roles & (ROLE_SEND | ROLE_RECEIVE) && (uint32_t)call->args[0] == (uint32_t)fd) {
+        if (roles & (ROLE_SEND | ROLE_RECEIVE) && (uint32_t)call->args[0] == (uint32_t)fd)
             first_on_fd = roles;
-            received_on_fd |= roles & ROLE_RECEIVE;
-        }
     }
     return false;
 }
@@ -104,13 +132,16 @@ static enum need judge_receive(const struct idleness *idleness, const struct sle
         return NEED_NONE;
     const uint64_t fd = sleep->roles & ROLE_POLL_ONE ? call[-1].args[0] : call->args[0];
     const uint64_t use = map_get(&idleness->descriptors, descriptor_key(sleep->thread, fd));
-    if (use == ACCEPTED)
+    const thread_id self = index_id_of(index, sleep->thread);
+    const thread_id peer = sleep->waker ? index_id_of(index, sleep->waker) : THREAD_NONE;
+    if (use == ACCEPTED || map_get(&idleness->callers, pair_key(peer, self)))
         return NEED_NONE;
     if (window_ns(sleep->window) < index->min_piece_ns)
         return NEED_MAYBE;
     const bool asked_server =
         use == CONNECTED && follows_send && (uint32_t)call[-1].args[0] == (uint32_t)fd;
-    return asked_server || spoke_first(index, sleep, fd) ? NEED_REPLY : NEED_MAYBE;
+    const bool asked_callee = follows_send && map_get(&idleness->callers, pair_key(self, peer));
+    return asked_server || asked_callee || spoke_first(index, sleep, fd) ? NEED_REPLY : NEED_MAYBE;
 }
 
 /* A wait for a future, unlike a pool's on its queue, is not where the thread gets its work. */

@@ -16,6 +16,7 @@ enum need {
 struct idleness {
     const struct model_index *index;
     struct map descriptors; /* by process and descriptor: whether it was accepted or connected */
+    struct map callers;     /* pairs of threads, of which the first began their exchange */
 };
 
 void idleness_init(struct idleness *idleness, const struct model_index *index);
