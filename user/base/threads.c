@@ -2,7 +2,10 @@
 
 #include <sched.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <unistd.h>
+
+#define BACKGROUND_NICE 10
 
 size_t threads_for_jobs(uint32_t jobs)
 {
@@ -23,4 +26,11 @@ bool thread_start(pthread_t *thread, void *(*work)(void *context), void *context
     const bool started = pthread_create(thread, NULL, work, context) == 0;
     pthread_sigmask(SIG_SETMASK, &old, NULL);
     return started;
+}
+
+void thread_become_background(void)
+{
+    sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
+    if (getpriority(PRIO_PROCESS, 0) < BACKGROUND_NICE)
+        setpriority(PRIO_PROCESS, 0, BACKGROUND_NICE);
 }

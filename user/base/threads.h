@@ -13,3 +13,10 @@ size_t threads_for_jobs(uint32_t jobs);
  * if the system has no thread to give, and the caller has to do the work itself.
  */
 bool thread_start(pthread_t *thread, void *(*work)(void *context), void *context);
+
+/*
+ * Makes the calling thread give way to others, for good: it never preempts one, and gets a tenth of
+ * a CPU that it has to share, so that its work still ends on a saturated machine. The threads and
+ * processes that it creates inherit this. Best effort.
+ */
+void thread_become_background(void);
