@@ -97,6 +97,7 @@ static uint64_t await_reply(struct plot *plot, const char *syscall, uint64_t at_
     if (wait_us >= 1000)
         plot_sample(plot, SAMPLE_WAIT, at_us, at_us + wait_us, 0, "__recv<ask<serve", NULL);
     plot_return(plot, at_us + wait_us, 0);
+    vec_last(&plot->events)->exit.result = 1;
     return at_us + wait_us + 10;
 }
 
@@ -232,6 +233,43 @@ static void a_frame_is_named_by_the_innermost_function_that_has_a_name(void **st
     assert_contains(plot_text(plot), "running in   __memcpy < ? < run_command < ? < main\n");
 }
 
+static void a_run_whose_ticks_scatter_names_their_common_caller(void **state)
+{
+    struct plot *plot = cast(state);
+    for (uint64_t i = 1; i <= 10; i++)
+        plot_tick(plot, i * 1000, 0,
+                  i % 3 ? "next_entry<keys<serve<main" : "match<keys<serve<main");
+    plot_report(plot, 11000);
+    assert_contains(plot_text(plot), "without a pause, in next_entry under keys.\n");
+}
+
+static void work_that_is_stalled_again_and_again_leads_with_its_whole_length(void **state)
+{
+    struct plot *plot = cast(state);
+    plot_switch(plot, 10, 0, THREAD_SLEEPING, PEER);
+    plot_wake_from(plot, 1000, WORKER, 0, CONTEXT_TIMER);
+    plot_run(plot, 61000, 0, WORKER);
+    preempt(plot, 62000, 100000);
+    plot_sleep(plot, 101000, 0);
+    plot_report(plot, 102000);
+    assert_contains(plot_text(plot), "worker (7) took 100 ms at +0.001 s to run for 2.00 ms.\n"
+                                     "98% of that was cpu_contention");
+}
+
+static void a_server_that_waits_for_a_future_is_still_idle_on_its_input(void **state)
+{
+    struct plot *plot = cast(state);
+    plot_run(plot, 0, 1, PEER);
+    uint64_t at_us = 100;
+    for (uint64_t i = 0; i < 50; i++) {
+        at_us = await_reply(plot, "futex", at_us, 300);
+        plot_enter(plot, at_us - 8, 0, "write");
+        plot_return(plot, at_us - 6, 0);
+        at_us = await_reply(plot, "read", at_us, i % 10 ? 2000 : 200000);
+    }
+    assert_int_equal(plot_report(plot, at_us)->verdict.kind, VERDICT_NONE);
+}
+
 static void a_long_command_leads_over_scheduler_noise_and_includes_it(void **state)
 {
     struct plot *plot = cast(state);
@@ -285,6 +323,9 @@ int main(void)
         plot_test(long_and_hostile_names_keep_to_the_page),
         plot_test(threads_are_alike_if_only_their_numbers_differ),
         plot_test(a_frame_is_named_by_the_innermost_function_that_has_a_name),
+        plot_test(a_run_whose_ticks_scatter_names_their_common_caller),
+        plot_test(work_that_is_stalled_again_and_again_leads_with_its_whole_length),
+        plot_test(a_server_that_waits_for_a_future_is_still_idle_on_its_input),
         plot_test(a_long_command_leads_over_scheduler_noise_and_includes_it),
         plot_test(a_thread_that_always_computes_does_not_hide_a_stall),
         plot_test(the_verdict_says_what_could_not_be_seen),

@@ -235,7 +235,7 @@ static void a_pipe_whose_writer_waits_for_the_disk_blames_the_writer(void **stat
     const struct finding *stall = assert_stall(plot, WORKER, "waker_delayed", 2000, 28000);
     assert_part(stall, 0, "waker_delayed", "disk_io", 27990);
     assert_culprit(stall, 0, FLUSHER, 28000, NULL);
-    assert_true(stall->is_inferred);
+    assert_contains(plot_text(plot), "worker (7) may have been held up for 28.0 ms");
 }
 
 static void a_wait_inside_a_fault_is_not_disk_io(void **state)
@@ -263,8 +263,10 @@ static void a_chain_through_thousands_of_threads_ends_at_its_root(void **state)
     const uint32_t length = 5000;
     for (uint32_t i = 0; i < length; i++) {
         plot_task(plot, 100 + i, "link");
+        plot_enter(plot, 1 + i, 0, "sendto");
         plot_switch(plot, 1 + i, 0, THREAD_SLEEPING, 100 + i);
     }
+    plot_enter(plot, 1 + length, 0, "sendto");
     plot_sleep(plot, 1 + length, 0);
     preempt_flusher(plot, 10000, 110000);
     for (uint32_t i = 0; i <= length; i++) {

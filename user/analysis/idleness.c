@@ -89,14 +89,13 @@ bool sleep_is_round_trip(const struct model_index *index, const struct sleep *sl
            its->woken_ns <= sleep->window.start_ns && (!own || its->woken_ns >= own->start_ns);
 }
 
-/* A call in which a thread waits for its next piece of work. A futex with a timeout may be a GIL,
- * and a timer may be a pause between a request and its reply.
+/*
+ * A call in which a thread surely got its next piece of work. A timer or a futex may just as well
+ * be a pause between a request and its reply.
  */
 static bool takes_work(uint32_t roles, const struct syscall *call)
 {
-    if (roles & ROLE_FUTEX_WAIT)
-        return !(roles & ROLE_LOCK) && !call->args[3];
-    return roles & ROLE_POLL && !(roles & ROLE_POLL_ONE);
+    return roles & ROLE_POLL && !(roles & ROLE_POLL_ONE) && call->result > 0;
 }
 
 static const struct syscall *earliest_call(const struct sleep *sleep)
@@ -157,16 +156,27 @@ static enum need judge_futex(const struct model_index *index, const struct sleep
         if (roles & ROLE_FUTEX_WAIT &&
             max_u64(address, call->args[0]) - min_u64(address, call->args[0]) < CONDITION_BYTES)
             return NEED_NONE;
-        if (roles & ROLE_POLL && takes_work(roles, call))
+        if (takes_work(roles, call))
             return NEED_MAYBE;
     }
     return NEED_NONE;
 }
 
+bool sleep_follows_no_question(const struct model_index *index, const struct thread *thread,
+                               const struct interval *sleep)
+{
+    const struct syscall *call = thread_syscall_at(thread, sleep->start_ns);
+    return index_roles(index, call) & ROLE_RECEIVE &&
+           (call == thread->syscalls.items || !(index_roles(index, call - 1) & ROLE_SEND));
+}
+
 enum need idleness_judge(const struct idleness *idleness, const struct sleep *sleep)
 {
     if (!sleep->call)
-        return sleep->waker && !sleep->thread->syscalls.count ? NEED_MAYBE : NEED_NONE;
+        return sleep->waker && !sleep->thread->syscalls.count &&
+                       sleep_is_round_trip(idleness->index, sleep, sleep->waker)
+                   ? NEED_MAYBE
+                   : NEED_NONE;
     if (sleep->roles & (ROLE_SEND | ROLE_CONNECT))
         return NEED_REPLY;
     if (sleep->roles & (ROLE_RECEIVE | ROLE_POLL_ONE))

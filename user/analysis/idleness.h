@@ -24,6 +24,10 @@ void idleness_fini(struct idleness *idleness);
 
 /* For an interruptible sleep that is no stall in itself. */
 enum need idleness_judge(const struct idleness *idleness, const struct sleep *sleep);
+/* A read that follows no write, as in a pipeline, where the reader may well have had time to spare.
+ */
+bool sleep_follows_no_question(const struct model_index *index, const struct thread *thread,
+                               const struct interval *sleep);
 /* The thread woke `waker` since it last slept, and is now woken by it in return. */
 bool sleep_is_round_trip(const struct model_index *index, const struct sleep *sleep,
                          const struct thread *waker);

@@ -10,6 +10,7 @@ struct outlier {
     const struct syscall *call; /* may be NULL */
     struct code_place place;
     /* Of a run. */
+    uint64_t ready_ns; /* when it was woken for it; 0 if it was running already */
     bool ends_in_wait;
     /* Of a wait. */
     const struct interval *sleep;

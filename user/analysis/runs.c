@@ -21,12 +21,23 @@ static void add_run(struct outliers *runs, struct outlier run)
     outliers_add(runs, &run);
 }
 
+/* When the wake-up began that led to running then; 0 if there was none. */
+static uint64_t ready_ns_of(const struct thread *thread, uint64_t running_ns)
+{
+    const struct interval *run = thread_interval_at(thread, running_ns);
+    if (!run || run == thread->intervals.items || run[-1].state != THREAD_RUNNABLE)
+        return 0;
+    const struct queue_wait wait = queue_wait_around(thread, run - 1);
+    return wait.preempted ? 0 : wait.ready_ns;
+}
+
 static void split_at_syscalls(struct outliers *runs, const struct thread *thread,
                               struct window awake, bool ends_in_wait)
 {
     const struct model_index *index = &runs->analysis->index;
     if (window_ns(awake) < index->min_stall_ns)
         return;
+    uint64_t ready_ns = ready_ns_of(thread, awake.start_ns);
     for (size_t i = vec_count_up_to(&thread->syscalls, end_ns, awake.start_ns);
          i < thread->syscalls.count && thread->syscalls.items[i].start_ns < awake.end_ns; i++) {
         const struct syscall *call = &thread->syscalls.items[i];
@@ -37,13 +48,18 @@ static void split_at_syscalls(struct outliers *runs, const struct thread *thread
             continue;
         add_run(runs, (struct outlier){.thread = thread,
                                        .window = {awake.start_ns, inside.start_ns},
+                                       .ready_ns = ready_ns,
                                        .ends_in_wait = !is_long});
         add_run(runs, (struct outlier){
                           .thread = thread, .window = inside, .call = call, .ends_in_wait = true});
+        /* The work that a poll was woken for begins as it returns. */
+        ready_ns = !is_long && inside.start_ns == awake.start_ns ? ready_ns : 0;
         awake.start_ns = inside.end_ns;
     }
-    add_run(runs,
-            (struct outlier){.thread = thread, .window = awake, .ends_in_wait = ends_in_wait});
+    add_run(runs, (struct outlier){.thread = thread,
+                                   .window = awake,
+                                   .ready_ns = ready_ns,
+                                   .ends_in_wait = ends_in_wait});
 }
 
 static void find_runs(struct outliers *runs, const struct thread *thread)
@@ -67,12 +83,18 @@ static void find_runs(struct outliers *runs, const struct thread *thread)
 static const struct finding *explain_run(struct analysis *analysis, const struct outlier *run)
 {
     struct explainer *explainer = &analysis->explainer;
-    const struct stall *stall = stalls_main_within(&analysis->stalls, run->thread, run->window);
+    const struct window busy = {run->ready_ns ? run->ready_ns : run->window.start_ns,
+                                run->window.end_ns};
+    const struct stall *stall = stalls_main_within(&analysis->stalls, run->thread, busy);
     struct finding *finding =
-        explain_begin(explainer, run->thread, run->window,
+        explain_begin(explainer, run->thread, busy,
                       (struct attribute_options){.effort = EFFORT_FULL}, LIST_ALL_BUT_TRACER);
+    const struct stack *caller = place_common_caller(run->thread, run->window, run->place);
+    finding->window = run->window;
+    finding->ready_ns = busy.start_ns;
     finding->duration_ns = run->duration_ns;
-    finding->longest_stall_ns = stall ? stall_share_ns(stall, run->window) : 0;
+    finding->caller = caller ? caller->function->name : NULL;
+    finding->longest_stall_ns = stall ? stall_share_ns(stall, busy) : 0;
     finding->is_endless = !run->ends_in_wait &&
                           is_most_of(window_ns(run->window), window_ns(analysis->report->window));
     finding->remark = run->call ? "in one syscall" : "";
@@ -81,7 +103,7 @@ static const struct finding *explain_run(struct analysis *analysis, const struct
                         : place_made_exact(&analysis->index, run->thread,
                                            run->window.start_ns + run->duration_ns / 2, run->place);
     explain_place(explainer, run->thread, place, run->call, "running in");
-    if (!is_most_of(finding->longest_stall_ns, window_ns(run->window)))
+    if (!is_most_of(finding->longest_stall_ns, window_ns(busy)))
         explain_parts(explainer, 0, "stalled for");
     return analysis_keep_finding(analysis);
 }

@@ -99,6 +99,16 @@ static const char *place_label(const struct segment *own)
     return own->interval->flags & INTERVAL_PREEMPTED ? "preempted in" : "waiting in";
 }
 
+static void mark_guess(struct explainer *explainer, const struct segment *sleep)
+{
+    const struct sleeps *sleeps = &explainer->breakdown.attributor->sleeps;
+    if (sleep_class_of(sleeps, sleep->thread, sleep->interval).need != NEED_MAYBE)
+        return;
+    story_guess(&explainer->story, "that it needed the waker, and was not just waiting for work");
+    explainer->story.is_unproven |=
+        sleep_follows_no_question(explainer->index, sleep->thread, sleep->interval);
+}
+
 static const char *remark_of(struct explainer *explainer, const struct part *part)
 {
     const bool is_mixed =
@@ -130,11 +140,8 @@ const struct finding *stall_explain(struct explainer *explainer, const struct st
     list_chain(explainer, part);
     tell_chain(explainer, part);
     explain_root(explainer);
-    if (part->root.link &&
-        sleep_class_of(&breakdown->attributor->sleeps, own->thread, own->interval).need ==
-            NEED_MAYBE)
-        story_guess(&explainer->story,
-                    "that it needed the waker, and was not just waiting for work");
+    if (part->root.link)
+        mark_guess(explainer, own);
     explain_parts(explainer, 1, "also");
     if (breakdown->tracer_ns > finding->duration_ns / 10)
         phrase_add(&explainer->story.text, "took %s more",

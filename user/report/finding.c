@@ -92,6 +92,7 @@ const struct finding *finding_copy(struct report_store *store, const struct find
     copy->waker = task_copy(store, copy->waker);
     copy->place = place_copy(store, copy->place);
     copy->remark = store_text(store, copy->remark);
+    copy->caller = store_text(store, copy->caller);
     copy->advice = store_text(store, copy->advice);
     copy_parties(store, copy);
     copy_evidence(store, copy);

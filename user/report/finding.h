@@ -96,10 +96,12 @@ struct finding {
     uint64_t duration_ns;      /* by which its list is ranked; may leave out some of the window */
     uint64_t stalled_ns;       /* the sum of the parts that are stalls */
     uint64_t longest_stall_ns; /* runs: the most that one stall took of the window */
+    uint64_t ready_ns;         /* runs: when it was woken for it; the parts count from there */
+    const char *caller;        /* runs: a function around the place's that has nearly all ticks */
     uint64_t usual_ns;         /* waits and calls: the median of their kind */
     bool is_endless;           /* runs: it fills most of the recording, and no wait ends it */
     bool is_inferred;          /* stalls: the cause is a guess, which a line names */
-    bool is_unproven;          /* stalls: events were lost, so the thread may have run */
+    bool is_unproven;          /* stalls: it may have been running, or idle */
     struct state_times times;
     struct report_place place;
     struct report_task waker;               /* waits */

@@ -121,6 +121,7 @@ enum verdict_kind {
 struct report_verdict {
     enum verdict_kind kind;
     const struct finding *finding; /* NULL with VERDICT_NONE */
+    uint64_t start_ns;
     uint64_t duration_ns;
     VEC(const char *) sentences; /* the first is the headline */
     VEC(const char *) unseen;    /* sentences on what the recording cannot show */

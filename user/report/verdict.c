@@ -38,7 +38,7 @@ static struct candidate of_group(enum verdict_kind kind, const struct finding_gr
                               group_count_alike(&groups->items[index]), NULL};
 }
 
-/* A loss of events may look like a stall, so one that is certain comes first. */
+/* A loss of events or an idle reader may look like a stall, so one that is certain comes first. */
 static struct candidate longest_stall(const struct report *report)
 {
     for (size_t i = 0; i < min_u64(report->stall_groups.count, report->options.top); i++)
@@ -65,6 +65,13 @@ static bool is_told_by(const struct candidate *run, const struct candidate *stal
            run->length_ns / 2 < stall->length_ns;
 }
 
+static bool is_one_stall(const struct candidate *run)
+{
+    const struct finding *finding = run->finding;
+    return is_most_of(finding->longest_stall_ns, run->length_ns) &&
+           finding->longest_stall_ns >= finding->stalled_ns - finding->stalled_ns / 8;
+}
+
 /* A thread that computes all the time keeps no request waiting, as far as anyone can tell. */
 static bool is_background(const struct report *report, const struct candidate *run,
                           const struct candidate *stall)
@@ -83,8 +90,7 @@ static struct candidate longest_run(const struct report *report, const struct ca
         if (!run.finding)
             break;
         run.length_ns = parts_ns(run.finding);
-        if (run.length_ns > best.length_ns && !is_told_by(&run, stall) &&
-            !is_most_of(run.finding->longest_stall_ns, run.length_ns) &&
+        if (run.length_ns > best.length_ns && !is_told_by(&run, stall) && !is_one_stall(&run) &&
             !is_background(report, &run, stall))
             best = run;
     }
@@ -111,22 +117,31 @@ static void say(struct report *report, const struct phrase *sentence)
     *vec_add(&report->verdict.sentences) = store_text(&report->store, sentence->text);
 }
 
+static uint64_t start_ns_of(const struct finding *finding)
+{
+    return finding->ready_ns ? finding->ready_ns : finding->window.start_ns;
+}
+
 static void add_what_happened(struct phrase *text, const struct report *report,
                               const struct candidate *what)
 {
     const struct finding *finding = what->finding;
+    const bool was_mostly_stalled =
+        what->kind == VERDICT_RUN && is_most_of(finding->stalled_ns, what->length_ns);
     phrase_task(text, finding->task);
     if (what->kind == VERDICT_STALL)
         phrase_add(text, finding->is_unproven ? " may have been held up for" : " was held up for");
     else if (what->kind == VERDICT_WAIT)
         phrase_add(text, " waited for");
-    else if (what->kind == VERDICT_CALL)
+    else if (what->kind == VERDICT_CALL || was_mostly_stalled)
         phrase_add(text, " took");
     else
         phrase_add(text, finding->stalled_ns > what->length_ns / 10 ? " was busy for" : " ran for");
     phrase_add(text, " %s at ", text_duration(what->length_ns).text);
-    phrase_time(text, sub_or_zero(finding->window.start_ns, report->window.start_ns));
-    if (what->kind == VERDICT_RUN)
+    phrase_time(text, sub_or_zero(start_ns_of(finding), report->window.start_ns));
+    if (was_mostly_stalled)
+        phrase_add(text, " to run for %s", text_duration(finding->duration_ns).text);
+    else if (what->kind == VERDICT_RUN)
         phrase_add(text, " without a pause");
     if (what->function) {
         phrase_add(text, " for a call of ");
@@ -134,6 +149,10 @@ static void add_what_happened(struct phrase *text, const struct report *report,
     } else {
         phrase_add(text, finding->place.function || finding->place.syscall ? "," : "");
         phrase_place(text, &finding->place);
+    }
+    if (finding->caller) {
+        phrase_add(text, " under ");
+        phrase_name(text, finding->caller, 40);
     }
     if (what->kind == VERDICT_WAIT)
         phrase_add(text, ", where %s is usual", text_duration(finding->usual_ns).text);
@@ -237,6 +256,7 @@ void verdict_give(struct report *report)
     }
     report->verdict.kind = lead->kind;
     report->verdict.finding = lead->finding;
+    report->verdict.start_ns = start_ns_of(lead->finding);
     report->verdict.duration_ns = lead->length_ns;
     tell_lead(report, lead);
     if (next->finding &&

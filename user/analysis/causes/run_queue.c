@@ -4,6 +4,9 @@
 
 #include <string.h>
 
+/* Moving one task away does little if it had less than one such part of the time. */
+#define CROWD 4
+
 const struct fact_key runner_facts[] = {RUN_QUEUE_FACTS, {"idle_cpu", false}, {NULL, false}};
 
 struct free_cpus {
@@ -163,7 +166,10 @@ bool runners_advise(struct story *story, const struct cause_view *view)
                      runner->pid == held->pid ? "threads" : "processes");
         return true;
     }
-    if (runner->is_kernel_thread)
+    if (view->culprit_count > CROWD && view->culprits->share_ns < view->share_ns / CROWD)
+        story_advise(story, "keep the %s tasks that shared CPU %u off it",
+                     text_count(view->culprit_count).text, wait.cpu);
+    else if (runner->is_kernel_thread)
         story_advise(story, "keep %s off CPU %u, where %s ran", held_name, wait.cpu, runner_name);
     else
         story_advise(story, "move %s off CPU %u", runner_name, wait.cpu);

@@ -148,13 +148,14 @@ static const struct sample *elect(const struct vote *votes, size_t count)
     return winner;
 }
 
-struct code_place place_of_ticks(const struct thread *thread, struct window window)
+/* Gives the number of different stacks. */
+static size_t count_votes(const struct thread *thread, struct window window,
+                          struct vote votes[MAX_VOTES])
 {
     const size_t first = vec_first_from(&thread->samples, time_ns, window.start_ns);
     const size_t count =
         sub_or_zero(vec_first_from(&thread->samples, time_ns, window.end_ns), first);
     const size_t looks = min_u64(count, MAX_VOTES);
-    struct vote votes[MAX_VOTES];
     size_t stacks = 0;
     for (size_t i = 0; i < looks; i++) {
         const struct sample *sample = &thread->samples.items[first + i * count / looks];
@@ -168,7 +169,40 @@ struct code_place place_of_ticks(const struct thread *thread, struct window wind
             votes[stacks++] = (struct vote){sample, stack, frames_own(stack), 0};
         votes[known].count++;
     }
-    return place_of(elect(votes, stacks));
+    return stacks;
+}
+
+struct code_place place_of_ticks(const struct thread *thread, struct window window)
+{
+    struct vote votes[MAX_VOTES];
+    return place_of(elect(votes, count_votes(thread, window, votes)));
+}
+
+static bool nearly_all_pass_through(const struct vote *votes, size_t count,
+                                    const struct stack *frame)
+{
+    size_t all = 0, through = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct stack *stack = votes[i].stack;
+        while (stack->depth > frame->depth)
+            stack = stack->caller;
+        all += votes[i].count;
+        through += stack == frame ? votes[i].count : 0;
+    }
+    return through >= all - all / 5;
+}
+
+const struct stack *place_common_caller(const struct thread *thread, struct window window,
+                                        struct code_place place)
+{
+    struct vote votes[MAX_VOTES];
+    const size_t count = count_votes(thread, window, votes);
+    const struct stack *own = frames_own(place.user), *frame = own;
+    while (frame && !nearly_all_pass_through(votes, count, frame))
+        frame = frame->caller;
+    frame = frames_own(frame);
+    const bool has_name = frame && !(frame->function->flags & FUNCTION_UNNAMED);
+    return has_name && frame != own && !frames_are_startup(frame->caller) ? frame : NULL;
 }
 
 struct code_place place_of_waking(const struct thread *thread, uint64_t woken_ns)

@@ -22,6 +22,12 @@ struct code_place place_of_wait(const struct model_index *index, const struct th
                                 const struct interval *interval);
 /* Where most of its ticks fell. */
 struct code_place place_of_ticks(const struct thread *thread, struct window window);
+/*
+ * Where those ticks scatter: the innermost caller of the place's function that has nearly all of
+ * them. NULL if that function has them itself, or only `main` has.
+ */
+const struct stack *place_common_caller(const struct thread *thread, struct window window,
+                                        struct code_place place);
 /* Its ticks, else Intel PT's calls in the middle of the window, else a guess. */
 struct code_place place_of_running(const struct model_index *index, const struct thread *thread,
                                    struct window window);

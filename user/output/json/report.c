@@ -31,7 +31,7 @@ static void put_verdict(struct json *json, const struct report_verdict *verdict)
     json_string(json, "kind", verdict_kind_name(verdict->kind));
     json_string(json, "text", text);
     json_task(json, "thread", finding ? finding->task : (struct report_task){0});
-    json_uint_if(json, "start_ns", finding, finding ? finding->window.start_ns : 0);
+    json_uint_if(json, "start_ns", finding, verdict->start_ns);
     json_uint_if(json, "duration_ns", finding, verdict->duration_ns);
     json_open_array(json, "unseen");
     vec_foreach(unseen, &verdict->unseen)
