@@ -187,3 +187,22 @@ class Recording(LiveTest):
         self.assertEqual((folder / "again.fxt").read_bytes(),
                          (traced.folder / "trace.fxt").read_bytes())
         self.assertEqual(json.loads(run("report", "capture", "--json", "-")), traced.report)
+
+
+class EarlierOutputs(LiveTest):
+    def test_a_timeline_under_the_default_name_is_moved_aside_once(self) -> None:
+        folder = self.new_folder()
+        timelines = []
+        for _ in range(3):
+            self.assertEqual(hybridtrace("--", "true", cwd=folder).returncode, 0)
+            timelines.append((folder / "trace.fxt.gz").read_bytes())
+        self.assertEqual(hybridtrace("report", "missing", cwd=folder).returncode, 1)
+        self.assertEqual(hybridtrace("convert", "/dev/null", cwd=folder).returncode, 1)
+        self.assertEqual({path.name: path.read_bytes() for path in folder.iterdir()},
+                         {"trace.fxt.gz.old": timelines[1], "trace.fxt.gz": timelines[2]})
+
+    def test_one_that_was_named_is_replaced(self) -> None:
+        folder = self.new_folder()
+        for _ in range(2):
+            hybridtrace("-o", "trace.fxt.gz", "--", "true", cwd=folder)
+        self.assertEqual(os.listdir(folder), ["trace.fxt.gz"])

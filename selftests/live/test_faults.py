@@ -2,6 +2,7 @@
 import fcntl
 import json
 import os
+import resource
 import select
 import signal
 import subprocess
@@ -10,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from unittest import mock
 
 from selftests.lib import fxt
 from selftests.lib.capture import read_events
@@ -59,6 +61,12 @@ def contents(folder: Path) -> dict[str, bytes]:
 
 
 class FaultTest(LiveTest):
+    def setUp(self) -> None:
+        """A tracer that fails or is killed leaves its temporary capture."""
+        super().setUp()
+        self.temporary = self.new_folder()
+        self.enterContext(mock.patch.dict(os.environ, TMPDIR=str(self.temporary)))
+
     def spawn(self, *arguments: Word, cwd: Path | None = None,
               prefix: Sequence[str] = ()) -> subprocess.Popen[bytes]:
         """A hybridtrace that may not have come far."""
@@ -280,7 +288,11 @@ class OutputFails(FaultTest):
                 with self.subTest(option=option, free_pages=free_pages, mode=mode):
                     self.assert_fails("/out.*No space left", option, disk / "out", *mode, "--",
                                       *self.BUSY)
-                    self.assertEqual(contents(disk), {"out": EARLIER, "out.1": EARLIER})
+                    whole = [data for name, data in contents(disk).items() if ".cut-" not in name]
+                    self.assertEqual(whole, [EARLIER, EARLIER])
+                    self.assertEqual((disk / "out").read_bytes(), EARLIER)
+                for path in disk.glob("*.cut-*"):
+                    path.unlink()
 
     def test_a_capture_that_fills_the_disk_ends_the_recording_and_opens(self) -> None:
         disk, target = self.small_disk(2), self.start(SURVIVOR)
@@ -290,9 +302,49 @@ class OutputFails(FaultTest):
         self.assertIn("No space left", tracer.wait(status=1).stderr)
         self.report_of(disk / "new")
 
-    def test_a_full_temporary_folder(self) -> None:
-        self.assert_fails("TMPDIR.*No space left", "--", *self.BUSY,
-                          prefix=["env", f"TMPDIR={self.small_disk(1)}"])
+    def test_one_that_cannot_replace_an_earlier_capture_stays_beside_it(self) -> None:
+        disk = self.small_disk(2)
+        done = hybridtrace("--capture", disk / "out", "--", *self.BUSY, cwd=self.new_folder())
+        [cut] = disk.glob("out.cut-*")
+        self.assertIn(f"the recording stays in {cut};", done.stderr)
+        self.assertTrue(self.report_of(cut)["is_cut_off"])
+        self.assertEqual((done.returncode, (disk / "out").read_bytes()), (1, EARLIER))
+
+    def test_a_full_temporary_folder_ends_the_recording_and_keeps_what_there_is(self) -> None:
+        disk, folder, target = self.small_disk(50), self.new_folder(), self.start(SURVIVOR)
+        process = self.spawn("-p", target.pid, *EVENTS_ONLY, "--json", "report.json", cwd=folder,
+                             prefix=["env", f"TMPDIR={disk}"])
+        while process.poll() is None:
+            traces_on(target, "f")
+        said = process.communicate()[1].decode()
+        [capture] = disk.glob("*.capture")
+        self.assertEqual(process.returncode, 1, said)
+        self.assertIn(f"the recording stays in {capture};", said)
+        self.assertRegex(said.splitlines()[-1], "cannot write .*No space left")
+        report = json.loads((folder / "report.json").read_text())
+        self.assertTrue(report["is_cut_off"] and report["counts"]["kernel_events"])
+        self.assertEqual(self.report_of(capture), report)
+        self.assertTrue((folder / "trace.fxt.gz").exists())
+
+    def test_the_report_and_the_recording_outlast_an_output_that_cannot_be_written(self) -> None:
+        for mode in ((), FLIGHT):
+            for failing, other in (("-o", "--json"), ("--json", "-o")):
+                with self.subTest(mode=mode, failing=failing):
+                    folder = self.new_folder()
+                    done = hybridtrace(failing, self.small_disk(0) / "new", other, "other", *mode,
+                                       "--", *self.BUSY, cwd=folder)
+                    [capture] = self.temporary.iterdir()
+                    self.assertIn(f"the recording stays in {capture};", done.stderr)
+                    self.assertEqual((done.returncode, os.listdir(folder)), (1, ["other"]))
+                    text = hybridtrace("report", capture, cwd=folder).stdout
+                    self.assertTrue(text and done.stdout.endswith(text))
+                    capture.unlink()
+
+    def test_a_temporary_capture_goes_once_it_is_converted(self) -> None:
+        for mode in ((), SNAPSHOTS):
+            done = hybridtrace(*mode, "--", "true", cwd=self.new_folder())
+            self.assertIn(f"the capture is {self.temporary}/", done.stderr)
+            self.assertEqual((done.returncode, os.listdir(self.temporary)), (0, []))
 
     def test_a_file_size_limit(self) -> None:
         self.assert_fails("File too large", "--", *self.BUSY, prefix=["prlimit", "--fsize=4096"])
@@ -372,6 +424,42 @@ class Interrupted(FaultTest):
                 tracer.wait(status=-signal.SIGINT)
                 self.assertEqual(os.listdir(tracer.folder), [capture])
                 self.report_of(tracer.folder / capture)
+
+    def test_the_recording_outlives_a_conversion_that_is_ended(self) -> None:
+        """SIGKILL is what the kernel sends when memory runs out."""
+        for mode in ((), FLIGHT):
+            for number in (signal.SIGKILL, signal.SIGINT):
+                with self.subTest(mode=mode, signal=number):
+                    fifo, reader = self.endless_output()
+                    process = self.spawn(*mode, "-o", fifo, "--", *OutputFails.BUSY)
+                    assert process.stdin
+                    process.stdin.close()
+                    self.await_conversion(reader)
+                    while process.poll() is None:
+                        process.send_signal(number)
+                        time.sleep(0.1)
+                    self.assertEqual(process.returncode, -number)
+                    report = self.report_of_capture_left_by(process)
+                    self.assertTrue(report["counts"]["switches"] and not report["is_cut_off"])
+
+    def test_it_outlives_a_tracer_that_is_refused_memory(self) -> None:
+        target = self.start(SURVIVOR)
+        process = self.spawn("-p", target.pid, *EVENTS_ONLY)
+        while not any(path.stat().st_size > 100_000 for path in self.temporary.glob("*.capture")):
+            self.assertIsNone(process.poll())
+            traces_on(target, "f")
+        resource.prlimit(process.pid, resource.RLIMIT_AS, (1, 1))
+        process.terminate()
+        self.assertEqual(process.wait(TIMEOUT_S), 1)
+        self.assertTrue(self.report_of_capture_left_by(process)["threads"])
+
+    def report_of_capture_left_by(self, process: subprocess.Popen[bytes]) -> Json:
+        assert process.stderr
+        [capture] = self.temporary.iterdir()
+        self.assertIn(f"the capture is {capture} ", process.stderr.read().decode())
+        report = self.report_of(capture)
+        capture.unlink()
+        return report
 
     @noisy
     def test_a_signal_that_comes_twice_at_once_counts_once(self) -> None:

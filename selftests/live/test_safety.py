@@ -234,13 +234,17 @@ class PlantedInputs(SafetyTest):
 
 
 class Users(SafetyTest):
-    def test_under_sudo_every_output_is_the_callers(self) -> None:
+    def test_under_sudo_every_output_is_the_callers_alone(self) -> None:
+        self.addCleanup(os.umask, os.umask(0))
         for mode in ((), ("--snapshots", "2")):
             folder = self.tracer(*mode, "--", "true", prefix=SUDO).wait().folder
             [capture] = folder.glob("capture*")
             hybridtrace("convert", capture, "-o", "perf.data", cwd=folder, prefix=SUDO)
-            self.assertEqual([(path.stat().st_uid, path.stat().st_gid)
-                              for path in folder.iterdir()], [(CALLER, 5678)] * 4)
+            hybridtrace(*mode, "-o", "/dev/full", "--", "true", cwd=folder,
+                        prefix=["env", "TMPDIR=.", *SUDO])
+            self.assertEqual([(status.st_uid, status.st_gid, status.st_mode & 0o777)
+                              for status in map(Path.stat, folder.iterdir())],
+                             [(CALLER, 5678, 0o600)] * 5)
 
     def test_a_command_runs_as_another_user_with_nothing_of_roots(self) -> None:
         nobody = pwd.getpwnam("nobody")

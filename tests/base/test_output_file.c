@@ -55,7 +55,7 @@ static struct output_file *open_with(const char *path, const char *text)
 {
     struct output_file *file;
     struct error error;
-    assert_int_equal(output_file_open(path, 0660, &file, &error), 0);
+    assert_int_equal(output_file_open(path, &file, &error), 0);
     assert_int_equal(write_all(output_file_fd(file), text, strlen(text)), 0);
     return file;
 }
@@ -71,7 +71,7 @@ static void assert_refused(const char *path, int code, const char *remedy)
 {
     struct output_file *file;
     struct error error;
-    assert_int_equal(output_file_open(path, 0600, &file, &error), -code);
+    assert_int_equal(output_file_open(path, &file, &error), -code);
     assert_null(file);
     assert_non_null(strstr(error.message, path));
     assert_non_null(strstr(error.message, remedy));
@@ -90,7 +90,7 @@ static void an_earlier_file_stays_until_the_commit(void **state)
     assert_int_equal(count_entries(), 1);
     struct stat status;
     assert_int_equal(stat("out", &status), 0);
-    assert_int_equal(status.st_mode & 0777, 0640);
+    assert_int_equal(status.st_mode & 0777, 0600);
 }
 
 static void a_committed_file_can_still_grow(void **state)

@@ -16,6 +16,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* Outputs hold other processes' stacks and names, and the addresses of root's. */
+#define PRIVATE_MODE 0600
+
 struct output_file {
     int fd;
     int folder_fd; /* held, so that the file lands where it was checked; -1 if written in place */
@@ -25,6 +28,7 @@ struct output_file {
     char
         earlier[NAME_MAX + 1]; /* the temporary name of the file that this one replaces; or empty */
     bool has_name;
+    bool keeps_earlier; /* as NAME.old */
     struct output_file *next;
 };
 
@@ -175,9 +179,9 @@ static bool give_to_sudo_user(int fd)
 }
 
 /* A file without a name leaves nothing behind if we are killed. Naming it later needs /proc. */
-static int open_new(struct output_file *file, mode_t mode, struct error *error)
+static int open_new(struct output_file *file, struct error *error)
 {
-    file->fd = openat(file->folder_fd, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
+    file->fd = openat(file->folder_fd, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, PRIVATE_MODE);
     if (file->fd >= 0 && access(path_of_descriptor(file->fd).text, F_OK) < 0) {
         close(file->fd);
         file->fd = -1;
@@ -186,8 +190,8 @@ static int open_new(struct output_file *file, mode_t mode, struct error *error)
         return 0;
     pthread_mutex_lock(&names_lock);
     choose_temporary_name(file);
-    file->fd =
-        openat(file->folder_fd, file->temporary, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode);
+    file->fd = openat(file->folder_fd, file->temporary, O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC,
+                      PRIVATE_MODE);
     const int result = file->fd < 0 ? write_error(error, errno, file->path) : 0;
     if (result)
         file->temporary[0] = '\0';
@@ -229,15 +233,14 @@ static int open_folder(struct output_file *file, struct error *error)
     return file->folder_fd < 0 ? write_error(error, -file->folder_fd, file->path) : 0;
 }
 
-static int open_path(struct output_file *file, mode_t mode, struct error *error)
+static int open_path(struct output_file *file, struct error *error)
 {
     const int result = open_folder(file, error);
     if (result < 0)
         return result;
     struct stat old;
     if (fstatat(file->folder_fd, file->leaf, &old, AT_SYMLINK_NOFOLLOW) < 0)
-        return errno == ENOENT ? open_new(file, mode, error)
-                               : write_error(error, errno, file->path);
+        return errno == ENOENT ? open_new(file, error) : write_error(error, errno, file->path);
     if (is_planted_fifo(&old))
         return error_set(error, EPERM,
                          "cannot write %s: it is another user's FIFO. Remove it, or choose another "
@@ -256,10 +259,10 @@ static int open_path(struct output_file *file, mode_t mode, struct error *error)
                          "cannot write %s: it is a disk or a socket. Name a file or a pipe.",
                          file->path);
     const int code = check_replaceable(file, &old);
-    return code ? write_error(error, code, file->path) : open_new(file, mode, error);
+    return code ? write_error(error, code, file->path) : open_new(file, error);
 }
 
-int output_file_open(const char *path, mode_t mode, struct output_file **out, struct error *error)
+int output_file_open(const char *path, struct output_file **out, struct error *error)
 {
     struct output_file *file = xmalloc(sizeof(*file));
     *file = (struct output_file){.fd = -1, .folder_fd = -1, .path = xstrdup(path)};
@@ -268,7 +271,7 @@ int output_file_open(const char *path, mode_t mode, struct output_file **out, st
     open_files = file;
     pthread_mutex_unlock(&names_lock);
     const int fd = named_descriptor(path);
-    const int result = fd >= 0 ? open_descriptor(file, fd, error) : open_path(file, mode, error);
+    const int result = fd >= 0 ? open_descriptor(file, fd, error) : open_path(file, error);
     if (result < 0) {
         output_file_close(file);
         file = NULL;
@@ -282,12 +285,22 @@ int output_file_fd(const struct output_file *file)
     return file->fd;
 }
 
+const char *output_file_path(const struct output_file *file)
+{
+    return file->path;
+}
+
+void output_file_keep_earlier(struct output_file *file)
+{
+    file->keeps_earlier = true;
+}
+
 bool output_file_is_in_place(const struct output_file *file)
 {
     return file->folder_fd < 0;
 }
 
-/* These two give 0 or an errno. */
+/* These three give 0 or an errno. */
 static int link_temporary(struct output_file *file)
 {
     if (file->temporary[0])
@@ -310,12 +323,22 @@ static int set_earlier_aside(struct output_file *file)
     return errno == ENOENT ? 0 : errno;
 }
 
+static int rename_earlier_to_old(const struct output_file *file)
+{
+    char old[NAME_MAX + sizeof(OLD_SUFFIX)];
+    snprintf(old, sizeof(old), "%s" OLD_SUFFIX, file->leaf);
+    const bool is_moved = renameat(file->folder_fd, file->leaf, file->folder_fd, old) == 0;
+    return is_moved || errno == ENOENT ? 0 : errno;
+}
+
 static int take_name(struct output_file *file, bool is_final, struct error *error)
 {
     pthread_mutex_lock(&names_lock);
     int code = file->has_name ? 0 : link_temporary(file);
     if (!code && !is_final && !file->has_name)
         code = set_earlier_aside(file);
+    if (!code && file->keeps_earlier && !file->has_name)
+        code = rename_earlier_to_old(file);
     if (!code && !file->has_name) {
         give_to_sudo_user(file->fd);
         file->has_name =
@@ -346,6 +369,32 @@ int output_file_commit(struct output_file *file, struct error *error)
     return take_name(file, true, error);
 }
 
+void output_file_salvage(struct output_file *file)
+{
+    pthread_mutex_lock(&names_lock);
+    if (file->earlier[0]) {
+        const int folder_length = (int)(file->leaf - file->path);
+        char *path = xasprintf("%.*s%.200s.cut-%08" PRIx32, folder_length, file->path, file->leaf,
+                               (uint32_t)random_number(file));
+        if (renameat(file->folder_fd, file->leaf, file->folder_fd, path + folder_length) == 0) {
+            renameat(file->folder_fd, file->earlier, file->folder_fd, file->leaf);
+            free(file->path);
+            file->path = path;
+            file->leaf = path + folder_length;
+        } else {
+            free(path);
+        }
+        file->earlier[0] = '\0';
+    }
+    pthread_mutex_unlock(&names_lock);
+}
+
+void output_file_remove(const struct output_file *file)
+{
+    if (file->has_name)
+        unlinkat(file->folder_fd, file->leaf, 0);
+}
+
 /* Does nothing after a commit. */
 static void undo(const struct output_file *file)
 {
@@ -359,7 +408,8 @@ void output_files_abandon(void)
 {
     pthread_mutex_lock(&names_lock);
     for (const struct output_file *file = open_files; file; file = file->next)
-        undo(file);
+        if (!file->has_name)
+            undo(file);
 }
 
 void output_file_close(struct output_file *file)

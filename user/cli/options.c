@@ -236,8 +236,10 @@ int options_parse(struct options *options, int argc, char *const *argv, struct e
 
     if (options->launch.count)
         *vec_add(&options->launch) = NULL;
-    if (options->command != COMMAND_REPORT && !options->timeline_path)
+    if (options->command != COMMAND_REPORT && !options->timeline_path) {
         options->timeline_path = "trace.fxt.gz";
+        options->keeps_earlier_timeline = true;
+    }
     options->timeline.gzip = options->timeline_path && ends_with(options->timeline_path, ".gz");
     options->writes_perf_data =
         options->timeline_path && ends_with(options->timeline_path, ".data");

@@ -20,8 +20,9 @@ struct options {
     VEC(char *) launch; /* the command, its arguments and NULL; or empty */
     const char *user;
     const char *input_path;
-    const char *timeline_path; /* NULL for `report` */
-    bool writes_perf_data;     /* there, in place of a timeline */
+    const char *timeline_path;   /* NULL for `report` */
+    bool writes_perf_data;       /* there, in place of a timeline */
+    bool keeps_earlier_timeline; /* as NAME.old: the name is the default */
     const char *json_path;
     const char *capture_path;
     const char *symfs;

@@ -73,8 +73,13 @@ static int take_open(struct take *take, const struct options *options, uint32_t 
 static int take_convert(struct take *take, struct console *console, struct error *error)
 {
     lseek(take->capture.fd, 0, SEEK_SET);
-    return results_write(&take->results, take->capture.fd, take->capture.name, &take->options,
-                         console, error);
+    const int result =
+        results_write(&take->results, take->capture.fd, capture_file_name(&take->capture),
+                      &take->options, console, error);
+    if (result)
+        capture_file_rescue(&take->capture, &console->notifier);
+    take->capture.is_temporary &= !take->results.keeps_input;
+    return result;
 }
 
 static void take_close(struct take *take)
@@ -111,8 +116,9 @@ static int start_recorder(struct session *session, struct error *error)
     session->recording.notifier = &session->console->notifier;
     /* A launched command has the terminal. */
     session->recording.progress = session->target.launched ? NULL : &session->console->progress;
-    session->writer = session->recording.window_ns ? capture_writer_new_history()
-                                                   : capture_writer_new(capture->fd, capture->name);
+    session->writer = session->recording.window_ns
+                          ? capture_writer_new_history()
+                          : capture_writer_new(capture->fd, capture_file_name(capture));
     const int result = recorder_start(&session->target, session->writer, &session->recording,
                                       &session->recorder, error);
     /* Whichever step noticed, such as a search for functions, would give the wrong cause. */
@@ -136,15 +142,25 @@ static void detach(struct session *session)
 static int record_everything(struct session *session, struct error *error)
 {
     /* Named from the start, so that it outlives a recorder that is killed. */
-    int result = capture_file_show(&session->take.capture, error);
+    int result = capture_file_show(&session->take.capture, &session->console->notifier, error);
     if (result)
         return result;
     announce(session);
     result = recorder_run(session->recorder, error);
-    if (!result)
-        result = capture_file_commit(&session->take.capture, error);
+    const bool is_cut = capture_failed(session->writer);
     detach(session);
-    return result ? result : take_convert(&session->take, session->console, error);
+    if (result && !is_cut)
+        return result;
+    struct take *take = &session->take;
+    if (!result && !(result = capture_file_commit(&take->capture, error)))
+        return take_convert(take, session->console, error);
+
+    /* A capture that filled its disk is of use as far as it goes. */
+    capture_file_rescue(&take->capture, &session->console->notifier);
+    struct error later;
+    if (take_convert(take, session->console, &later))
+        notify(&session->console->notifier, "%s", later.message);
+    return result;
 }
 
 static int save_snapshot(struct session *session, const struct flight_result *flight, bool is_last,
@@ -155,7 +171,9 @@ static int save_snapshot(struct session *session, const struct flight_result *fl
         notify(&session->console->notifier, "%s fired; saving the window", flight->spec);
     else
         notify(&session->console->notifier, "no trigger fired; saving the last window");
-    int result = flight_save(session->recorder, capture->fd, capture->name, error);
+    int result = flight_save(session->recorder, capture->fd, capture_file_name(capture), error);
+    if (!result)
+        result = capture_file_show(capture, &session->console->notifier, error);
     if (!result)
         result = capture_file_commit(capture, error);
     if (is_last)

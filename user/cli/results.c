@@ -12,10 +12,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define OUTPUT_MODE 0666
-/* As perf makes them, since they hold the kernel's addresses. */
-#define PERF_DATA_MODE 0600
-
 static bool json_replaces_text(const struct options *options)
 {
     return options->json_path && strcmp(options->json_path, "-") == 0;
@@ -96,11 +92,11 @@ int results_open(struct results *results, const struct options *options, struct 
     if (!result)
         result = check_symfs(options, error);
     if (!result && options->timeline_path)
-        result = output_file_open(options->timeline_path,
-                                  options->writes_perf_data ? PERF_DATA_MODE : OUTPUT_MODE,
-                                  &results->timeline, error);
+        result = output_file_open(options->timeline_path, &results->timeline, error);
+    if (results->timeline && options->keeps_earlier_timeline)
+        output_file_keep_earlier(results->timeline);
     if (!result && options->json_path && !json_replaces_text(options))
-        result = output_file_open(options->json_path, OUTPUT_MODE, &results->json, error);
+        result = output_file_open(options->json_path, &results->json, error);
     if (!result && takes_stdout(results->timeline) &&
         (json_replaces_text(options) || takes_stdout(results->json)))
         return error_set(error, EINVAL,
@@ -120,19 +116,26 @@ static int write_json_file(struct output_file *file, const char *name, const str
     return result ? result : output_file_commit(file, error);
 }
 
-static int write_report(const struct results *results, const struct report *report,
+static int print_report(const struct results *results, const struct report *report,
                         const struct options *options, struct error *error)
 {
     if (json_replaces_text(options))
         return report_json_write(stdout, "standard output", report, error);
-    const int result =
-        results->json ? write_json_file(results->json, options->json_path, report, error) : 0;
-    if (result)
-        return result;
     const bool is_displaced = takes_stdout(results->timeline) || takes_stdout(results->json);
     FILE *out = is_displaced ? stderr : stdout;
     return report_text_write(out, is_displaced ? "standard error" : "standard output", report,
                              report_text_wants_colour(out), error);
+}
+
+/* Each form is written whatever became of the other. `error` gets the first failure. */
+static int write_report(const struct results *results, const struct report *report,
+                        const struct options *options, struct error *error)
+{
+    const int result =
+        results->json ? write_json_file(results->json, options->json_path, report, error) : 0;
+    struct error later;
+    const int printed = print_report(results, report, options, result ? &later : error);
+    return result ? result : printed;
 }
 
 static int finish_timeline(struct output_file *file, struct timeline *timeline, const char *path,
@@ -201,6 +204,9 @@ int results_write(struct results *results, int input_fd, const char *input_name,
 
     recording_name_missing(recording, &console->notifier);
     console_clear(console);
+    struct error later;
+    if (result && write_report(results, report, options, &later))
+        notify(&console->notifier, "%s", later.message);
     if (!result && !(result = write_report(results, report, options, error)))
         announce_timeline(results->timeline, options, &console->notifier);
     report_free(report);

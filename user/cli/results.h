@@ -9,6 +9,7 @@
 struct results {
     struct output_file *timeline;
     struct output_file *json;
+    bool keeps_input; /* results_write sets this to keep a temporary capture, at `input_name` */
 };
 
 /* Done first, so that a bad path is refused before any work. Close after a failure too. */
