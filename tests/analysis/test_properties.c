@@ -135,9 +135,11 @@ static void assert_partitions(const struct model *model, uint64_t seed, uint64_t
         const uint64_t start_ns = model->start_ns - NS_PER_MS + random_next(&seed) % span_ns;
         const struct window window = {start_ns, start_ns + random_next(&seed) % span_ns};
         rig.attributor.step_budget[EFFORT_BRIEF] = 1 + random_next(&seed) % 40;
-        attribute(&rig.attributor, &model->threads.items[random_next(&seed) % model->threads.count],
-                  window, (struct attribute_options){i % 2 ? EFFORT_FULL : EFFORT_BRIEF, i % 4 > 1},
-                  &rig.path);
+        attribute(
+            &rig.attributor, &model->threads.items[random_next(&seed) % model->threads.count],
+            window,
+            (struct attribute_options){i % 2 ? EFFORT_FULL : EFFORT_BRIEF, .is_work = i % 4 > 1},
+            &rig.path);
         uint64_t at_ns = window.start_ns;
         vec_foreach(segment, &rig.path.segments) {
             assert_int_equal(segment->window.start_ns, at_ns);
@@ -245,8 +247,8 @@ static void a_longer_part_never_makes_a_shorter_stall(void **state)
 static const struct segment *segment_at(struct rig *rig, uint32_t tid, uint64_t at_ns)
 {
     attribute(&rig->attributor, thread_of(rig->index.model, tid, at_ns),
-              (struct window){at_ns, at_ns + 1}, (struct attribute_options){EFFORT_FULL, true},
-              &rig->path);
+              (struct window){at_ns, at_ns + 1},
+              (struct attribute_options){EFFORT_FULL, .is_work = true}, &rig->path);
     return rig->path.segments.items;
 }
 

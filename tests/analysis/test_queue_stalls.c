@@ -262,7 +262,7 @@ static void shares_among_very_many_slices_are_exact_or_fairly_estimated(void **s
     attributor.slice_budget = 250;
     breakdown_find_parts(&breakdown, thread_of(plot->model, WORKER, 0), report->window,
                          (struct attribute_options){.effort = EFFORT_BRIEF});
-    breakdown_find_culprits(&breakdown, EFFORT_BRIEF);
+    breakdown_find_culprits(&breakdown);
     assert_in_range(part_culprits(&breakdown, breakdown.parts.items)->share_ns, US(67000),
                     US(83000));
     breakdown_fini(&breakdown);

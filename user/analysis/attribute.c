@@ -79,15 +79,11 @@ static void emit_unclaimed(struct path_walk *walk, const struct segment *piece)
         emit(walk, piece, window, CAUSE_RUNNING);
         return;
     }
-    const struct cpu_phases *cpu =
-        &walk->attributor->cpus[min_u64(piece->interval->cpu, walk->index->model->cpus.count)];
-    const struct cpu_phase *phase =
-        &cpu->phases.items[vec_index_at(&cpu->phases, start_ns, window.start_ns)];
-    for (uint64_t at_ns = window.start_ns; at_ns < window.end_ns && walk->steps_left; phase++) {
-        const uint64_t end_ns = phase == vec_last(&cpu->phases)
-                                    ? window.end_ns
-                                    : min_u64(phase[1].start_ns, window.end_ns);
-        emit_queued(walk, piece, (struct window){at_ns, end_ns}, phase->cause);
+    for (uint64_t at_ns = window.start_ns; at_ns < window.end_ns && walk->steps_left;) {
+        const struct cpu_phase phase =
+            attributor_phase_at(walk->attributor, piece->interval->cpu, at_ns);
+        const uint64_t end_ns = min_u64(phase.end_ns, window.end_ns);
+        emit_queued(walk, piece, (struct window){at_ns, end_ns}, phase.cause);
         at_ns = end_ns;
     }
 }

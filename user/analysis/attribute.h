@@ -22,6 +22,7 @@ enum effort {
 struct attribute_options {
     enum effort effort;
     bool is_work; /* the whole window is known to be work, so none of its sleeps is idleness */
+    bool estimates_shares; /* of the CPU's holders, even at EFFORT_FULL */
 };
 
 /* One hand-over of a sleep. Segments and links name a link by its index plus one, and none by 0. */
@@ -47,20 +48,10 @@ struct path {
     VEC(struct path_job) jobs; /* scratch */
 };
 
-/* From start_ns on, the CPU gives those who wait for it this cause. */
-struct cpu_phase {
-    uint64_t start_ns;
-    enum cause cause;
-};
-
-struct cpu_phases {
-    VEC(struct cpu_phase) phases; /* the first starts at 0 */
-};
-
 struct attributor {
     const struct model_index *index;
     struct sleeps sleeps;
-    struct cpu_phases *cpus; /* like the index's */
+    uint32_t **phase_ends; /* by CPU and sched slice; see attributor_phase_at */
     size_t step_budget[EFFORT_FULL + 1];
     size_t slice_budget; /* for the culprits of one stall, at EFFORT_BRIEF */
 };
@@ -68,6 +59,15 @@ struct attributor {
 /* The index is borrowed until attributor_fini. */
 void attributor_init(struct attributor *attributor, const struct model_index *index);
 void attributor_fini(struct attributor *attributor);
+
+/* Neighbouring sched slices that give those who wait for the CPU the same cause. */
+struct cpu_phase {
+    enum cause cause;
+    uint64_t end_ns;
+};
+
+struct cpu_phase attributor_phase_at(const struct attributor *attributor, uint16_t cpu,
+                                     uint64_t at_ns);
 
 /* Replaces what `path` held. The window may reach outside the thread's life. */
 void attribute(const struct attributor *attributor, const struct thread *thread,

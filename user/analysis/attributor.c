@@ -5,9 +5,9 @@
 #define FREE_STEPS 500000
 #define STEPS_PER_INTERVAL 4
 #define LEAST_STEPS 32
-#define FREE_LOOKS 200000
-#define LOOKS_PER_SLICE 2
-#define LEAST_LOOKS 4
+#define FREE_LOOKS 20000
+#define SLICES_PER_LOOK 2
+#define LEAST_LOOKS 2
 
 static enum cause cause_of_slice(const struct model_index *index, const struct sched_slice *slice)
 {
@@ -17,15 +17,30 @@ static enum cause cause_of_slice(const struct model_index *index, const struct s
     return cause;
 }
 
-static void find_phases(struct cpu_phases *found, const struct model_index *index,
-                        const struct cpu *cpu)
+/* Most slices are never waited through, so each phase is found when it is first asked for. */
+struct cpu_phase attributor_phase_at(const struct attributor *attributor, uint16_t cpu,
+                                     uint64_t at_ns)
 {
-    *vec_add(&found->phases) = (struct cpu_phase){0, CAUSE_UNKNOWN};
-    for (size_t i = 0; cpu && i < cpu->slices.count; i++) {
-        const enum cause cause = cause_of_slice(index, &cpu->slices.items[i]);
-        if (cause != vec_last(&found->phases)->cause)
-            *vec_add(&found->phases) = (struct cpu_phase){cpu->slices.items[i].start_ns, cause};
+    const struct model_index *index = attributor->index;
+    const struct slice_index *known = &index_cpu(index, cpu)->slices;
+    const size_t count = known->cpu ? known->cpu->slices.count : 0;
+    const size_t begun = slice_index_begun(known, at_ns);
+    if (!begun)
+        return (struct cpu_phase){CAUSE_UNKNOWN,
+                                  count ? known->cpu->slices.items->start_ns : UINT64_MAX};
+    const struct sched_slice *slices = known->cpu->slices.items;
+    const enum cause cause = cause_of_slice(index, &slices[begun - 1]);
+    uint32_t *ends = attributor->phase_ends[cpu];
+    if (!ends[begun - 1]) {
+        size_t last = begun - 1;
+        while (!ends[last] && last + 1 < count && cause_of_slice(index, &slices[last + 1]) == cause)
+            last++;
+        const uint32_t end = ends[last] ? ends[last] : (uint32_t)(last + 1);
+        for (size_t i = begun - 1; i <= last; i++)
+            ends[i] = end;
     }
+    return (struct cpu_phase){cause, ends[begun - 1] < count ? slices[ends[begun - 1]].start_ns
+                                                             : UINT64_MAX};
 }
 
 static void set_budgets(struct attributor *attributor)
@@ -38,28 +53,28 @@ static void set_budgets(struct attributor *attributor)
         intervals += thread->intervals.count;
         for (size_t i = 0; thread->is_target && i < thread->intervals.count; i++) {
             const struct interval *interval = &thread->intervals.items[i];
-            const bool may_stall =
-                interval->state == THREAD_RUNNABLE ||
-                (state_is_blocked(interval->state) &&
-                 sleep_class_of(&attributor->sleeps, thread, interval).need != NEED_NONE);
-            waits += may_stall &&
-                     window_ns(interval_window(thread, interval)) >= index->min_stall_ns / 2;
+            if (window_ns(interval_window(thread, interval)) < index->min_stall_ns / 2)
+                continue;
+            waits += interval->state == THREAD_RUNNABLE ||
+                     (state_is_blocked(interval->state) &&
+                      sleep_class_of(&attributor->sleeps, thread, interval).need != NEED_NONE);
         }
     }
     const size_t steps = STEPS_PER_INTERVAL * intervals + FREE_STEPS;
     attributor->step_budget[EFFORT_FULL] = steps;
     attributor->step_budget[EFFORT_BRIEF] = max_u64(steps / waits, LEAST_STEPS);
     attributor->slice_budget =
-        max_u64((LOOKS_PER_SLICE * slices + FREE_LOOKS) / waits, LEAST_LOOKS);
+        max_u64((slices / SLICES_PER_LOOK + FREE_LOOKS) / waits, LEAST_LOOKS);
 }
 
 void attributor_init(struct attributor *attributor, const struct model_index *index)
 {
     const size_t cpus = index->model->cpus.count;
-    *attributor =
-        (struct attributor){.index = index, .cpus = xcalloc(cpus + 1, sizeof(*attributor->cpus))};
-    for (size_t cpu = 0; cpu <= cpus; cpu++)
-        find_phases(&attributor->cpus[cpu], index, index_cpu(index, cpu)->slices.cpu);
+    *attributor = (struct attributor){
+        .index = index, .phase_ends = xcalloc(cpus + 1, sizeof(*attributor->phase_ends))};
+    for (size_t cpu = 0; cpu < cpus; cpu++)
+        attributor->phase_ends[cpu] =
+            xcalloc(index->model->cpus.items[cpu].slices.count + 1, sizeof(uint32_t));
     sleeps_init(&attributor->sleeps, index);
     set_budgets(attributor);
 }
@@ -67,7 +82,7 @@ void attributor_init(struct attributor *attributor, const struct model_index *in
 void attributor_fini(struct attributor *attributor)
 {
     for (size_t cpu = 0; cpu <= attributor->index->model->cpus.count; cpu++)
-        vec_fini(&attributor->cpus[cpu].phases);
-    free(attributor->cpus);
+        free(attributor->phase_ends[cpu]);
+    free(attributor->phase_ends);
     sleeps_fini(&attributor->sleeps);
 }

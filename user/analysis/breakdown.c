@@ -1,5 +1,7 @@
 #include "analysis/breakdown.h"
 
+#define LOOKS_FOR_AN_ESTIMATE 1000
+
 /* What one segment counts as. */
 struct charge {
     struct segment root;
@@ -76,6 +78,7 @@ static void rank_parts(struct breakdown *breakdown)
 void breakdown_find_parts(struct breakdown *breakdown, const struct thread *thread,
                           struct window window, struct attribute_options options)
 {
+    breakdown->options = options;
     attribute(breakdown->attributor, thread, window, options, &breakdown->path);
     breakdown->parts.count = breakdown->blame.culprits.count = 0;
     breakdown->stalled_ns = breakdown->tracer_ns = 0;
@@ -119,20 +122,6 @@ static void blame_charge_of(struct blame *blame, const struct charge *charge)
     }
 }
 
-static void put_largest_first(struct culprit *culprits, size_t count)
-{
-    size_t largest = 0;
-    for (size_t i = 1; i < count; i++)
-        if (culprits[i].share_ns >= culprits[largest].share_ns &&
-            culprit_compare(&culprits[i], &culprits[largest]) < 0)
-            largest = i;
-    if (!largest)
-        return;
-    const struct culprit first = culprits[0];
-    culprits[0] = culprits[largest];
-    culprits[largest] = first;
-}
-
 static void finish_part(struct breakdown *breakdown, struct part *part)
 {
     struct blame *blame = &breakdown->blame;
@@ -150,13 +139,15 @@ static void finish_part(struct breakdown *breakdown, struct part *part)
             blame_charge_of(blame, &charge);
     }
     part->culprit_count = blame->culprits.count - part->first_culprit;
-    put_largest_first(part_culprits(breakdown, part), part->culprit_count);
+    culprits_rank_first(part_culprits(breakdown, part), part->culprit_count, 1);
 }
 
-void breakdown_find_culprits(struct breakdown *breakdown, enum effort effort)
+void breakdown_find_culprits(struct breakdown *breakdown)
 {
     struct blame *blame = &breakdown->blame;
-    blame->slice_limit = effort == EFFORT_FULL ? EVERY_SLICE : breakdown->attributor->slice_budget;
+    blame->slice_limit = breakdown->options.estimates_shares ? LOOKS_FOR_AN_ESTIMATE : EVERY_SLICE;
+    if (breakdown->options.effort == EFFORT_BRIEF)
+        blame->slice_limit = breakdown->attributor->slice_budget;
     blame->whole_ns = breakdown->stalled_ns;
     vec_foreach(part, &breakdown->parts)
         finish_part(breakdown, part);

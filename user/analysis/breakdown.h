@@ -22,6 +22,7 @@ struct part {
 
 struct breakdown {
     const struct attributor *attributor;
+    struct attribute_options options;
     struct path path;
     struct blame blame;
     VEC(struct part) parts; /* largest first */
@@ -37,7 +38,7 @@ void breakdown_fini(struct breakdown *breakdown);
  */
 void breakdown_find_parts(struct breakdown *breakdown, const struct thread *thread,
                           struct window window, struct attribute_options options);
-void breakdown_find_culprits(struct breakdown *breakdown, enum effort effort);
+void breakdown_find_culprits(struct breakdown *breakdown);
 
 /* The largest part that is a stall, or NULL. */
 const struct part *breakdown_main_stall(const struct breakdown *breakdown);

@@ -15,11 +15,13 @@ void explainer_init(struct explainer *explainer, const struct attributor *attrib
 {
     *explainer = (struct explainer){.index = attributor->index};
     explainer->story.arena = explainer->aside.arena = &explainer->arena;
+    blame_init(&explainer->all_parts, attributor->index);
     breakdown_init(&explainer->breakdown, attributor);
 }
 
 void explainer_fini(struct explainer *explainer)
 {
+    blame_fini(&explainer->all_parts);
     breakdown_fini(&explainer->breakdown);
     story_fini(&explainer->story);
     story_fini(&explainer->aside);
@@ -43,7 +45,7 @@ static struct cause_view view_of(struct explainer *explainer, const struct part 
             (culprits[i].thread != part->root.thread ||
              cause_table[part->root_cause]->may_blame_itself))
             *vec_add(&explainer->culprits) = culprits[i];
-    vec_sort(&explainer->culprits, culprit_compare);
+    culprits_rank_first(explainer->culprits.items, explainer->culprits.count, SHOWN_CULPRITS);
     for (size_t i = 0; i < min_u64(explainer->culprits.count, SHOWN_CULPRITS); i++)
         explainer->shown[i] = culprit_for_report(explainer->index, &explainer->culprits.items[i]);
     return (struct cause_view){.index = explainer->index,
@@ -102,34 +104,21 @@ static void list_parts(struct explainer *explainer, enum listed_parts listed)
     explainer->finding.parts.count = count;
 }
 
-static int compare_by_thread(const void *left, const void *right)
-{
-    const struct culprit *a = left, *b = right;
-    return a->thread != b->thread ? (a->thread > b->thread) - (a->thread < b->thread)
-                                  : culprit_compare(a, b);
-}
-
-/* A thread that is to blame in several parts is listed once, as it was in the largest. */
+/* A thread that is to blame in several parts is listed once, as it was in the largest of them. */
 static void list_culprits(struct explainer *explainer)
 {
-    explainer->culprits.count = 0;
+    struct blame *all = &explainer->all_parts;
+    all->culprits.count = 0;
     vec_foreach(culprit, &explainer->breakdown.blame.culprits)
-        *vec_add(&explainer->culprits) = *culprit;
-    vec_sort(&explainer->culprits, compare_by_thread);
-    size_t count = 0;
-    vec_foreach(culprit, &explainer->culprits) {
-        if (count && explainer->culprits.items[count - 1].thread == culprit->thread)
-            explainer->culprits.items[count - 1].share_ns += culprit->share_ns;
-        else
-            explainer->culprits.items[count++] = *culprit;
-    }
-    explainer->culprits.count = count;
-    vec_sort(&explainer->culprits, culprit_compare);
+        blame_add_up(all, culprit);
+    size_t count = all->culprits.count;
     if (explainer->effort == EFFORT_BRIEF)
-        count = min_u64(count, 1);
+        culprits_rank_first(all->culprits.items, all->culprits.count, count = min_u64(count, 1));
+    else
+        vec_sort(&all->culprits, culprit_compare);
     struct report_culprit *culprits = arena_alloc(&explainer->arena, count * sizeof(*culprits));
     for (size_t i = 0; i < count; i++)
-        culprits[i] = culprit_for_report(explainer->index, &explainer->culprits.items[i]);
+        culprits[i] = culprit_for_report(explainer->index, &all->culprits.items[i]);
     explainer->finding.culprits.items = culprits;
     explainer->finding.culprits.count = count;
 }
@@ -150,7 +139,7 @@ struct finding *explain_breakdown(struct explainer *explainer, const struct thre
         arena_fini(&explainer->arena);
     story_reset(&explainer->story);
     explainer->effort = effort;
-    breakdown_find_culprits(&explainer->breakdown, effort);
+    breakdown_find_culprits(&explainer->breakdown);
     explainer->finding = (struct finding){.task = thread_task(thread),
                                           .window = window,
                                           .duration_ns = window_ns(window),

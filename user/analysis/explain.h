@@ -21,7 +21,8 @@ struct explainer {
     struct arena arena;
     uint32_t findings_in_arena;
     VEC(const struct part *) listed;
-    VEC(struct culprit) culprits;
+    struct blame all_parts;
+    VEC(struct culprit) culprits; /* of one part */
     struct report_culprit shown[SHOWN_CULPRITS];
 };
 

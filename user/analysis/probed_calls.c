@@ -27,9 +27,9 @@ static int compare_calls(const void *left, const void *right)
 static const struct finding *explain_call(struct analysis *analysis, const struct probed_call *call)
 {
     struct explainer *explainer = &analysis->explainer;
-    struct finding *finding =
-        explain_begin(explainer, call->thread, call->window,
-                      (struct attribute_options){EFFORT_FULL, true}, LIST_ALL_BUT_TRACER);
+    struct finding *finding = explain_begin(
+        explainer, call->thread, call->window,
+        (struct attribute_options){EFFORT_FULL, .is_work = true}, LIST_ALL_BUT_TRACER);
     struct phrase times = {0};
     phrase_state_times(&times, finding->times);
     finding->remark = explainer_keep(explainer, times.text);

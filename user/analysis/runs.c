@@ -65,15 +65,17 @@ static void split_at_syscalls(struct outliers *runs, const struct thread *thread
 static void find_runs(struct outliers *runs, const struct thread *thread)
 {
     const struct sleeps *sleeps = &runs->analysis->attributor.sleeps;
+    const uint64_t min_stall_ns = runs->analysis->index.min_stall_ns;
     struct window awake = {0};
     vec_foreach(interval, &thread->intervals) {
         const bool is_asleep = state_is_blocked(interval->state);
         if (interval->state == THREAD_RUNNING) {
             awake.start_ns = awake.end_ns ? awake.start_ns : interval->start_ns;
             awake.end_ns = interval_end_ns(thread, interval);
-        } else if (is_asleep ? sleep_class_of(sleeps, thread, interval).need != NEED_HELD
+        } else if (is_asleep ? sleep_need_in_passing(sleeps, thread, interval) != NEED_HELD
                              : interval->state != THREAD_RUNNABLE) {
-            split_at_syscalls(runs, thread, awake, is_asleep);
+            if (window_ns(awake) >= min_stall_ns)
+                split_at_syscalls(runs, thread, awake, is_asleep);
             awake = (struct window){0};
         }
     }
@@ -88,7 +90,8 @@ static const struct finding *explain_run(struct analysis *analysis, const struct
     const struct stall *stall = stalls_main_within(&analysis->stalls, run->thread, busy);
     struct finding *finding =
         explain_begin(explainer, run->thread, busy,
-                      (struct attribute_options){.effort = EFFORT_FULL}, LIST_ALL_BUT_TRACER);
+                      (struct attribute_options){.effort = EFFORT_FULL, .estimates_shares = true},
+                      LIST_ALL_BUT_TRACER);
     const struct stack *caller = place_common_caller(run->thread, run->window, run->place);
     finding->window = run->window;
     finding->ready_ns = busy.start_ns;

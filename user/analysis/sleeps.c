@@ -35,8 +35,7 @@ static void note_release(struct sleeps *sleeps, const struct sleep *sleep)
         (struct lock_release){sleep->window.end_ns, sleep->interval->waker};
 }
 
-static struct sleep_class classify(struct sleeps *sleeps, const struct idleness *idleness,
-                                   const struct sleep *sleep)
+static struct sleep_class classify(const struct sleeps *sleeps, const struct sleep *sleep)
 {
     const struct model_index *index = sleeps->index;
     enum cause cause = 0;
@@ -48,35 +47,52 @@ static struct sleep_class classify(struct sleeps *sleeps, const struct idleness 
         cause = CAUSE_IDLE;
         need = NEED_NONE;
     } else if (!rules->is_stall && !sleep_is_uninterruptible(sleep)) {
-        need = cause == CAUSE_TIMER ? NEED_NONE : idleness_judge(idleness, sleep);
+        need = cause == CAUSE_TIMER ? NEED_NONE : idleness_judge(&sleeps->idleness, sleep);
     }
-    if (cause == CAUSE_LOCK_WAIT)
-        note_release(sleeps, sleep);
-    return (struct sleep_class){(uint8_t)cause, need & 3, sleep->waker != NULL};
+    return (struct sleep_class){(uint8_t)cause, need & 3, sleep->waker != NULL, true};
 }
 
-static void classify_thread(struct sleeps *sleeps, const struct idleness *idleness,
-                            const struct thread *thread)
+static struct sleep sleep_in_call(const struct model_index *index, const struct thread *thread,
+                                  const struct interval *interval, const struct syscall *call)
+{
+    struct sleep sleep = {.thread = thread,
+                          .interval = interval,
+                          .window = sleep_window(thread, interval),
+                          .call = call,
+                          .roles = index_roles(index, call)};
+    sleep.waker = waker_of(index, &sleep);
+    return sleep;
+}
+
+struct sleep_class sleep_class_of(const struct sleeps *sleeps, const struct thread *thread,
+                                  const struct interval *sleep)
 {
     const struct model_index *index = sleeps->index;
-    struct sleep_class *classes = xcalloc(thread->intervals.count + 1, sizeof(*classes));
-    sleeps->classes[index_id_of(index, thread)] = classes;
+    struct sleep_class *class =
+        &sleeps->classes[index_id_of(index, thread)][sleep - thread->intervals.items];
+    if (class->is_known)
+        return *class;
+    struct sleep facts =
+        sleep_in_call(index, thread, sleep, thread_syscall_at(thread, sleep->start_ns));
+    if (sleep_is_uninterruptible(&facts) || window_ns(facts.window) >= index->min_piece_ns)
+        facts.place = place_sampled_at_wait(thread, sleep);
+    return *class = classify(sleeps, &facts);
+}
+
+static void note_releases(struct sleeps *sleeps, const struct thread *thread)
+{
     size_t begun = 0;
     vec_foreach(interval, &thread->intervals) {
-        if (!state_is_blocked(interval->state))
+        if (interval->state != THREAD_SLEEPING)
             continue;
-        struct sleep sleep = {
-            .thread = thread, .interval = interval, .window = sleep_window(thread, interval)};
         while (begun < thread->syscalls.count &&
                thread->syscalls.items[begun].start_ns <= interval->start_ns)
             begun++;
-        if (begun && thread->syscalls.items[begun - 1].end_ns > interval->start_ns)
-            sleep.call = &thread->syscalls.items[begun - 1];
-        sleep.roles = index_roles(index, sleep.call);
-        sleep.waker = waker_of(index, &sleep);
-        if (sleep_is_uninterruptible(&sleep) || window_ns(sleep.window) >= index->min_piece_ns)
-            sleep.place = place_sampled_at_wait(thread, interval);
-        classes[interval - thread->intervals.items] = classify(sleeps, idleness, &sleep);
+        if (!begun || thread->syscalls.items[begun - 1].end_ns <= interval->start_ns)
+            continue;
+        const struct sleep sleep =
+            sleep_in_call(sleeps->index, thread, interval, &thread->syscalls.items[begun - 1]);
+        note_release(sleeps, &sleep);
     }
 }
 
@@ -92,11 +108,13 @@ void sleeps_init(struct sleeps *sleeps, const struct model_index *index)
     *sleeps = (struct sleeps){
         .index = index,
         .classes = xcalloc(index->model->threads.count + 1, sizeof(*sleeps->classes))};
-    struct idleness idleness;
-    idleness_init(&idleness, index);
-    vec_foreach(thread, &index->model->threads)
-        classify_thread(sleeps, &idleness, thread);
-    idleness_fini(&idleness);
+    idleness_init(&sleeps->idleness, index);
+    vec_foreach(thread, &index->model->threads) {
+        sleeps->classes[index_id_of(index, thread)] =
+            xcalloc(thread->intervals.count + 1, sizeof(struct sleep_class));
+        if (index->lock_futexes.count)
+            note_releases(sleeps, thread);
+    }
     vec_foreach(lock, &sleeps->locks)
         vec_sort(&lock->releases, compare_releases);
 }
@@ -106,6 +124,7 @@ void sleeps_fini(struct sleeps *sleeps)
     for (size_t i = 0; i < sleeps->index->model->threads.count; i++)
         free(sleeps->classes[i]);
     free(sleeps->classes);
+    idleness_fini(&sleeps->idleness);
     vec_foreach(lock, &sleeps->locks)
         vec_fini(&lock->releases);
     vec_fini(&sleeps->locks);

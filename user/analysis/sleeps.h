@@ -1,4 +1,5 @@
-/* Every sleep's cause and need, decided once, and who passed each lock on to whom. */
+/* Every sleep's cause and need, decided when it is first asked for, and who passed each lock on to
+ * whom. */
 #pragma once
 
 #include "analysis/idleness.h"
@@ -7,6 +8,7 @@ struct sleep_class {
     uint8_t cause;      /* enum cause */
     uint8_t need : 2;   /* enum need */
     bool has_waker : 1; /* its interval's `waker` did end it */
+    bool is_known : 1;
 };
 
 /* A thread released a lock, and woke one of its waiters. */
@@ -21,7 +23,8 @@ struct lock_history {
 
 struct sleeps {
     const struct model_index *index;
-    struct sleep_class **classes; /* by thread and interval; valid for the blocked ones */
+    struct sleep_class **classes; /* by thread and interval, as far as asked for */
+    struct idleness idleness;
     VEC(struct lock_history) locks;
     struct map lock_by_key;
 };
@@ -29,11 +32,22 @@ struct sleeps {
 void sleeps_init(struct sleeps *sleeps, const struct model_index *index);
 void sleeps_fini(struct sleeps *sleeps);
 
-static inline struct sleep_class sleep_class_of(const struct sleeps *sleeps,
-                                                const struct thread *thread,
-                                                const struct interval *sleep)
+/* For a blocked interval. */
+struct sleep_class sleep_class_of(const struct sleeps *sleeps, const struct thread *thread,
+                                  const struct interval *sleep);
+
+/*
+ * A busy thread sleeps a million times a minute, briefly. Only a lock makes such a sleep part of a
+ * stall, so without any the passes over all sleeps need not ask.
+ */
+static inline enum need sleep_need_in_passing(const struct sleeps *sleeps,
+                                              const struct thread *thread,
+                                              const struct interval *sleep)
 {
-    return sleeps->classes[index_id_of(sleeps->index, thread)][sleep - thread->intervals.items];
+    const bool is_trivial = sleep->state == THREAD_SLEEPING && !(sleep->flags & INTERVAL_IO_WAIT) &&
+                            !sleeps->locks.count &&
+                            window_ns(sleep_window(thread, sleep)) < sleeps->index->min_piece_ns;
+    return is_trivial ? NEED_NONE : sleep_class_of(sleeps, thread, sleep).need;
 }
 
 /*

@@ -19,21 +19,15 @@ struct stall_search {
     struct path own;
 };
 
-static void close_window(struct stall_search *search)
+static void look_into(struct stall_search *search, struct window window)
 {
-    const struct window window = search->open;
     struct breakdown *breakdown = search->breakdown;
-    search->open = (struct window){0};
-    search->last.thread = NULL;
-    search->call_end_ns = 0;
-    if (window_ns(window) < search->least_ns)
-        return;
     breakdown_find_parts(breakdown, search->thread, window,
                          (struct attribute_options){.effort = EFFORT_BRIEF});
     search->stalls->tracer_ns += breakdown->tracer_ns;
     if (breakdown->stalled_ns < search->attributor->index->min_stall_ns)
         return;
-    breakdown_find_culprits(breakdown, EFFORT_BRIEF);
+    breakdown_find_culprits(breakdown);
     const struct segment *own = breakdown_own_segment(breakdown, breakdown_main_stall(breakdown));
     *vec_add(search->stalls) =
         (struct stall){search->thread, window, breakdown->stalled, breakdown->stalled_ns,
@@ -41,7 +35,16 @@ static void close_window(struct stall_search *search)
     search->visitor->visit(search->visitor->context, search->stalls->count - 1, breakdown);
 }
 
-static void add_window(struct stall_search *search, struct window window)
+static inline void close_window(struct stall_search *search)
+{
+    if (window_ns(search->open) >= search->least_ns)
+        look_into(search, search->open);
+    search->open = (struct window){0};
+    search->last.thread = NULL;
+    search->call_end_ns = 0;
+}
+
+static inline void add_window(struct stall_search *search, struct window window)
 {
     if (window.start_ns > search->open.end_ns && window.start_ns >= search->call_end_ns)
         close_window(search);
@@ -61,6 +64,10 @@ static void add_segment(struct stall_search *search, const struct segment *segme
 static void add_sleep(struct stall_search *search, const struct interval *interval)
 {
     const struct thread *thread = search->thread;
+    if (sleep_need_in_passing(&search->attributor->sleeps, thread, interval) == NEED_NONE) {
+        close_window(search);
+        return;
+    }
     const struct sleep_class class = sleep_class_of(&search->attributor->sleeps, thread, interval);
     const struct window window = sleep_window(thread, interval);
     if (class.need == NEED_HELD) {
@@ -73,8 +80,7 @@ static void add_sleep(struct stall_search *search, const struct interval *interv
         return;
     }
     close_window(search);
-    if (class.need != NEED_NONE && class.has_waker &&
-        window_ns(window) >= search->attributor->index->min_piece_ns)
+    if (class.has_waker && window_ns(window) >= search->attributor->index->min_piece_ns)
         add_window(search, window);
 }
 

@@ -93,8 +93,9 @@ static void add_trigger(struct analysis *analysis, const struct trigger *trigger
     added.stall_says_all = added.stall && !trigger->has_indicator &&
                            is_most_of(added.stall->duration_ns, trigger->duration_ns);
 
-    struct finding *timed = explain_begin(explainer, thread, window,
-                                          (struct attribute_options){EFFORT_FULL, true}, LIST_ALL);
+    struct finding *timed =
+        explain_begin(explainer, thread, window,
+                      (struct attribute_options){EFFORT_FULL, .is_work = true}, LIST_ALL);
     timed->remark = added.signal ? added.signal : "";
     if (has_thread)
         tell_thread(explainer, trigger, thread);

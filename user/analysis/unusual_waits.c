@@ -139,9 +139,9 @@ static void survey_thread(struct outliers *waits, const struct thread *thread)
 static const struct finding *explain_wait(struct analysis *analysis, const struct outlier *wait)
 {
     struct explainer *explainer = &analysis->explainer;
-    struct finding *finding =
-        explain_begin(explainer, wait->thread, wait->window,
-                      (struct attribute_options){EFFORT_FULL, true}, LIST_ALL_BUT_TRACER);
+    struct finding *finding = explain_begin(
+        explainer, wait->thread, wait->window,
+        (struct attribute_options){EFFORT_FULL, .is_work = true}, LIST_ALL_BUT_TRACER);
     finding->usual_ns = wait->usual_ns;
     finding->remark =
         arena_printf(&explainer->arena, "usually %s", text_duration(wait->usual_ns).text);

@@ -13,8 +13,8 @@ void blame_fini(struct blame *blame)
 }
 
 /* `places` is never cleared: a stale entry fails the comparison. */
-static struct culprit *entry_of(struct blame *blame, const struct thread *thread,
-                                struct window window)
+static inline struct culprit *entry_of(struct blame *blame, const struct thread *thread,
+                                       struct window window)
 {
     uint32_t *place = &blame->places[index_id_of(blame->index, thread)];
     if (*place < blame->first || *place >= blame->culprits.count ||
@@ -60,6 +60,29 @@ void blame_charge_slice(struct blame *blame, const struct slice_walk *walk, uint
     culprit->policy = walk->slice->policy;
 }
 
+void blame_add_up(struct blame *blame, const struct culprit *added)
+{
+    struct culprit *culprit = entry_of(blame, added->thread, added->extent);
+    if (culprit->share_ns)
+        culprit->share_ns += added->share_ns;
+    else
+        *culprit = *added;
+}
+
+void culprits_rank_first(struct culprit *culprits, size_t count, size_t wanted)
+{
+    for (size_t first = 0; first < min_u64(wanted, count); first++) {
+        size_t largest = first;
+        for (size_t i = first + 1; i < count; i++)
+            if (culprits[i].share_ns >= culprits[largest].share_ns &&
+                culprit_compare(&culprits[i], &culprits[largest]) < 0)
+                largest = i;
+        const struct culprit moved = culprits[first];
+        culprits[first] = culprits[largest];
+        culprits[largest] = moved;
+    }
+}
+
 struct slice_walk blame_walk(const struct blame *blame, const struct segment *segment, uint16_t cpu,
                              struct window window)
 {
@@ -73,6 +96,8 @@ struct slice_walk blame_walk(const struct blame *blame, const struct segment *se
 int culprit_compare(const void *left, const void *right)
 {
     const struct culprit *a = left, *b = right;
+    if (a->share_ns != b->share_ns)
+        return compare_u64(b->share_ns, a->share_ns);
     return rank_compare((struct rank){a->share_ns, a->extent.start_ns, a->thread->tid},
                         (struct rank){b->share_ns, b->extent.start_ns, b->thread->tid});
 }
@@ -81,6 +106,8 @@ static struct code_place culprit_place(const struct model_index *index,
                                        const struct culprit *culprit)
 {
     const struct thread *thread = culprit->thread;
+    if (!thread->samples.count && !index->exact)
+        return (struct code_place){0};
     if (culprit->role == CULPRIT_HELD)
         return place_of_holder(index, thread, culprit->window, culprit->woken_ns);
     if (culprit->role == CULPRIT_ACTED)

@@ -47,6 +47,11 @@ void blame_charge_slice(struct blame *blame, const struct slice_walk *walk, uint
 struct slice_walk blame_walk(const struct blame *blame, const struct segment *segment, uint16_t cpu,
                              struct window window);
 
+/* Adds a culprit from another blame. The first that was added of a thread describes it. */
+void blame_add_up(struct blame *blame, const struct culprit *added);
+
+/* Puts the `wanted` largest shares first, in order. */
+void culprits_rank_first(struct culprit *culprits, size_t count, size_t wanted);
 /* Largest share first, for qsort. */
 int culprit_compare(const void *left, const void *right);
 /* With what it was mostly doing. Borrows from the model. */

@@ -18,7 +18,7 @@ struct cause_view {
     uint64_t whole_ns;              /* of the whole stall, which percentages refer to */
     bool is_own;                    /* the thread is the one that the finding is about */
     bool is_brief;                  /* one of very many, so leave out what is costly */
-    const struct culprit *culprits; /* largest first */
+    const struct culprit *culprits; /* the first few are the largest, in order */
     size_t culprit_count;
     const struct report_culprit *shown; /* the first few again, with their stacks */
 };

@@ -24,14 +24,19 @@ void slice_index_fini(struct slice_index *index)
     vec_fini(&index->earlier);
 }
 
-/* How many slices began at or before then. */
-static size_t slice_index_begun(const struct slice_index *index, uint64_t at_ns)
+size_t slice_index_begun(const struct slice_index *index, uint64_t at_ns)
 {
     if (!index->cpu || !index->cpu->slices.count)
         return 0;
     const size_t slot = min_u64(sub_or_zero(at_ns, index->model->start_ns) / index->slot_ns,
                                 index->earlier.count - 2);
     const size_t *earlier = &index->earlier.items[slot];
+    size_t begun = earlier[0];
+    if (earlier[1] - begun <= 4 * SLICES_PER_SLOT) {
+        while (begun < earlier[1] && index->cpu->slices.items[begun].start_ns <= at_ns)
+            begun++;
+        return begun;
+    }
     return earlier[0] + count_keys_up_to(index->cpu->slices.items + earlier[0],
                                          earlier[1] - earlier[0], sizeof(struct sched_slice),
                                          offsetof(struct sched_slice, start_ns), at_ns);

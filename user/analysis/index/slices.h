@@ -21,6 +21,8 @@ struct slice_index {
 
 void slice_index_init(struct slice_index *index, const struct model *model, const struct cpu *cpu);
 void slice_index_fini(struct slice_index *index);
+/* How many slices began at or before then. */
+size_t slice_index_begun(const struct slice_index *index, uint64_t at_ns);
 
 /*
  * Goes through the slices in a window. Thousands of threads may wait through the same thousands of
