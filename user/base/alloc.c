@@ -1,10 +1,15 @@
 #include "base/alloc.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #define ARENA_BLOCK_BYTES (64 * KIB)
+#define HUGE_HEAP_BYTES (16 * MIB)
+#define DEFAULT_TOP_PAD_BYTES (128 * KIB)
 
 struct arena_block {
     struct arena_block *next;
@@ -15,6 +20,18 @@ void out_of_memory(void)
 {
     fputs("hybridtrace: out of memory; raise the memory limit, or record a shorter time\n", stderr);
     exit(1);
+}
+
+void heap_use_huge_pages(void)
+{
+    mallopt(M_MMAP_THRESHOLD, HUGE_PAGE_BYTES);
+    mallopt(M_TRIM_THRESHOLD, 2 * HUGE_HEAP_BYTES);
+    mallopt(M_TOP_PAD, HUGE_HEAP_BYTES);
+    const uintptr_t start = (uintptr_t)sbrk(0);
+    void *volatile grown = malloc(HUGE_PAGE_BYTES / 2);
+    free(grown);
+    madvise((void *)start, (uintptr_t)sbrk(0) - start, MADV_HUGEPAGE);
+    mallopt(M_TOP_PAD, DEFAULT_TOP_PAD_BYTES);
 }
 
 static void *checked(void *memory)

@@ -8,6 +8,7 @@
 
 #include <stdlib.h>
 
+#define HUGE_PAGE_BYTES (2 * MIB)
 #define NEVER_NULL __attribute__((returns_nonnull, warn_unused_result))
 
 void *xmalloc(size_t size_bytes) NEVER_NULL;
@@ -16,6 +17,8 @@ void *xreallocarray(void *old, size_t count, size_t size_bytes) NEVER_NULL;
 char *xstrdup(const char *text) NEVER_NULL;
 char *xasprintf(const char *format, ...) PRINTF_LIKE(1, 2) NEVER_NULL;
 _Noreturn void out_of_memory(void);
+/* For a conversion, where faulting in the heap a page at a time takes a fifth of a short run. */
+void heap_use_huge_pages(void);
 
 /* Many small objects with one lifetime. Zero-initialised is empty. Not thread-safe. */
 struct arena {

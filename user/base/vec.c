@@ -3,7 +3,6 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#define HUGE_PAGE_BYTES (2 * MIB)
 #define PAGE_BYTES (4 * KIB)
 #define MALLOC_HEADER_BYTES 64
 

@@ -49,6 +49,7 @@ static int open_input(const char *path, struct error *error)
 int command_convert(const struct options *options, struct console *console, struct error *error)
 {
     descriptors_raise_limit();
+    heap_use_huge_pages();
     int result = interruption_listen(NULL, error);
     if (result || (options->perf_map && (result = check_perf_map(options->perf_map, error))))
         return result;

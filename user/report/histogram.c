@@ -42,25 +42,15 @@ void histogram_fini(struct histogram *histogram)
     *histogram = (struct histogram){0};
 }
 
-static int compare_buckets(const void *left, const void *right)
-{
-    const struct histogram_bucket *a = left, *b = right;
-    return compare_u64(a->max_ns, b->max_ns);
-}
-
+/* A binary search for the largest duration that enough of them reach, which needs no sorting. */
 uint64_t histogram_percentile(const struct histogram *histogram, uint32_t percent)
 {
-    VEC(struct histogram_bucket) sorted = {0};
-    vec_foreach(bucket, &histogram->buckets)
-        *vec_add(&sorted) = *bucket;
-    vec_sort(&sorted, compare_buckets);
-    const uint64_t wanted = (histogram->count * percent + 99) / 100;
-    uint64_t seen = 0, found_ns = 0;
-    for (size_t i = 0; i < sorted.count && (!i || seen < wanted); i++) {
-        seen += sorted.items[i].count;
-        found_ns = sorted.items[i].max_ns;
-    }
-    vec_fini(&sorted);
+    const uint64_t below = sub_or_zero((histogram->count * percent + 99) / 100, 1);
+    uint64_t found_ns = 0;
+    for (uint64_t bit = UINT64_C(1) << 63; bit; bit >>= 1)
+        if ((found_ns | bit) <= histogram->max_ns &&
+            histogram_count_from(histogram, found_ns | bit) >= histogram->count - below)
+            found_ns |= bit;
     return found_ns;
 }
 
