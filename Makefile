@@ -121,9 +121,9 @@ $(UNIT_TESTS) $(LIVE_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(SUPPORT) $(LIBRARY)
 	$(call say,LINK,$@)
 	$(Q)$(LINK) -o $@ $^ $(LIBS) -lcmocka
 
-$(TOOLS): $(BUILD)/tools/%: $$(call objects,$$(wildcard tests/tools/$$*/*.c)) $(LIBRARY)
+$(TOOLS): $(BUILD)/tools/%: $$(call objects,$$(wildcard tests/tools/$$*/*.c)) $(SUPPORT) $(LIBRARY)
 	$(call say,LINK,$@)
-	$(Q)$(LINK) -o $@ $^ $(LIBS)
+	$(Q)$(LINK) -o $@ $^ $(LIBS) -lcmocka
 
 # A workload is what a test traces, so its flags are part of the test: a line "// flags: ..." in
 # the source adds to them, and CFLAGS does not apply.

@@ -8,14 +8,19 @@ from pathlib import Path
 PERIOD_US = 100_000
 
 
-def cpu_root() -> Path:
+def controller_root(controller: str) -> Path:
     for line in Path("/proc/self/mounts").read_text().splitlines():
         _, place, kind, options, *_ = line.split()
-        if kind == "cgroup" and "cpu" in options.split(","):
+        if kind == "cgroup" and controller in options.split(","):
             return Path(place)
-        if kind == "cgroup2" and "cpu" in Path(place, "cgroup.controllers").read_text().split():
+        if (kind == "cgroup2"
+                and controller in Path(place, "cgroup.controllers").read_text().split()):
             return Path(place)
-    raise AssertionError("no cgroup hierarchy with the cpu controller is mounted")
+    raise AssertionError(f"no cgroup hierarchy with the {controller} controller is mounted")
+
+
+def cpu_root() -> Path:
+    return controller_root("cpu")
 
 
 class Cgroup:

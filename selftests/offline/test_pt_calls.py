@@ -119,12 +119,21 @@ class Sqlite(Generated):
                 self.assertTrue(100 < len(expected) < len(whole))
                 self.assertTrue([(s.name, s.depth, s.start_ns, s.end_ns) for s in cut] == expected)
 
-    def test_more_than_the_viewer_can_load_brings_a_warning_that_a_cut_ends(self) -> None:
+    def test_more_than_the_viewer_can_load_is_left_out_unless_short_calls_are(self) -> None:
         path = self.encode("--size", "32000000")
         warning = self.run_convert(path, "-o", "/dev/null")
-        self.assertRegex(warning, "10 million slices.*--from and --to.*--min-call 1")
-        self.assertEqual(warning.count("million"), 1)
-        self.assertNotIn("million", self.run_convert(path, "-o", "/dev/null", "--min-call", "1us"))
+        self.assertRegex(warning, "over the --timeline-limit of 5,000,000.*--from and --to")
+        self.assertNotIn("limit", self.run_convert(path, "-o", "/dev/null", "--min-call", "1us"))
+
+    def test_the_limit_on_rows_keeps_the_calls_outside_what_is_marked(self) -> None:
+        path = self.encode("--cyc", "1", "--size", "100000")
+        whole, part = self.convert(path), self.convert(path, "--timeline-limit", "3000")
+        holes = part.select("note")
+        self.assertTrue(holes and 1000 < len(part.slices) <= 3000, len(part.slices))
+        kept, expected = ([(s.name, s.start_ns, s.end_ns) for s in trace.select("call")
+                           if all(s.end_ns < h.start_ns or s.start_ns > h.end_ns for h in holes)]
+                          for trace in (part, whole))
+        self.assertTrue(kept == expected)
 
 
 class Exits(Generated):

@@ -21,7 +21,7 @@ struct rig {
 static void rig_init(struct rig *rig, const struct model *model)
 {
     *rig = (struct rig){0};
-    index_init(&rig->index, model, NS_PER_MS);
+    index_init(&rig->index, model, NS_PER_MS, NULL);
     attributor_init(&rig->attributor, &rig->index);
 }
 

@@ -256,7 +256,7 @@ static void shares_among_very_many_slices_are_exact_or_fairly_estimated(void **s
     struct model_index index;
     struct attributor attributor;
     struct breakdown breakdown;
-    index_init(&index, plot->model, NS_PER_MS);
+    index_init(&index, plot->model, NS_PER_MS, NULL);
     attributor_init(&attributor, &index);
     breakdown_init(&breakdown, &attributor);
     attributor.slice_budget = 250;

@@ -71,7 +71,8 @@ def converting(data: Path, output: str, *options: Word) -> list[Word]:
     """Removes the last output, so that freeing it is not timed."""
     for old in data.parent.glob("trace.fxt*"):
         old.unlink()
-    return [HYBRIDTRACE, "convert", data, "-o", data.parent / output, *options]
+    return [HYBRIDTRACE, "convert", data, "-o", data.parent / output,
+            "--timeline-limit", 0, *options]
 
 
 def show_against_perf(figures: Figures, data: Path, title: str) -> None:
@@ -105,9 +106,11 @@ def show_scaling(figures: Figures, folder: Path) -> None:
                  "times")
 
     # Gigabytes of output would measure the disk.
-    small = watch(HYBRIDTRACE, "convert", data, "-o", folder / "null.fxt", "-j2")
+    small = watch(HYBRIDTRACE, "convert", data, "-o", folder / "null.fxt", "-j2",
+                  "--timeline-limit", 0)
     data = generate(folder, "sqlite3", "normal", 640 * MIB)
-    large = watch(HYBRIDTRACE, "convert", data, "-o", folder / "null.fxt", "-j2")
+    large = watch(HYBRIDTRACE, "convert", data, "-o", folder / "null.fxt", "-j2",
+                  "--timeline-limit", 0)
     figures.show("640 MiB against 64 MiB, output discarded: CPU time", large.cpu_s / small.cpu_s,
                  "times", at_most=11)
     figures.show("  its memory, less the mapped input", large.private_mb, "MB", at_most=300)

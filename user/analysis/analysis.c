@@ -3,11 +3,31 @@
 #include "analysis/context.h"
 #include "pt/extent.h"
 
+void analysis_learn(struct lessons *lessons, const struct model *model,
+                    const struct report_options *options)
+{
+    struct model_index index;
+    index_init(&index, model, options->min_stall_ns, lessons);
+    struct attributor attributor;
+    attributor_init(&attributor, &index);
+    attributor_count_work(&attributor, &lessons->workload);
+    attributor_fini(&attributor);
+    unusual_waits_learn(&index);
+    index_fini(&index);
+}
+
 struct analysis *analysis_new(const struct model *model, const struct report_options *options)
+{
+    return analysis_new_in_series(model, options, NULL);
+}
+
+struct analysis *analysis_new_in_series(const struct model *model,
+                                        const struct report_options *options,
+                                        struct lessons *lessons)
 {
     struct analysis *analysis = xcalloc(1, sizeof(*analysis));
     analysis->options = *options;
-    index_init(&analysis->index, model, options->min_stall_ns);
+    index_init(&analysis->index, model, options->min_stall_ns, lessons);
     attributor_init(&analysis->attributor, &analysis->index);
     explainer_init(&analysis->explainer, &analysis->attributor);
     return analysis;
@@ -55,11 +75,14 @@ static void describe_recording(const struct analysis *analysis, struct report *r
 {
     const struct model *model = analysis->index.model;
     const struct call_counts *calls = &analysis->call_counts;
-    report->window = (struct window){model->start_ns, model->end_ns};
+    report->window =
+        (struct window){model->start_ns, max_u64(model->end_ns, model->recording_end_ns)};
     report->call_source = call_source_of(analysis);
     report->is_cut_off = model->is_cut_off;
     report->has_wakeups = model->has_wakeups;
     report->lacks_times = model->lacks_times;
+    if (!model_is_last(model))
+        return;
     report->counts = (struct report_counts){.kernel_events = model->counts.kernel_events,
                                             .switches = model->counts.switches,
                                             .samples = model->counts.samples,
@@ -110,15 +133,55 @@ void analysis_follow_calls(struct analysis *analysis, const struct span_inputs *
     exact_stacks_generate(analysis->index.exact, inputs, sink, &analysis->call_counts);
 }
 
+void analysis_each_stall_time(const struct analysis *analysis,
+                              void (*add)(void *context, struct window stall), void *context)
+{
+    vec_foreach(stall, &analysis->stalls)
+        if (stall->is_owned)
+            add(context, stall->window);
+}
+
+static void ignore_stall(void *context, size_t index, const struct breakdown *breakdown)
+{
+    (void)context, (void)index, (void)breakdown;
+}
+
+void analysis_adopt_report(struct analysis *analysis, struct report *report)
+{
+    analysis->report = report;
+    stalls_find(&analysis->stalls, &analysis->explainer.breakdown,
+                &(struct stall_visitor){.visit = ignore_stall});
+}
+
+static uint64_t stall_key(uint32_t tid, struct window window)
+{
+    return hash_u64(hash_u64(window.start_ns) + tid) + window.end_ns;
+}
+
+static void note_listed(struct map *listed, const struct finding *stall)
+{
+    if (stall)
+        map_set_pointer(listed, stall_key(stall->task.tid, stall->window), stall);
+}
+
 void analysis_each_stall(struct analysis *analysis, struct window window,
                          const struct stall_sink *sink)
 {
+    const struct report *report = analysis->report;
+    struct map listed = {0};
+    vec_foreach(stall, &report->stalls)
+        note_listed(&listed, *stall);
+    for (size_t i = 0; i < min_u64(report->stall_groups.count, report->options.top); i++)
+        note_listed(&listed, report->stall_groups.items[i].longest);
+    vec_foreach(trigger, &report->triggers)
+        note_listed(&listed, trigger->stall);
     vec_foreach(stall, &analysis->stalls) {
-        if (!window_ns(window_clip(stall->window, window)))
+        if (!stall->is_owned || !window_ns(window_clip(stall->window, window)))
             continue;
-        const struct finding *listed =
-            map_get_pointer(&analysis->stall_findings, (uint64_t)(stall - analysis->stalls.items));
+        const struct finding *found =
+            map_get_pointer(&listed, stall_key(stall->thread->tid, stall->window));
         sink->add(sink->context, stall->thread,
-                  listed ? listed : stall_explain(&analysis->explainer, stall, EFFORT_BRIEF));
+                  found ? found : stall_explain(&analysis->explainer, stall, EFFORT_BRIEF));
     }
+    map_fini(&listed);
 }

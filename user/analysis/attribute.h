@@ -59,6 +59,8 @@ struct attributor {
 /* The index is borrowed until attributor_fini. */
 void attributor_init(struct attributor *attributor, const struct model_index *index);
 void attributor_fini(struct attributor *attributor);
+/* Adds what the model owns. */
+void attributor_count_work(const struct attributor *attributor, struct workload *work);
 
 /* Neighbouring sched slices that give those who wait for the CPU the same cause. */
 struct cpu_phase {

@@ -43,23 +43,36 @@ struct cpu_phase attributor_phase_at(const struct attributor *attributor, uint16
                                                              : UINT64_MAX};
 }
 
-static void set_budgets(struct attributor *attributor)
+void attributor_count_work(const struct attributor *attributor, struct workload *work)
 {
     const struct model_index *index = attributor->index;
-    size_t intervals = 0, slices = 0, waits = 1;
+    const struct window owned = model_owned(index->model);
     vec_foreach(cpu, &index->model->cpus)
-        slices += cpu->slices.count;
+        work->slices += vec_first_from(&cpu->slices, start_ns, owned.end_ns) -
+                        vec_first_from(&cpu->slices, start_ns, owned.start_ns);
     vec_foreach(thread, &index->model->threads) {
-        intervals += thread->intervals.count;
+        work->intervals += vec_first_from(&thread->intervals, start_ns, owned.end_ns) -
+                           vec_first_from(&thread->intervals, start_ns, owned.start_ns);
         for (size_t i = 0; thread->is_target && i < thread->intervals.count; i++) {
             const struct interval *interval = &thread->intervals.items[i];
-            if (window_ns(interval_window(thread, interval)) < index->min_stall_ns / 2)
+            const struct window window = interval_window(thread, interval);
+            if (window_ns(window) < index->min_stall_ns / 2 ||
+                !model_owns(index->model, window.end_ns))
                 continue;
-            waits += interval->state == THREAD_RUNNABLE ||
-                     (state_is_blocked(interval->state) &&
-                      sleep_class_of(&attributor->sleeps, thread, interval).need != NEED_NONE);
+            work->waits +=
+                interval->state == THREAD_RUNNABLE ||
+                (state_is_blocked(interval->state) &&
+                 sleep_class_of(&attributor->sleeps, thread, interval).need != NEED_NONE);
         }
     }
+}
+
+static void set_budgets(struct attributor *attributor)
+{
+    struct workload work = attributor->index->lessons->workload;
+    if (!work.intervals)
+        attributor_count_work(attributor, &work);
+    const size_t intervals = work.intervals, slices = work.slices, waits = work.waits + 1;
     const size_t steps = STEPS_PER_INTERVAL * intervals + FREE_STEPS;
     attributor->step_budget[EFFORT_FULL] = steps;
     attributor->step_budget[EFFORT_BRIEF] = max_u64(steps / waits, LEAST_STEPS);

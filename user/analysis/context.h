@@ -24,6 +24,9 @@ void unusual_waits_add(struct analysis *analysis);
 void probed_calls_add(struct analysis *analysis);
 void triggers_add(struct analysis *analysis);
 
+/* Adds the waits that the model owns to the index's lessons. */
+void unusual_waits_learn(const struct model_index *index);
+
 /* The stall in the report's store, explained as fully as can be. */
 const struct finding *analysis_stall_finding(struct analysis *analysis, const struct stall *stall);
 /* Ends the explainer's finding, and copies it to the report's store. */

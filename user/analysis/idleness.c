@@ -44,14 +44,15 @@ static const struct interval *sleep_before(const struct thread *thread,
 static void note_caller_of(struct idleness *idleness, const struct thread *callee)
 {
     const struct interval *first = callee->intervals.items;
-    if (!callee->intervals.count || first->state != THREAD_SLEEPING || !was_woken_by_task(first))
+    if (!callee->intervals.count || first->start_ns != callee->start_ns ||
+        first->state != THREAD_SLEEPING || !was_woken_by_task(first))
         return;
     const struct thread *caller = index_thread(idleness->index, first->waker);
     const struct interval *then = thread_interval_at(caller, first->woken_ns);
     const struct interval *before = then ? sleep_before(caller, then) : NULL;
     if (before && before->state == THREAD_SLEEPING && was_woken_by_task(before))
-        map_set(&idleness->callers, pair_key(first->waker, index_id_of(idleness->index, callee)),
-                true);
+        map_set(&idleness->index->lessons->callers,
+                pair_key(first->waker, index_id_of(idleness->index, callee)), true);
 }
 
 void idleness_init(struct idleness *idleness, const struct model_index *index)
@@ -67,15 +68,10 @@ void idleness_init(struct idleness *idleness, const struct model_index *index)
                 continue;
             const uint64_t key =
                 descriptor_key(thread, accepts ? (uint64_t)call->result : call->args[0]);
-            map_set(&idleness->descriptors, key,
-                    map_get(&idleness->descriptors, key) | (accepts ? ACCEPTED : CONNECTED));
+            map_set(&idleness->index->lessons->descriptors, key,
+                    map_get(&idleness->index->lessons->descriptors, key) |
+                        (accepts ? ACCEPTED : CONNECTED));
         }
-}
-
-void idleness_fini(struct idleness *idleness)
-{
-    map_fini(&idleness->descriptors);
-    map_fini(&idleness->callers);
 }
 
 bool sleep_is_round_trip(const struct model_index *index, const struct sleep *sleep,
@@ -130,16 +126,18 @@ static enum need judge_receive(const struct idleness *idleness, const struct sle
     if (call->flags & SYSCALL_OPEN_START || (sleep->roles & ROLE_POLL_ONE && !follows_send))
         return NEED_NONE;
     const uint64_t fd = sleep->roles & ROLE_POLL_ONE ? call[-1].args[0] : call->args[0];
-    const uint64_t use = map_get(&idleness->descriptors, descriptor_key(sleep->thread, fd));
+    const uint64_t use =
+        map_get(&idleness->index->lessons->descriptors, descriptor_key(sleep->thread, fd));
     const thread_id self = index_id_of(index, sleep->thread);
     const thread_id peer = sleep->waker ? index_id_of(index, sleep->waker) : THREAD_NONE;
-    if (use == ACCEPTED || map_get(&idleness->callers, pair_key(peer, self)))
+    if (use == ACCEPTED || map_get(&idleness->index->lessons->callers, pair_key(peer, self)))
         return NEED_NONE;
     if (window_ns(sleep->window) < index->min_piece_ns)
         return NEED_MAYBE;
     const bool asked_server =
         use == CONNECTED && follows_send && (uint32_t)call[-1].args[0] == (uint32_t)fd;
-    const bool asked_callee = follows_send && map_get(&idleness->callers, pair_key(self, peer));
+    const bool asked_callee =
+        follows_send && map_get(&idleness->index->lessons->callers, pair_key(self, peer));
     return asked_server || asked_callee || spoke_first(index, sleep, fd) ? NEED_REPLY : NEED_MAYBE;
 }
 

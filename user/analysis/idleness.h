@@ -15,12 +15,10 @@ enum need {
 
 struct idleness {
     const struct model_index *index;
-    struct map descriptors; /* by process and descriptor: whether it was accepted or connected */
-    struct map callers;     /* pairs of threads, of which the first began their exchange */
 };
 
+/* Adds to the index's lessons. */
 void idleness_init(struct idleness *idleness, const struct model_index *index);
-void idleness_fini(struct idleness *idleness);
 
 /* For an interruptible sleep that is no stall in itself. */
 enum need idleness_judge(const struct idleness *idleness, const struct sleep *sleep);

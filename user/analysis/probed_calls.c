@@ -44,7 +44,8 @@ void probed_calls_add(struct analysis *analysis)
     VEC(struct slowest_calls) slowest = {0};
     vec_foreach(thread, &analysis->index.model->threads)
         vec_foreach(span, &thread->probes) {
-            if (!is_whole(span) || !thread->is_target)
+            if (!is_whole(span) || !thread->is_target ||
+                !model_owns(analysis->index.model, span->end_ns))
                 continue;
             if (!map_get(&by_function, (uintptr_t)span->function)) {
                 *vec_add(&report->probes) = (struct report_probe){

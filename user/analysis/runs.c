@@ -4,11 +4,17 @@
  */
 #include "analysis/outliers.h"
 
-static void add_run(struct outliers *runs, struct outlier run)
+/* By `over_ns` it is known that the run does not go on. */
+static void add_run(struct outliers *runs, uint64_t over_ns, struct outlier run)
 {
     const struct analysis *analysis = runs->analysis;
-    if (window_ns(run.window) < analysis->index.min_stall_ns)
+    if (window_ns(run.window) < analysis->index.min_stall_ns ||
+        !model_owns(analysis->index.model, over_ns))
         return;
+    if (run.window.start_ns < run.thread->forgotten.until_ns) {
+        run.window.start_ns = run.thread->forgotten.until_ns;
+        run.ready_ns = 0;
+    }
     run.duration_ns = state_times_within(run.thread, run.window).running_ns;
     if (run.duration_ns < analysis->index.min_stall_ns)
         return;
@@ -32,7 +38,7 @@ static uint64_t ready_ns_of(const struct thread *thread, uint64_t running_ns)
 }
 
 static void split_at_syscalls(struct outliers *runs, const struct thread *thread,
-                              struct window awake, bool ends_in_wait)
+                              struct window awake, bool ends_in_wait, uint64_t over_ns)
 {
     const struct model_index *index = &runs->analysis->index;
     if (window_ns(awake) < index->min_stall_ns)
@@ -46,20 +52,22 @@ static void split_at_syscalls(struct outliers *runs, const struct thread *thread
                              state_times_within(thread, inside).running_ns >= index->min_stall_ns;
         if (!is_long && !(index_roles(index, call) & ROLE_POLL))
             continue;
-        add_run(runs, (struct outlier){.thread = thread,
-                                       .window = {awake.start_ns, inside.start_ns},
-                                       .ready_ns = ready_ns,
-                                       .ends_in_wait = !is_long});
-        add_run(runs, (struct outlier){
-                          .thread = thread, .window = inside, .call = call, .ends_in_wait = true});
+        add_run(runs, is_long ? call->end_ns : inside.start_ns,
+                (struct outlier){.thread = thread,
+                                 .window = {awake.start_ns, inside.start_ns},
+                                 .ready_ns = ready_ns,
+                                 .ends_in_wait = !is_long});
+        add_run(runs, call->end_ns,
+                (struct outlier){
+                    .thread = thread, .window = inside, .call = call, .ends_in_wait = true});
         /* The work that a poll was woken for begins as it returns. */
         ready_ns = !is_long && inside.start_ns == awake.start_ns ? ready_ns : 0;
         awake.start_ns = inside.end_ns;
     }
-    add_run(runs, (struct outlier){.thread = thread,
-                                   .window = awake,
-                                   .ready_ns = ready_ns,
-                                   .ends_in_wait = ends_in_wait});
+    add_run(
+        runs, over_ns,
+        (struct outlier){
+            .thread = thread, .window = awake, .ready_ns = ready_ns, .ends_in_wait = ends_in_wait});
 }
 
 static void find_runs(struct outliers *runs, const struct thread *thread)
@@ -75,11 +83,12 @@ static void find_runs(struct outliers *runs, const struct thread *thread)
         } else if (is_asleep ? sleep_need_in_passing(sleeps, thread, interval) != NEED_HELD
                              : interval->state != THREAD_RUNNABLE) {
             if (window_ns(awake) >= min_stall_ns)
-                split_at_syscalls(runs, thread, awake, is_asleep);
+                split_at_syscalls(runs, thread, awake, is_asleep,
+                                  interval_end_ns(thread, interval));
             awake = (struct window){0};
         }
     }
-    split_at_syscalls(runs, thread, awake, false);
+    split_at_syscalls(runs, thread, awake, false, thread->end_ns);
 }
 
 static const struct finding *explain_run(struct analysis *analysis, const struct outlier *run)
@@ -98,9 +107,12 @@ static const struct finding *explain_run(struct analysis *analysis, const struct
     finding->duration_ns = run->duration_ns;
     finding->caller = caller ? caller->function->name : NULL;
     finding->longest_stall_ns = stall ? stall_share_ns(stall, busy) : 0;
-    finding->is_endless = !run->ends_in_wait &&
-                          is_most_of(window_ns(run->window), window_ns(analysis->report->window));
-    finding->remark = run->call ? "in one syscall" : "";
+    const bool began_earlier =
+        run->window.start_ns == run->thread->forgotten.until_ns && run->window.start_ns;
+    finding->is_endless =
+        !run->ends_in_wait &&
+        (began_earlier || is_most_of(window_ns(run->window), window_ns(analysis->report->window)));
+    finding->remark = began_earlier ? "or longer" : run->call ? "in one syscall" : "";
     const struct code_place place =
         run->place.user ? run->place
                         : place_made_exact(&analysis->index, run->thread,

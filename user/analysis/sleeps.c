@@ -112,7 +112,7 @@ void sleeps_init(struct sleeps *sleeps, const struct model_index *index)
     vec_foreach(thread, &index->model->threads) {
         sleeps->classes[index_id_of(index, thread)] =
             xcalloc(thread->intervals.count + 1, sizeof(struct sleep_class));
-        if (index->lock_futexes.count)
+        if (index->lessons->lock_futexes.count)
             note_releases(sleeps, thread);
     }
     vec_foreach(lock, &sleeps->locks)
@@ -124,7 +124,6 @@ void sleeps_fini(struct sleeps *sleeps)
     for (size_t i = 0; i < sleeps->index->model->threads.count; i++)
         free(sleeps->classes[i]);
     free(sleeps->classes);
-    idleness_fini(&sleeps->idleness);
     vec_foreach(lock, &sleeps->locks)
         vec_fini(&lock->releases);
     vec_fini(&sleeps->locks);

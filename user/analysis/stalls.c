@@ -16,23 +16,30 @@ struct stall_search {
     struct window open;   /* the pieces joined so far */
     struct segment last;  /* the last of them that has a cause; else its `thread` is NULL */
     uint64_t call_end_ns; /* of the syscall in which one of them blocked */
+    uint64_t over_ns;     /* by when no piece could join any of its windows so far */
     struct path own;
 };
 
 static void look_into(struct stall_search *search, struct window window)
 {
     struct breakdown *breakdown = search->breakdown;
+    search->over_ns = max_u64(search->over_ns, max_u64(window.end_ns, search->call_end_ns));
+    const bool is_owned = model_owns(search->attributor->index->model, search->over_ns);
     breakdown_find_parts(breakdown, search->thread, window,
                          (struct attribute_options){.effort = EFFORT_BRIEF});
-    search->stalls->tracer_ns += breakdown->tracer_ns;
+    search->stalls->tracer_ns += is_owned ? breakdown->tracer_ns : 0;
     if (breakdown->stalled_ns < search->attributor->index->min_stall_ns)
         return;
     breakdown_find_culprits(breakdown);
     const struct segment *own = breakdown_own_segment(breakdown, breakdown_main_stall(breakdown));
-    *vec_add(search->stalls) =
-        (struct stall){search->thread, window, breakdown->stalled, breakdown->stalled_ns,
-                       own->interval->state == THREAD_RUNNING};
-    search->visitor->visit(search->visitor->context, search->stalls->count - 1, breakdown);
+    *vec_add(search->stalls) = (struct stall){search->thread,
+                                              window,
+                                              breakdown->stalled,
+                                              breakdown->stalled_ns,
+                                              own->interval->state == THREAD_RUNNING,
+                                              is_owned};
+    if (is_owned)
+        search->visitor->visit(search->visitor->context, search->stalls->count - 1, breakdown);
 }
 
 static inline void close_window(struct stall_search *search)
@@ -128,6 +135,7 @@ void stalls_find(struct stalls *stalls, struct breakdown *breakdown,
             search.least_ns = index->min_piece_ns;
     vec_foreach(thread, &index->model->threads) {
         search.thread = thread;
+        search.over_ns = 0;
         if (thread->is_target && !thread->is_tracer)
             search_thread(&search);
     }

@@ -9,6 +9,7 @@ struct stall {
     struct window window;   /* from its first stalled moment to its last */
     uint64_t duration_ns;   /* less than that if it came in pieces */
     bool was_running;       /* in its largest part, as in a storm of faults */
+    bool is_owned;          /* else another model of the series reports it */
 };
 
 /* By thread, then time. Those of one thread do not overlap. */
@@ -20,7 +21,7 @@ struct stalls {
 };
 
 struct stall_visitor {
-    /* Gets each stall as it is found, with its culprits. */
+    /* Gets each owned stall as it is found, with its culprits. */
     void (*visit)(void *context, size_t index, const struct breakdown *breakdown);
     void *context;
 };

@@ -3,14 +3,14 @@
 #include "analysis/context.h"
 #include "arch/x86_64/syscall.h"
 
-static void add_latency(struct report *report, const struct thread *thread,
-                        const struct interval *sleep)
+static void add_latency(struct report *report, const struct model *model,
+                        const struct thread *thread, const struct interval *sleep)
 {
     const struct interval *run = sleep + 1;
     while (run < intervals_end(thread) && run->state == THREAD_RUNNABLE)
         run++;
     if (run == intervals_end(thread) || run->state != THREAD_RUNNING ||
-        (run == sleep + 1 && !sleep->woken_ns))
+        (run == sleep + 1 && !sleep->woken_ns) || !model_owns(model, run->start_ns))
         return;
     const uint64_t latency_ns = run->start_ns - sleep_window(thread, sleep).end_ns;
     size_t decade = 0;
@@ -21,30 +21,32 @@ static void add_latency(struct report *report, const struct thread *thread,
     histogram_add(&report->wakeup_latency, latency_ns);
 }
 
-static void add_waits(struct report *report, const struct thread *thread, struct report_task task)
+static void add_waits(struct report *report, const struct model *model, const struct thread *thread,
+                      struct report_task task)
 {
     for (const struct interval *interval = thread->intervals.items;
          interval && interval < intervals_end(thread); interval++) {
         if (state_is_blocked(interval->state))
-            add_latency(report, thread, interval);
+            add_latency(report, model, thread, interval);
         if (interval->state != THREAD_RUNNABLE)
             continue;
         const struct queue_wait wait = queue_wait_around(thread, interval);
         interval = wait.next - 1;
-        if (wait.end_ns - wait.start_ns >= report->options.min_stall_ns)
+        if (wait.end_ns - wait.start_ns >= report->options.min_stall_ns &&
+            model_owns(model, wait.end_ns))
             top_offer(&report->queue_waits, report_compare_queue_waits, report->options.top,
                       ((struct report_queue_wait){
                           task, {wait.start_ns, wait.end_ns}, wait.cpu, wait.preempted}));
     }
 }
 
-static void add_syscalls(struct report *report, const struct thread *thread,
-                         struct report_task task)
+static void add_syscalls(struct report *report, const struct model *model,
+                         const struct thread *thread, struct report_task task)
 {
     vec_foreach(call, &thread->syscalls) {
         const struct window window = syscall_window(call);
         if (call->flags & (SYSCALL_OPEN_START | SYSCALL_UNFINISHED) ||
-            window_ns(window) < report->options.min_stall_ns)
+            window_ns(window) < report->options.min_stall_ns || !model_owns(model, call->end_ns))
             continue;
         char scratch[SYSCALL_NAME_BYTES];
         const struct report_syscall slow = {
@@ -58,23 +60,35 @@ static void add_syscalls(struct report *report, const struct thread *thread,
     }
 }
 
+static void add_life(struct report *report, const struct thread *thread)
+{
+    struct state_times times =
+        state_times_within(thread, (struct window){thread->start_ns, thread->end_ns});
+    const struct forgotten *forgotten = &thread->forgotten;
+    times.running_ns += forgotten->running_ns;
+    times.runnable_ns += forgotten->runnable_ns;
+    times.blocked_ns += forgotten->blocked_ns;
+    times.unknown_ns -= forgotten->running_ns + forgotten->runnable_ns + forgotten->blocked_ns;
+    report->counts.tracer_cpu_ns += thread->is_tracer ? times.running_ns : 0;
+    if (thread->is_target)
+        *vec_add(&report->threads) = (struct report_thread){
+            task_copy(&report->store, thread_task(thread)), thread->start_ns, thread->died, times,
+            forgotten->syscalls + thread->syscalls.count};
+}
+
 void thread_totals_add(struct analysis *analysis)
 {
     struct report *report = analysis->report;
-    vec_foreach(thread, &analysis->index.model->threads) {
-        if (!thread->is_target && !thread->is_tracer)
-            continue;
-        const struct state_times times =
-            state_times_within(thread, (struct window){thread->start_ns, thread->end_ns});
+    const struct model *model = analysis->index.model;
+    vec_foreach(thread, &model->threads) {
         report->has_tracer |= thread->is_tracer;
-        report->counts.tracer_cpu_ns += thread->is_tracer ? times.running_ns : 0;
+        if ((thread->is_target || thread->is_tracer) && model_is_last(model))
+            add_life(report, thread);
         if (!thread->is_target)
             continue;
         const struct report_task task = task_copy(&report->store, thread_task(thread));
-        *vec_add(&report->threads) = (struct report_thread){task, thread->start_ns, thread->died,
-                                                            times, thread->syscalls.count};
         report->has_syscalls |= thread->syscalls.count > 0;
-        add_waits(report, thread, task);
-        add_syscalls(report, thread, task);
+        add_waits(report, model, thread, task);
+        add_syscalls(report, model, thread, task);
     }
 }

@@ -111,5 +111,6 @@ static void add_trigger(struct analysis *analysis, const struct trigger *trigger
 void triggers_add(struct analysis *analysis)
 {
     vec_foreach(trigger, &analysis->index.model->triggers)
-        add_trigger(analysis, trigger);
+        if (model_owns(analysis->index.model, trigger->time_ns))
+            add_trigger(analysis, trigger);
 }

@@ -8,18 +8,15 @@
 
 #define UNUSUAL_FACTOR 5
 #define LEAST_WAITS 5
-
-struct call_site {
-    struct histogram waits;
-    uint64_t median_ns; /* 0 until it is needed */
-};
+/* Learned sites take about 64 MB at this many buckets. Past it, each model has only its own. */
+#define MAX_LEARNED_BUCKETS 800000
+#define BUCKETS_PER_SITE 4
 
 struct wait_survey {
     struct outliers *waits;
     const struct thread *thread;
     VEC(const struct interval *) suspects;
-    VEC(struct call_site) sites;
-    struct map site_by_key;
+    struct call_sites sites;
 };
 
 static uint64_t key_of(const struct syscall *call, const struct stack *stack)
@@ -29,18 +26,20 @@ static uint64_t key_of(const struct syscall *call, const struct stack *stack)
 }
 
 /* NULL if no suspect is there. */
-static struct call_site *site_at(const struct wait_survey *survey, uint64_t key)
+static struct call_site *site_at(const struct call_sites *sites, uint64_t key)
 {
-    const uint64_t index = map_get(&survey->site_by_key, key);
-    return index ? &survey->sites.items[index - 1] : NULL;
+    const uint64_t index = map_get(&sites->by_key, key);
+    return index ? &sites->items[index - 1] : NULL;
 }
 
-static void open_site(struct wait_survey *survey, uint64_t key)
+static struct call_site *open_site(struct call_sites *sites, uint64_t key)
 {
-    if (site_at(survey, key))
-        return;
-    *vec_add(&survey->sites) = (struct call_site){0};
-    map_set(&survey->site_by_key, key, survey->sites.count);
+    struct call_site *site = site_at(sites, key);
+    if (site)
+        return site;
+    *vec_add(sites) = (struct call_site){0};
+    map_set(&sites->by_key, key, sites->count);
+    return vec_last(sites);
 }
 
 static void count_wait(struct call_site *site, uint64_t wait_ns)
@@ -75,11 +74,11 @@ static void find_suspects(struct wait_survey *survey)
     vec_foreach(sleep, &thread->intervals) {
         const struct syscall *call =
             is_suspect(survey, sleep) ? thread_syscall_at(thread, sleep->start_ns) : NULL;
-        if (!call)
+        if (!call || !model_owns(survey->waits->analysis->index.model, call->end_ns))
             continue;
         *vec_add(&survey->suspects) = sleep;
-        open_site(survey, key_of(call, NULL));
-        open_site(survey, key_of(call, place_sampled_at_wait(thread, sleep).user));
+        open_site(&survey->sites, key_of(call, NULL));
+        open_site(&survey->sites, key_of(call, place_sampled_at_wait(thread, sleep).user));
     }
 }
 
@@ -87,15 +86,68 @@ static void count_waits(struct wait_survey *survey)
 {
     const struct thread *thread = survey->thread;
     vec_foreach(call, &thread->syscalls)
-        count_wait(site_at(survey, key_of(call, NULL)), window_ns(syscall_window(call)));
+        count_wait(site_at(&survey->sites, key_of(call, NULL)), window_ns(syscall_window(call)));
     vec_foreach(sleep, &thread->intervals) {
         const struct stack *stack =
             sleep->state == THREAD_SLEEPING ? place_sampled_at_wait(thread, sleep).user : NULL;
         const struct syscall *call = stack ? thread_syscall_at(thread, sleep->start_ns) : NULL;
         if (call)
-            count_wait(site_at(survey, key_of(call, stack)),
+            count_wait(site_at(&survey->sites, key_of(call, stack)),
                        window_ns(sleep_window(thread, sleep)));
     }
+}
+
+static uint64_t learned_key(thread_id thread, uint64_t key)
+{
+    return hash_u64(key + thread);
+}
+
+static void learn_wait(struct lessons *lessons, uint64_t key, uint64_t wait_ns)
+{
+    if (lessons->has_too_many_sites)
+        return;
+    struct call_sites *sites = &lessons->sites;
+    struct histogram *waits = &open_site(sites, key)->waits;
+    const size_t before = waits->buckets.count;
+    histogram_add(waits, wait_ns);
+    sites->buckets += before ? waits->buckets.count - before : BUCKETS_PER_SITE;
+    lessons->has_too_many_sites = sites->buckets > MAX_LEARNED_BUCKETS;
+    if (lessons->has_too_many_sites)
+        call_sites_fini(sites);
+}
+
+static bool teaches(const struct model_index *index, const struct syscall *call)
+{
+    return index_roles(index, call) & (ROLE_SEND | ROLE_CONNECT | ROLE_RECEIVE | ROLE_POLL_ONE) &&
+           model_owns(index->model, call->end_ns);
+}
+
+/* Like count_waits, at every site that can have a suspect. */
+void unusual_waits_learn(const struct model_index *index)
+{
+    vec_foreach(thread, &index->model->threads) {
+        const thread_id id = index_id_of(index, thread);
+        vec_foreach(call, &thread->syscalls)
+            if (teaches(index, call))
+                learn_wait(index->lessons, learned_key(id, key_of(call, NULL)),
+                           window_ns(syscall_window(call)));
+        vec_foreach(sleep, &thread->intervals) {
+            const struct stack *stack =
+                sleep->state == THREAD_SLEEPING ? place_sampled_at_wait(thread, sleep).user : NULL;
+            const struct syscall *call = stack ? thread_syscall_at(thread, sleep->start_ns) : NULL;
+            if (call && teaches(index, call))
+                learn_wait(index->lessons, learned_key(id, key_of(call, stack)),
+                           window_ns(sleep_window(thread, sleep)));
+        }
+    }
+}
+
+static struct call_site *best_known_site(const struct wait_survey *survey, uint64_t key)
+{
+    const struct model_index *index = &survey->waits->analysis->index;
+    struct call_site *learned =
+        site_at(&index->lessons->sites, learned_key(index_id_of(index, survey->thread), key));
+    return learned ? learned : site_at(&survey->sites, key);
 }
 
 static void judge(const struct wait_survey *survey, const struct interval *sleep)
@@ -103,8 +155,8 @@ static void judge(const struct wait_survey *survey, const struct interval *sleep
     const struct thread *thread = survey->thread;
     const struct syscall *call = thread_syscall_at(thread, sleep->start_ns);
     const struct code_place place = place_sampled_at_wait(thread, sleep);
-    struct call_site *site = site_at(survey, key_of(call, NULL));
-    struct call_site *exact = site_at(survey, key_of(call, place.user));
+    struct call_site *site = best_known_site(survey, key_of(call, NULL));
+    struct call_site *exact = best_known_site(survey, key_of(call, place.user));
     if (!site || !exact)
         return;
     if (exact->waits.count >= LEAST_WAITS &&
@@ -129,11 +181,8 @@ static void survey_thread(struct outliers *waits, const struct thread *thread)
         count_waits(&survey);
     vec_foreach(sleep, &survey.suspects)
         judge(&survey, *sleep);
-    vec_foreach(site, &survey.sites)
-        histogram_fini(&site->waits);
     vec_fini(&survey.suspects);
-    vec_fini(&survey.sites);
-    map_fini(&survey.site_by_key);
+    call_sites_fini(&survey.sites);
 }
 
 static const struct finding *explain_wait(struct analysis *analysis, const struct outlier *wait)

@@ -215,6 +215,8 @@ const struct option_spec OPTION_SPECS[] = {
     {"to", 0, "TIME", FOR_TIMELINE, set_positive_time, AT(timeline.to_ns), "cut it after TIME"},
     {"min-call", 0, "TIME", FOR_TIMELINE, set_threshold, AT(timeline.min_call_ns),
      "leave out shorter function calls"},
+    {"timeline-limit", 0, "N", FOR_TIMELINE, set_count_or_zero, AT(timeline.limit_rows),
+     "rows that it may hold (5000000); 0 is no limit"},
     {"sched-records", 0, "perfetto|native", FOR_TIMELINE, set_choice, AT(timeline.sched_records),
      "how scheduling is encoded (perfetto)"},
 

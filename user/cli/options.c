@@ -210,6 +210,7 @@ int options_parse(struct options *options, int argc, char *const *argv, struct e
         .record = {.sample_rate_hz = 1000},
         .snapshots = 1,
         .report = {.min_stall_ns = NS_PER_MS, .top = 10},
+        .timeline = {.limit_rows = DEFAULT_TIMELINE_ROWS},
     };
     char *const *words = argv + (argc > 0);
     options->command = options->help_topic = command_named(*words);

@@ -1,8 +1,7 @@
 #include "cli/results.h"
 
 #include "base/text.h"
-#include "cli/pipeline.h"
-#include "input/recording.h"
+#include "cli/omission.h"
 #include "output/json/report.h"
 #include "output/text/report.h"
 #include "perf/export/export.h"
@@ -138,13 +137,6 @@ static int write_report(const struct results *results, const struct report *repo
     return result ? result : printed;
 }
 
-static int finish_timeline(struct output_file *file, struct timeline *timeline, const char *path,
-                           struct error *error)
-{
-    const int result = timeline_finish(timeline, path, error);
-    return result ? result : output_file_commit(file, error);
-}
-
 static int write_perf_data(struct output_file *file, const struct recording *recording,
                            const char *input_name, const char *path, struct error *error)
 {
@@ -164,43 +156,52 @@ static void announce_timeline(const struct output_file *file, const struct optio
                                          : "open it at https://ui.perfetto.dev");
 }
 
+static struct conversion_options conversion_options_of(const struct results *results,
+                                                       const char *input_name,
+                                                       const struct options *options,
+                                                       struct console *console)
+{
+    const bool draws = results->timeline && !options->writes_perf_data;
+    return (struct conversion_options){
+        .input_name = input_name,
+        .reading =
+            {
+                .without_lines = true, /* a capture has its own; DWARF would slow every import */
+                .symfs = options->symfs,
+                .perf_map = options->perf_map,
+                .pids = options->pids.items,
+                .pid_count = options->command == COMMAND_RECORD ? 0 : options->pids.count,
+                .notifier = &console->notifier,
+                .progress = &console->progress,
+            },
+        /* A perf.data is written from one model. */
+        .sizes = options->writes_perf_data ? (struct window_sizes){0} : DEFAULT_WINDOW_SIZES,
+        .pt = {.decoder = options->decoder, .jobs = options->timeline.jobs},
+        .report = options->report,
+        .timeline = options->timeline,
+        .timeline_fd = draws ? output_file_fd(results->timeline) : -1,
+        .timeline_name = options->timeline_path,
+    };
+}
+
 int results_write(struct results *results, int input_fd, const char *input_name,
                   const struct options *options, struct console *console, struct error *error)
 {
-    const struct recording_options reading = {
-        .without_lines = true, /* a capture has its own; DWARF would slow every import */
-        .symfs = options->symfs,
-        .perf_map = options->perf_map,
-        .pids = options->pids.items,
-        .pid_count = options->command == COMMAND_RECORD ? 0 : options->pids.count,
-        .notifier = &console->notifier,
-        .progress = &console->progress,
-    };
-    struct recording *recording = NULL;
-    int result = recording_open(input_fd, input_name, &reading, &recording, error);
-    if (result)
+    const struct conversion_options converting =
+        conversion_options_of(results, input_name, options, console);
+    struct conversion conversion;
+    int result = conversion_run(&conversion, input_fd, &converting, error);
+    const struct recording *recording = conversion.recording;
+    const struct report *report = conversion.report;
+    if (!report) {
+        conversion_fini(&conversion);
         return result;
-
-    const struct span_inputs inputs = {
-        .model = recording->model,
-        .modules = recording->modules,
-        .functions = recording->functions,
-        .pt = &recording->pt,
-        .branches = &recording->branches,
-        .pt_options = {.decoder = options->decoder, .jobs = options->timeline.jobs},
-        .notifier = &console->notifier,
-        .progress = &console->progress,
-    };
-    struct timeline *timeline =
-        results->timeline && !options->writes_perf_data
-            ? timeline_start(output_file_fd(results->timeline), &inputs, &options->timeline)
-            : NULL;
-    struct report *report = pipeline_run(&inputs, &options->report, timeline);
-    if (timeline)
-        result = finish_timeline(results->timeline, timeline, options->timeline_path, error);
-    else if (options->writes_perf_data)
+    }
+    if (options->writes_perf_data)
         result = write_perf_data(results->timeline, recording, input_name, options->timeline_path,
                                  error);
+    else if (!result && results->timeline)
+        result = output_file_commit(results->timeline, error);
 
     recording_name_missing(recording, &console->notifier);
     console_clear(console);
@@ -209,8 +210,11 @@ int results_write(struct results *results, int input_fd, const char *input_name,
         notify(&console->notifier, "%s", later.message);
     if (!result && !(result = write_report(results, report, options, error)))
         announce_timeline(results->timeline, options, &console->notifier);
-    report_free(report);
-    recording_free(recording);
+    results->keeps_input = !result && conversion.omission.rows;
+    if (results->keeps_input)
+        omission_tell(&conversion.omission, access(input_name, F_OK) == 0 ? input_name : NULL,
+                      options, &console->notifier);
+    conversion_fini(&conversion);
     return result;
 }
 

@@ -6,8 +6,11 @@
 #include "model/builder.h"
 
 #include <errno.h>
+#include <sys/mman.h>
 
 #define PROGRESS_STEP_EVENTS 65536
+/* So often, the pages of the file that have been read stop counting as our memory. */
+#define DROP_STEP_EVENTS 4000000
 
 /* A module that cannot be read costs only names, so it is no reason to fail. */
 static void read_modules(struct capture_reader *reader, struct module_set *modules,
@@ -58,6 +61,8 @@ static int read_model(struct recording *recording, struct capture_reader *reader
     struct stack_namer namer = {.recording = recording};
     const struct capture_contents *contents = capture_reader_contents(reader);
     struct model_builder *builder = model_builder_new(contents->start_ns);
+    if (!contents->pt.pieces.count)
+        model_builder_use_windows(builder, options->windows);
     uint64_t done = 0, shown = 0;
     const struct event *events;
     bool is_full = false;
@@ -69,6 +74,8 @@ static int read_model(struct recording *recording, struct capture_reader *reader
         }
         if (done - shown >= PROGRESS_STEP_EVENTS) {
             progress_show(progress, "reading events", done, contents->event_count);
+            if (done / DROP_STEP_EVENTS != shown / DROP_STEP_EVENTS)
+                madvise((void *)recording->file, recording->file_bytes, MADV_DONTNEED);
             shown = done;
         }
     }

@@ -41,6 +41,16 @@ static bool needs_all(const uint8_t *start, size_t size_bytes)
     return format && !format->streams;
 }
 
+static struct module_set *new_modules(const struct recording *recording,
+                                      const struct recording_options *options)
+{
+    return module_set_new(recording->functions,
+                          &(struct module_set_options){.symfs = options->symfs,
+                                                       .notifier = options->notifier,
+                                                       .without_lines = options->without_lines,
+                                                       .keeps_quiet_about_missing = true});
+}
+
 static int fill(struct recording *recording, int fd, const char *name,
                 const struct recording_options *options, struct error *error)
 {
@@ -58,11 +68,7 @@ static int fill(struct recording *recording, int fd, const char *name,
                          name, input_file_guess(recording->file, recording->file_bytes));
 
     recording->functions = function_table_new();
-    recording->modules = module_set_new(
-        recording->functions, &(struct module_set_options){.symfs = options->symfs,
-                                                           .notifier = options->notifier,
-                                                           .without_lines = options->without_lines,
-                                                           .keeps_quiet_about_missing = true});
+    recording->modules = new_modules(recording, options);
     return format->read(recording, name, options, error);
 }
 
@@ -77,6 +83,22 @@ int recording_open(int fd, const char *name, const struct recording_options *opt
     else
         *out = recording;
     return status;
+}
+
+int recording_read_again(struct recording *recording, const char *name,
+                         const struct recording_options *options, struct error *error)
+{
+    model_free(recording->model);
+    recording->model = NULL;
+    module_set_free(recording->modules);
+    recording->modules = new_modules(recording, options);
+    clock_map_fini(&recording->pt.clock);
+    recording->pt = (struct pt_data){0};
+    recording->kernel_module = 0;
+    const struct input_format *format = detect_format(recording->file, recording->file_bytes);
+    if (!format || format->streams)
+        return error_set(error, EINVAL, "%s changed while it was read; convert a copy", name);
+    return format->read(recording, name, options, error);
 }
 
 void recording_name_missing(const struct recording *recording, const struct notifier *notifier)

@@ -1,7 +1,7 @@
 /* What the parts of the model builder share. Private to model/. */
 #pragma once
 
-#include "model/builder.h"
+#include "model/windows.h"
 
 #define PROCESS_NONE UINT32_MAX
 #define DEFAULT_PRIORITY 120
@@ -116,8 +116,14 @@ struct model_builder {
     struct map cgroup_paths;     /* by id */
     VEC(struct track *) probing; /* those that hit a probe since hits were last lost */
     bool has_lost_probes;
-    uint64_t mapping_steps; /* see mappings.c */
+    uint64_t mapping_steps;        /* see mappings.c */
+    struct model_windows *windows; /* may be NULL */
+    int64_t bytes_until_step;      /* windows_step is due below 0 */
+    uint64_t cut_ns;               /* where the window ends, once it is full; else 0 */
 };
+
+/* Moves the tracks, processes and CPUs into the model, which ends now. */
+void builder_freeze(struct model_builder *builder);
 
 /* NULL for CPU_UNKNOWN. */
 static inline struct cpu_track *builder_cpu(const struct model_builder *builder, uint16_t cpu)
@@ -275,6 +281,12 @@ static inline void losses_settle(struct model_builder *builder, struct track *tr
     if (UNLIKELY(builder->lost_anywhere.losses.count))
         losses_apply_own(builder, track);
 }
+
+/* windows.c */
+
+/* Ends the window that is full, or hands it over once its lookahead is full too. */
+void windows_step(struct model_builder *builder);
+void windows_apply_outline(const struct model_builder *builder, struct model *model);
 
 /* facts.c */
 /* Whether switches were recorded only for some tasks or CPUs. */

@@ -7,6 +7,24 @@ struct event_handler {
     bool is_switch;
 };
 
+/* About how much an event adds to the model. */
+static const uint8_t event_bytes[EVENT_KINDS] = {
+    [EVENT_SYSCALL_ENTER] = sizeof(struct syscall),
+    [EVENT_SWITCH] = 2 * sizeof(struct interval) + sizeof(struct sched_slice),
+    [EVENT_WAKEUP] = sizeof(struct interval),
+    [EVENT_MIGRATE] = sizeof(struct interval),
+    [EVENT_SWITCH_OUT] = sizeof(struct interval) + sizeof(struct sched_slice),
+    [EVENT_SWITCH_IN] = sizeof(struct interval) + sizeof(struct sched_slice),
+    [EVENT_PROBE] = sizeof(struct probe_span) / 2,
+    /* The spans of a thread's samples are planned all at once, which takes more than they do. */
+    [EVENT_SAMPLE] = 4 * sizeof(struct sample),
+    [EVENT_THROTTLE] = sizeof(struct throttle),
+    [EVENT_FILE] = sizeof(struct note),
+    [EVENT_FAULTS] = sizeof(struct fault_burst),
+    [EVENT_INTERRUPTS] = sizeof(struct interrupt_burst),
+    [EVENT_STEAL] = sizeof(struct steal),
+};
+
 static const struct event_handler handlers[EVENT_KINDS] = {
     [EVENT_SYSCALL_ENTER] = {syscalls_enter, .is_kernel_event = true},
     [EVENT_SYSCALL_EXIT] = {syscalls_exit, .is_kernel_event = true},
@@ -44,6 +62,7 @@ struct model_builder *model_builder_new(uint64_t start_ns)
     builder->model = xcalloc(1, sizeof(*builder->model));
     builder->model->start_ns = builder->now_ns = min_u64(start_ns, TIME_LIMIT_NS);
     builder->in_scene = true;
+    model_builder_use_windows(builder, NULL);
     struct track *idle = identity_find(builder, 0);
     idle->thread.name = "swapper";
     idle->thread.is_kernel_thread = true;
@@ -96,6 +115,8 @@ void model_builder_add(struct model_builder *builder, const struct event *event)
     if (event->kind >= EVENT_KINDS || !handlers[event->kind].handle)
         return;
     const struct event_handler *handler = &handlers[event->kind];
+    if (UNLIKELY((builder->bytes_until_step -= event_bytes[event->kind]) < 0))
+        windows_step(builder);
     advance(builder, event->time_ns);
     if (!builder->in_scene) {
         builder->model->counts.kernel_events += handler->is_kernel_event;
@@ -187,10 +208,9 @@ static void builder_free(struct model_builder *builder)
     free(builder);
 }
 
-struct model *model_builder_finish(struct model_builder *builder, uint64_t end_ns)
+void builder_freeze(struct model_builder *builder)
 {
     struct model *model = builder->model;
-    advance(builder, end_ns);
     model->end_ns = builder->now_ns;
 
     vec_foreach(track, &builder->tracks)
@@ -207,6 +227,17 @@ struct model *model_builder_finish(struct model_builder *builder, uint64_t end_n
         gap->end_ns = min_u64(max_u64(gap->end_ns, gap->start_ns), model->end_ns);
     }
     vec_sort(&model->tid_uses, compare_tid_uses);
+}
+
+struct model *model_builder_finish(struct model_builder *builder, uint64_t end_ns)
+{
+    struct model *model = builder->model;
+    advance(builder, end_ns);
+    builder_freeze(builder);
+    if (builder->windows) {
+        builder->windows->facts = builder->facts;
+        windows_apply_outline(builder, model);
+    }
     builder_free(builder);
     return model;
 }

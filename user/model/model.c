@@ -1,9 +1,7 @@
 #include "model/model.h"
 
-void model_free(struct model *model)
+void model_drop_events(struct model *model)
 {
-    if (!model)
-        return;
     vec_foreach(thread, &model->threads) {
         vec_fini(&thread->intervals);
         vec_fini(&thread->syscalls);
@@ -22,6 +20,13 @@ void model_free(struct model *model)
         vec_fini(&cpu->interrupts);
         vec_fini(&cpu->steals);
     }
+}
+
+void model_free(struct model *model)
+{
+    if (!model)
+        return;
+    model_drop_events(model);
     vec_fini(&model->threads);
     vec_fini(&model->processes);
     vec_fini(&model->cpus);

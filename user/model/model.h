@@ -6,7 +6,7 @@
 
 #include "base/map.h"
 #include "base/string_pool.h"
-#include "base/vec.h"
+#include "base/window.h"
 #include "trace/address_space.h"
 #include "trace/event.h"
 
@@ -131,6 +131,15 @@ struct stop {
     uint8_t signal; /* STOP_SIGNAL; 0 if unknown */
 };
 
+/* In a series of models (windows.h): the part of a thread's life that this one no longer holds. */
+struct forgotten {
+    uint64_t until_ns; /* what came before may be missing */
+    uint64_t running_ns;
+    uint64_t runnable_ns;
+    uint64_t blocked_ns;
+    uint64_t syscalls;
+};
+
 struct thread {
     uint32_t pid;
     uint32_t tid;     /* the last one: a thread that execs swaps tids with its leader */
@@ -142,7 +151,9 @@ struct thread {
     bool died;      /* at end_ns; else that is the end of the recording */
     uint64_t start_ns;
     uint64_t end_ns;
-    VEC(struct interval) intervals; /* cover [start_ns, end_ns) */
+    struct forgotten forgotten;
+    uint64_t settled_ns; /* unless the model is the last: later ones agree on spans before this */
+    VEC(struct interval) intervals; /* cover [start_ns, end_ns), but for what is forgotten */
     VEC(struct syscall) syscalls;   /* do not overlap */
     VEC(struct sample) samples;
     VEC(struct probe_span) probes; /* by start, outermost first; properly nested */
@@ -216,6 +227,10 @@ struct model_counts {
 struct model {
     uint64_t start_ns;
     uint64_t end_ns;
+    /* For one of a series (windows.h); else 0. Its counts and gaps are all those so far. */
+    uint64_t owned_from_ns;    /* 0 in the first */
+    uint64_t owned_until_ns;   /* 0 in the last */
+    uint64_t recording_end_ns; /* 0 until it is known */
     bool has_samples;
     uint64_t sample_period_ns; /* between a running thread's ticks; 0 if not known */
     bool is_cut_off;           /* the file ends early, or is damaged from some point on */
@@ -233,6 +248,25 @@ struct model {
 };
 
 void model_free(struct model *model);
+/* Frees what happened, and keeps who was there. */
+void model_drop_events(struct model *model);
+
+static inline bool model_is_last(const struct model *model)
+{
+    return !model->owned_until_ns;
+}
+
+static inline struct window model_owned(const struct model *model)
+{
+    return (struct window){model->owned_from_ns,
+                           model_is_last(model) ? UINT64_MAX : model->owned_until_ns};
+}
+
+/* Whatever is counted or reported belongs to the one model that owns the moment of its end. */
+static inline bool model_owns(const struct model *model, uint64_t at_ns)
+{
+    return at_ns >= model->owned_from_ns && (model_is_last(model) || at_ns < model->owned_until_ns);
+}
 
 static inline uint64_t interval_end_ns(const struct thread *thread, const struct interval *interval)
 {

@@ -34,6 +34,8 @@ void timeline_set_state(struct model_builder *builder, struct track *track, uint
 void timeline_restart(struct model_builder *builder, struct track *track, uint64_t start_ns,
                       enum thread_state state, uint8_t flags)
 {
+    struct forgotten *forgotten = &track->thread.forgotten;
+    forgotten->running_ns = forgotten->runnable_ns = forgotten->blocked_ns = 0;
     track->thread.intervals.count = 0;
     track->thread.start_ns = start_ns;
     timeline_set_state(builder, track, start_ns, state, flags);

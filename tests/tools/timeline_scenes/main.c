@@ -157,7 +157,7 @@ static int write_calls(const struct timeline_options *options, uint64_t flood_ca
                             .start_ns = options->from_ns,
                             .end_ns = options->to_ns ? options->to_ns : model.end_ns};
     canvas_name_tasks(&canvas);
-    struct span_drawer *drawer = span_drawer_new(&canvas, options->min_call_ns, NULL);
+    struct span_drawer *drawer = span_drawer_new(&canvas, options->min_call_ns);
     const struct span_sink sink = span_drawer_sink(drawer);
     if (flood_calls)
         draw_flood(&sink, make_functions(&arena), flood_calls);

@@ -4,10 +4,12 @@
 
 #define PIECES_PER_STALL 10
 
-void index_init(struct model_index *index, const struct model *model, uint64_t min_stall_ns)
+void index_init(struct model_index *index, const struct model *model, uint64_t min_stall_ns,
+                struct lessons *lessons)
 {
     *index = (struct model_index){
         .model = model,
+        .lessons = lessons ? lessons : &index->own_lessons,
         .min_stall_ns = max_u64(min_stall_ns, 1),
         .min_piece_ns = max_u64(min_u64(min_stall_ns, NS_PER_MS) / PIECES_PER_STALL, 1),
         .cpus = xcalloc(model->cpus.count + 1, sizeof(*index->cpus)),
@@ -37,7 +39,7 @@ void index_fini(struct model_index *index)
     for (size_t i = 0; i < index->model->threads.count; i++)
         vec_fini(&index->faults[i]);
     exact_stacks_free(index->exact);
-    map_fini(&index->lock_futexes);
+    lessons_fini(&index->own_lessons);
     free(index->cpus);
     free(index->faults);
     free(index->roles);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/index/exact_stacks.h"
+#include "analysis/index/lessons.h"
 #include "analysis/index/slices.h"
 #include "analysis/index/states.h"
 #include "analysis/index/storms.h"
@@ -20,12 +21,14 @@ struct model_index {
     struct storms *faults;  /* by thread */
     struct syscall_roles *roles;
     struct map *stack_answers;
-    struct map lock_futexes;    /* see locks.h */
+    struct lessons *lessons;
+    struct lessons own_lessons; /* of a model that is in no series */
     struct exact_stacks *exact; /* NULL without calls */
 };
 
-/* The model is borrowed until index_fini. */
-void index_init(struct model_index *index, const struct model *model, uint64_t min_stall_ns);
+/* The model and the lessons, which may be NULL, are borrowed until index_fini. */
+void index_init(struct model_index *index, const struct model *model, uint64_t min_stall_ns,
+                struct lessons *lessons);
 void index_fini(struct model_index *index);
 
 /* test(stack), remembered, as matching names is slow. False for NULL. */

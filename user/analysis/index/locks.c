@@ -24,8 +24,8 @@ void locks_learn(struct model_index *index)
             const uint64_t key =
                 futex_key(index, thread, thread_syscall_at(thread, sample->time_ns));
             if (key)
-                map_set(&index->lock_futexes, key,
-                        map_get(&index->lock_futexes, key) |
+                map_set(&index->lessons->lock_futexes, key,
+                        map_get(&index->lessons->lock_futexes, key) |
                             (index_stack_is(index, sample->user, frames_take_lock)
                                  ? USED_AS_LOCK
                                  : USED_OTHERWISE));
@@ -37,6 +37,6 @@ uint64_t lock_key(const struct model_index *index, const struct thread *thread,
 {
     const uint64_t key = futex_key(index, thread, call);
     const bool is_lock = key && (index_roles(index, call) & ROLE_LOCK ||
-                                 map_get(&index->lock_futexes, key) == USED_AS_LOCK);
+                                 map_get(&index->lessons->lock_futexes, key) == USED_AS_LOCK);
     return is_lock ? key : 0;
 }

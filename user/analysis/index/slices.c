@@ -8,11 +8,12 @@
 void slice_index_init(struct slice_index *index, const struct model *model, const struct cpu *cpu)
 {
     const size_t slots = cpu->slices.count / SLICES_PER_SLOT + 1;
+    const uint64_t start_ns = cpu->slices.count ? cpu->slices.items->start_ns : model->start_ns;
     *index = (struct slice_index){
-        .model = model, .cpu = cpu, .slot_ns = (model->end_ns - model->start_ns) / slots + 1};
+        .model = model, .cpu = cpu, .slot_ns = sub_or_zero(model->end_ns, start_ns) / slots + 1};
     for (size_t slot = 0, slice = 0; slot < slots; slot++) {
-        while (slice < cpu->slices.count && sub_or_zero(cpu->slices.items[slice].start_ns,
-                                                        model->start_ns) < slot * index->slot_ns)
+        while (slice < cpu->slices.count &&
+               sub_or_zero(cpu->slices.items[slice].start_ns, start_ns) < slot * index->slot_ns)
             slice++;
         *vec_add(&index->earlier) = slice;
     }
@@ -28,8 +29,9 @@ size_t slice_index_begun(const struct slice_index *index, uint64_t at_ns)
 {
     if (!index->cpu || !index->cpu->slices.count)
         return 0;
-    const size_t slot = min_u64(sub_or_zero(at_ns, index->model->start_ns) / index->slot_ns,
-                                index->earlier.count - 2);
+    const size_t slot =
+        min_u64(sub_or_zero(at_ns, index->cpu->slices.items->start_ns) / index->slot_ns,
+                index->earlier.count - 2);
     const size_t *earlier = &index->earlier.items[slot];
     size_t begun = earlier[0];
     if (earlier[1] - begun <= 4 * SLICES_PER_SLOT) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "input/import/branch_store.h"
+#include "model/windows.h"
 #include "symbols/module.h"
 #include "trace/pt_data.h"
 
@@ -13,10 +14,12 @@ struct recording_options {
     const char *perf_map;            /* names the anonymous code of an import; may be NULL */
     const uint32_t *pids;            /* the targets of an import; with none, every thread is one */
     size_t pid_count;
+    /* May be NULL. Not used for Intel PT or perf script text, which stay in one model. */
+    struct model_windows *windows;
 };
 
 struct recording {
-    struct model *model;
+    struct model *model; /* the last, if it is read in windows */
     struct function_table *functions;
     struct stack_table stacks; /* those of the model */
     struct module_set *modules;

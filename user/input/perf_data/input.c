@@ -261,6 +261,8 @@ static int read_file(struct recording *recording, const struct perf_file *file,
                                 .pt_range = perf_pt_read(file, &recording->pt, options->notifier)};
     import_init(&importer.import, recording, options);
     importer.import.samples.lacks_times = !has_times(file) && !recording->pt.pieces.count;
+    if (has_times(file) && !recording->pt.pieces.count)
+        model_builder_use_windows(importer.import.builder, options->windows);
     perf_modules_init(&importer.modules, &importer.import, file);
     perf_samples_init(&importer.samples, &importer.modules);
     perf_tracepoints_init(&importer.tracepoints, &importer.samples);

@@ -9,6 +9,7 @@
 #define UNKNOWN_PID 2000000000U
 #define LOST_PID 2001000000U
 #define INTERRUPTS_PID 2002000000U
+#define NOTES_PID 2003000000U
 #define TRIGGER_TID 2099999999U
 #define STALL_TIDS 2100000000U
 #define GROUP_TIDS 100000U
@@ -31,6 +32,7 @@ static uint32_t made_up(struct canvas *canvas, uint32_t pid, uint32_t offset, co
         fxt_name_process(canvas->fxt, pid,
                          pid == INTERRUPTS_PID ? "interrupts"
                          : pid == LOST_PID     ? "lost data"
+                         : pid == NOTES_PID    ? "about this timeline"
                                                : "unknown");
     char name[64];
     va_list args;
@@ -73,6 +75,13 @@ fxt_thread canvas_gap_track(struct canvas *canvas, uint16_t cpu, enum lost_kind 
     const uint32_t tid = cpu == CPU_UNKNOWN ? made_up(canvas, LOST_PID, offset, "any CPU")
                                             : made_up(canvas, LOST_PID, offset, "CPU %u", cpu);
     return fxt_thread_ref(canvas->fxt, LOST_PID, tid);
+}
+
+fxt_thread canvas_note_track(struct canvas *canvas, enum note_track track)
+{
+    const char *name = track == NOTE_LEFT_OUT ? "left out" : "no times";
+    return fxt_thread_ref(canvas->fxt, NOTES_PID,
+                          made_up(canvas, NOTES_PID, track + 1, "%s", name));
 }
 
 fxt_thread canvas_trigger_track(struct canvas *canvas, uint32_t pid)

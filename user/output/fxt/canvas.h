@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "model/model.h"
 #include "output/fxt/fxt.h"
+#include "spans/stitcher.h"
 
 struct canvas {
     struct fxt *fxt;
@@ -14,6 +14,10 @@ struct canvas {
     uint64_t end_ns;
     struct map named; /* the made-up ids that have been given a name */
     uint64_t flows;
+    struct string_pool constants; /* the causes and keys of findings, whose reports come and go */
+    struct map stalled_until_ns;  /* by thread */
+    const struct periods *kept;   /* the only parts of the window that are drawn; NULL for all */
+    struct sched_replay *replay;  /* left by a model that ends within such a part; else NULL */
 };
 
 /* Whether any of this time is shown. One that only touches the edge counts if it is empty. */
@@ -39,6 +43,12 @@ uint32_t canvas_unknown_runner(struct canvas *canvas, uint16_t cpu);
 uint32_t canvas_waker(struct canvas *canvas, enum context_kind context, uint16_t number);
 /* The track for one CPU's losses of one kind. */
 fxt_thread canvas_gap_track(struct canvas *canvas, uint16_t cpu, enum lost_kind what);
+/* The track for notes on the timeline itself. Each kind of note has its own. */
+enum note_track {
+    NOTE_LEFT_OUT,
+    NOTE_NO_TIMES
+};
+fxt_thread canvas_note_track(struct canvas *canvas, enum note_track track);
 /* The track for triggers: in that process, or with 0 in the first target's. */
 fxt_thread canvas_trigger_track(struct canvas *canvas, uint32_t pid);
 /* The track for a thread's stalls, in its process. */

@@ -5,10 +5,6 @@
 #include "output/fxt/draw_spans.h"
 
 #include "arch/x86_64/syscall.h"
-#include "base/text.h"
-
-/* Perfetto v47 runs out of memory between this and 15 million. */
-#define VIEWER_LIMIT_SLICES 10000000
 
 static const char *const category_names[] = {
     [SPAN_CALL] = "call",       [SPAN_SAMPLE] = "sample", [SPAN_PROBE] = "probe",
@@ -18,29 +14,29 @@ static const char *const category_names[] = {
 /* In a cut timeline, a begin is held back until its span proves to be wanted. */
 struct open_spans {
     VEC(struct span_edge) begins;
-    size_t drawn; /* how many of them, outermost first */
+    size_t drawn;              /* how many of them, outermost first */
+    VEC(struct syscall) calls; /* copies, as a span may outlast its model; `value` is the index */
 };
 
 struct span_drawer {
     struct canvas *canvas;
     struct fxt *fxt;
     uint64_t min_call_ns;
-    const struct notifier *notifier;
-    uint64_t drawn_edges;
-    bool has_warned;
+    size_t thread_count;
     fxt_string categories[ARRAY_SIZE(category_names)];
     VEC(fxt_string) function_names;   /* by function index */
     const struct function *last_call; /* a function whose name was written lately, or NULL */
     struct open_spans *threads;       /* NULL if nothing is cut */
 };
 
-struct span_drawer *span_drawer_new(struct canvas *canvas, uint64_t min_call_ns,
-                                    const struct notifier *notifier)
+struct span_drawer *span_drawer_new(struct canvas *canvas, uint64_t min_call_ns)
 {
     const struct model *model = canvas->model;
     struct span_drawer *drawer = xmalloc(sizeof(*drawer));
-    *drawer = (struct span_drawer){
-        .canvas = canvas, .fxt = canvas->fxt, .min_call_ns = min_call_ns, .notifier = notifier};
+    *drawer = (struct span_drawer){.canvas = canvas,
+                                   .fxt = canvas->fxt,
+                                   .min_call_ns = min_call_ns,
+                                   .thread_count = model->threads.count};
     for (size_t i = 0; i < ARRAY_SIZE(category_names); i++)
         drawer->categories[i] = fxt_constant(canvas->fxt, category_names[i]);
     if (min_call_ns || canvas->start_ns > model->start_ns || canvas->end_ns < model->end_ns)
@@ -50,17 +46,13 @@ struct span_drawer *span_drawer_new(struct canvas *canvas, uint64_t min_call_ns,
 
 void span_drawer_free(struct span_drawer *drawer)
 {
-    for (size_t i = 0; drawer->threads && i < drawer->canvas->model->threads.count; i++)
+    for (size_t i = 0; drawer->threads && i < drawer->thread_count; i++) {
         vec_fini(&drawer->threads[i].begins);
+        vec_fini(&drawer->threads[i].calls);
+    }
     free(drawer->threads);
     vec_fini(&drawer->function_names);
     free(drawer);
-}
-
-/* Whether --min-call applies. */
-static bool is_optional(const struct span_edge *begin)
-{
-    return begin->category <= SPAN_PROBE || begin->category == SPAN_KERNEL;
 }
 
 static inline fxt_string function_name(struct span_drawer *drawer, const struct function *function)
@@ -186,7 +178,6 @@ static void draw_all(struct span_drawer *drawer, fxt_thread track, const struct 
                      size_t count)
 {
     const struct span_edge *const end = edges + count;
-    drawer->drawn_edges += count;
     for (const struct span_edge *edge = edges; edge < end; edge++) {
         edge += draw_plain(drawer, track, edge, (size_t)(end - edge));
         if (edge == end)
@@ -201,11 +192,22 @@ static void draw_all(struct span_drawer *drawer, fxt_thread track, const struct 
     }
 }
 
+static void hold_begin(struct open_spans *open, struct span_edge begin)
+{
+    if (begin.category == SPAN_SYSCALL) {
+        *vec_add(&open->calls) = *begin.syscall;
+        begin.value = open->calls.count - 1;
+    }
+    *vec_add(&open->begins) = begin;
+}
+
 static void draw_held_begins(struct span_drawer *drawer, fxt_thread track, struct open_spans *open)
 {
     for (; open->drawn < open->begins.count; open->drawn++) {
-        const struct span_edge *begin = &open->begins.items[open->drawn];
-        draw_opening(drawer, track, begin, canvas_clamp(drawer->canvas, begin->time_ns));
+        struct span_edge begin = open->begins.items[open->drawn];
+        if (begin.category == SPAN_SYSCALL)
+            begin.syscall = &open->calls.items[begin.value];
+        draw_opening(drawer, track, &begin, canvas_clamp(drawer->canvas, begin.time_ns));
     }
 }
 
@@ -214,14 +216,14 @@ static void close_span(struct span_drawer *drawer, fxt_thread track, struct open
 {
     const struct span_edge *begin = vec_last(&open->begins);
     if (canvas_shows(drawer->canvas, begin->time_ns, end_ns) &&
-        (!is_optional(begin) || end_ns - begin->time_ns >= drawer->min_call_ns))
+        span_is_drawn(begin, end_ns, drawer->min_call_ns))
         draw_held_begins(drawer, track, open);
     if (open->drawn == open->begins.count) {
         fxt_bare_event(drawer->fxt, fxt_event_header(FXT_END, track, 0, 0),
                        canvas_clamp(drawer->canvas, end_ns));
         open->drawn--;
-        drawer->drawn_edges += 2;
     }
+    open->calls.count -= begin->category == SPAN_SYSCALL;
     open->begins.count--;
 }
 
@@ -230,7 +232,7 @@ static void draw_cut(struct span_drawer *drawer, fxt_thread track, struct open_s
 {
     for (const struct span_edge *edge = edges; edge < edges + count; edge++) {
         if (edge->kind == EDGE_BEGIN) {
-            *vec_add(&open->begins) = *edge;
+            hold_begin(open, *edge);
         } else if (edge->kind == EDGE_END) {
             close_span(drawer, track, open, edge->time_ns);
         } else if (canvas_shows(drawer->canvas, edge->time_ns, edge->time_ns)) {
@@ -240,26 +242,11 @@ static void draw_cut(struct span_drawer *drawer, fxt_thread track, struct open_s
     }
 }
 
-static void warn_of_size(struct span_drawer *drawer, uint64_t now_ns)
-{
-    const struct canvas *canvas = drawer->canvas;
-    drawer->has_warned = true;
-    notify(drawer->notifier,
-           "the timeline reaches %d million slices at %s, and Perfetto cannot load many more; "
-           "convert a part with --from and --to, or leave out short calls with --min-call %s "
-           "(--capture keeps a recording for that)",
-           VIEWER_LIMIT_SLICES / 1000000,
-           text_duration(canvas_clamp(canvas, now_ns) - canvas->model->start_ns).text,
-           text_duration(max_u64(10 * drawer->min_call_ns, NS_PER_US)).text);
-}
-
 static void add_edges(void *context, thread_id id, const struct span_edge *edges, size_t count)
 {
     struct span_drawer *drawer = context;
     const struct thread *thread = &drawer->canvas->model->threads.items[id];
     const fxt_thread track = fxt_thread_ref(drawer->fxt, thread->pid, thread->tid);
-    if (UNLIKELY((drawer->drawn_edges + count) / 2 > VIEWER_LIMIT_SLICES) && !drawer->has_warned)
-        warn_of_size(drawer, edges->time_ns);
     if (drawer->threads)
         draw_cut(drawer, track, &drawer->threads[id], edges, count);
     else

@@ -16,12 +16,14 @@ struct cpu_cursor {
     thread_id thread;
     uint32_t tid;
     int16_t priority;
+    bool has_begun;
 };
 
 struct thread_cursor {
     size_t waking;  /* the interval with the next wake-up */
     size_t current; /* the interval at its last switch */
     bool is_awake;  /* as drawn so far: viewers mishandle a wake-up of such a thread */
+    bool is_held;   /* likewise, in a sleep that is not drawn blank */
 };
 
 struct sched_replay {
@@ -29,8 +31,11 @@ struct sched_replay {
     const struct model *model;
     const struct sched_encoder *encoder;
     size_t cpu_count;
-    struct cpu_cursor *cpus;
-    struct thread_cursor *threads;
+    struct window period; /* drawn without a break */
+    struct window part;   /* of it, which the model owns */
+    bool hides_states;    /* threads leave their CPUs in an unknown state */
+    VEC(struct cpu_cursor) cpus;
+    VEC(struct thread_cursor) threads;
     VEC(struct replay_source) heap;
 };
 
@@ -56,18 +61,19 @@ static void describe_departure(struct sched_replay *replay, thread_id id,
                                struct replayed_switch *event)
 {
     const struct thread *thread = &replay->model->threads.items[id];
-    struct thread_cursor *cursor = &replay->threads[id];
+    struct thread_cursor *cursor = &replay->threads.items[id];
     const struct interval *intervals = thread->intervals.items;
     while (cursor->current + 1 < thread->intervals.count &&
            intervals[cursor->current + 1].start_ns <= event->time_ns)
         cursor->current++;
     if (thread->died && event->time_ns >= thread->end_ns) {
         event->state = THREAD_DEAD;
-    } else if (thread->intervals.count) {
+    } else if (thread->intervals.count && !replay->hides_states) {
         event->state = intervals[cursor->current].state;
         event->flags = intervals[cursor->current].flags;
     }
     cursor->is_awake = event->state == THREAD_RUNNING || event->state == THREAD_RUNNABLE;
+    cursor->is_held = state_is_blocked(event->state) && event->state != THREAD_SLEEPING;
 }
 
 static bool is_task(thread_id thread)
@@ -78,7 +84,7 @@ static bool is_task(thread_id thread)
 static void switch_to(struct sched_replay *replay, uint16_t cpu, uint64_t time_ns, thread_id next,
                       int16_t priority)
 {
-    struct cpu_cursor *cursor = &replay->cpus[cpu];
+    struct cpu_cursor *cursor = &replay->cpus.items[cpu];
     struct replayed_switch event = {
         .time_ns = time_ns,
         .cpu = cpu,
@@ -91,11 +97,12 @@ static void switch_to(struct sched_replay *replay, uint16_t cpu, uint64_t time_n
         describe_departure(replay, cursor->thread, &event);
     if (is_task(next)) {
         event.next_tid = replay->model->threads.items[next].tid;
-        replay->threads[next].is_awake = true;
+        replay->threads.items[next].is_awake = true;
     } else if (next == THREAD_NONE) {
         event.next_tid = canvas_unknown_runner(replay->canvas, cpu);
     }
     replay->encoder->add_switch(replay->encoder->context, &event);
+    cursor->has_begun = true;
     cursor->thread = next;
     cursor->tid = event.next_tid;
     cursor->priority = priority;
@@ -104,9 +111,9 @@ static void switch_to(struct sched_replay *replay, uint16_t cpu, uint64_t time_n
 static uint64_t next_turn_ns(const struct sched_replay *replay, size_t cpu)
 {
     const struct cpu *recorded = &replay->model->cpus.items[cpu];
-    const size_t next = replay->cpus[cpu].next_turn;
+    const size_t next = replay->cpus.items[cpu].next_turn;
     return next < recorded->slices.count
-               ? max_u64(recorded->slices.items[next].start_ns, replay->canvas->start_ns)
+               ? max_u64(recorded->slices.items[next].start_ns, replay->period.start_ns)
                : NEVER;
 }
 
@@ -114,17 +121,21 @@ static uint64_t first_turn_ns(struct sched_replay *replay, size_t cpu)
 {
     const struct cpu *recorded = &replay->model->cpus.items[cpu];
     size_t first =
-        sub_or_zero(vec_count_up_to(&recorded->slices, start_ns, replay->canvas->start_ns), 1);
-    while (first < recorded->slices.count && recorded->slices.items[first].thread == THREAD_NONE)
+        sub_or_zero(vec_count_up_to(&recorded->slices, start_ns, replay->period.start_ns), 1);
+    struct cpu_cursor *cursor = &replay->cpus.items[cpu];
+    if (replay->part.start_ns > replay->period.start_ns)
+        first = vec_first_from(&recorded->slices, start_ns, replay->part.start_ns);
+    while (!cursor->has_begun && first < recorded->slices.count &&
+           recorded->slices.items[first].thread == THREAD_NONE)
         first++;
-    replay->cpus[cpu] = (struct cpu_cursor){.next_turn = first, .priority = DEFAULT_PRIORITY};
+    cursor->next_turn = first;
     return next_turn_ns(replay, cpu);
 }
 
 static uint64_t take_turn(struct sched_replay *replay, size_t cpu, uint64_t time_ns)
 {
     const struct sched_slice *slice =
-        &replay->model->cpus.items[cpu].slices.items[replay->cpus[cpu].next_turn++];
+        &replay->model->cpus.items[cpu].slices.items[replay->cpus.items[cpu].next_turn++];
     switch_to(replay, (uint16_t)cpu, time_ns, slice->thread, slice->priority);
     return next_turn_ns(replay, cpu);
 }
@@ -138,7 +149,7 @@ static bool has_waking(const struct interval *interval)
 static uint64_t wakeup_ns(const struct sched_replay *replay, const struct thread *thread,
                           const struct interval *interval)
 {
-    const uint64_t first_ns = replay->canvas->start_ns;
+    const uint64_t first_ns = replay->period.start_ns;
     /* Perfetto orders equal times by CPU, and ignores a wake-up that precedes the switch. */
     if (has_waking(interval))
         return max_u64(max_u64(interval->woken_ns, interval->start_ns + 1), first_ns);
@@ -155,9 +166,10 @@ static uint64_t wakeup_ns(const struct sched_replay *replay, const struct thread
 static uint64_t next_wakeup_ns(struct sched_replay *replay, thread_id id)
 {
     const struct thread *thread = &replay->model->threads.items[id];
-    for (size_t *next = &replay->threads[id].waking; *next < thread->intervals.count; ++*next) {
+    for (size_t *next = &replay->threads.items[id].waking; *next < thread->intervals.count;
+         ++*next) {
         const uint64_t time_ns = wakeup_ns(replay, thread, &thread->intervals.items[*next]);
-        if (time_ns != NEVER)
+        if (time_ns != NEVER && time_ns >= replay->part.start_ns)
             return time_ns;
     }
     return NEVER;
@@ -166,9 +178,11 @@ static uint64_t next_wakeup_ns(struct sched_replay *replay, thread_id id)
 static uint64_t first_wakeup_ns(struct sched_replay *replay, thread_id id)
 {
     const struct thread *thread = &replay->model->threads.items[id];
-    const uint64_t start_ns = replay->canvas->start_ns;
-    const size_t first = sub_or_zero(vec_count_up_to(&thread->intervals, start_ns, start_ns), 1);
-    replay->threads[id] = (struct thread_cursor){.waking = first, .current = first};
+    const uint64_t start_ns = replay->part.start_ns;
+    /* A sleep that ends just as an earlier model does may have its wake-up in this one. */
+    const size_t first =
+        vec_index_at(&thread->intervals, start_ns, start_ns - (start_ns > replay->period.start_ns));
+    replay->threads.items[id].waking = replay->threads.items[id].current = first;
     return thread->end_ns > start_ns ? next_wakeup_ns(replay, id) : NEVER;
 }
 
@@ -201,7 +215,7 @@ static void wake(struct sched_replay *replay, const struct thread *thread,
 static uint64_t take_wakeup(struct sched_replay *replay, thread_id id, uint64_t time_ns)
 {
     const struct thread *thread = &replay->model->threads.items[id];
-    struct thread_cursor *cursor = &replay->threads[id];
+    struct thread_cursor *cursor = &replay->threads.items[id];
     if (!cursor->is_awake)
         wake(replay, thread, &thread->intervals.items[cursor->waking], time_ns);
     cursor->is_awake = true;
@@ -216,7 +230,7 @@ static void fill_heap(struct sched_replay *replay)
         const uint64_t time_ns = number < cpus
                                      ? first_turn_ns(replay, number)
                                      : first_wakeup_ns(replay, (thread_id)(number - cpus));
-        if (time_ns < replay->canvas->end_ns)
+        if (time_ns < replay->part.end_ns)
             *vec_add(&replay->heap) = (struct replay_source){time_ns, number};
     }
     for (size_t i = replay->heap.count / 2; i-- > 0;)
@@ -235,31 +249,76 @@ static void drain_heap(struct sched_replay *replay, const struct progress *progr
         top->time_ns = top->number < cpus
                            ? take_turn(replay, top->number, top->time_ns)
                            : take_wakeup(replay, (thread_id)(top->number - cpus), top->time_ns);
-        if (top->time_ns >= canvas->end_ns)
+        if (top->time_ns >= replay->part.end_ns)
             *top = replay->heap.items[--replay->heap.count];
         sift_down(replay->heap.items, replay->heap.count, 0);
     }
 }
 
+/* A sched slice that no switch ends would have no length. */
+static void end_period(struct sched_replay *replay)
+{
+    const uint64_t end_ns = replay->period.end_ns;
+    /* A viewer shows a state until the next, and so across what is left out. */
+    replay->hides_states = end_ns < replay->canvas->end_ns;
+    for (size_t cpu = 0; cpu < replay->cpu_count; cpu++)
+        if (replay->cpus.items[cpu].thread != THREAD_IDLE_TASK)
+            switch_to(replay, (uint16_t)cpu, end_ns, THREAD_IDLE_TASK, DEFAULT_PRIORITY);
+    for (thread_id id = 0; replay->hides_states && replay->cpu_count && id < replay->threads.count;
+         id++) {
+        if (!replay->threads.items[id].is_awake && !replay->threads.items[id].is_held)
+            continue;
+        switch_to(replay, 0, end_ns, id, DEFAULT_PRIORITY);
+        switch_to(replay, 0, end_ns, THREAD_IDLE_TASK, DEFAULT_PRIORITY);
+    }
+}
+
+void sched_replay_forget(struct canvas *canvas)
+{
+    if (!canvas->replay)
+        return;
+    vec_fini(&canvas->replay->heap);
+    vec_fini(&canvas->replay->cpus);
+    vec_fini(&canvas->replay->threads);
+    free(canvas->replay);
+    canvas->replay = NULL;
+}
+
+static void replay_period(struct canvas *canvas, struct window period,
+                          const struct sched_encoder *encoder, const struct progress *progress)
+{
+    const struct model *model = canvas->model;
+    const struct window part = window_clip(period, model_owned(model));
+    if (!window_ns(part))
+        return;
+    if (!canvas->replay)
+        canvas->replay = xcalloc(1, sizeof(*canvas->replay));
+    struct sched_replay *replay = canvas->replay;
+    replay->canvas = canvas;
+    replay->model = model;
+    replay->encoder = encoder;
+    replay->period = period;
+    replay->part = part;
+    replay->cpu_count = min_u64(model->cpus.count, CPU_LIMIT);
+    while (replay->cpus.count < replay->cpu_count)
+        *vec_add(&replay->cpus) = (struct cpu_cursor){.priority = DEFAULT_PRIORITY};
+    while (replay->threads.count < model->threads.count)
+        *vec_add(&replay->threads) = (struct thread_cursor){0};
+    fill_heap(replay);
+    drain_heap(replay, progress);
+    if (part.end_ns < period.end_ns)
+        return;
+    end_period(replay);
+    sched_replay_forget(canvas);
+}
+
 void sched_replay(struct canvas *canvas, const struct sched_encoder *encoder,
                   const struct progress *progress)
 {
-    const struct model *model = canvas->model;
-    struct sched_replay replay = {
-        .canvas = canvas,
-        .model = model,
-        .encoder = encoder,
-        .cpu_count = min_u64(model->cpus.count, CPU_LIMIT),
-        .cpus = xcalloc(model->cpus.count, sizeof(struct cpu_cursor)),
-        .threads = xcalloc(model->threads.count, sizeof(struct thread_cursor)),
-    };
-    fill_heap(&replay);
-    drain_heap(&replay, progress);
-    /* A sched slice that no switch ends would have no length. */
-    for (size_t cpu = 0; cpu < replay.cpu_count; cpu++)
-        if (replay.cpus[cpu].thread != THREAD_IDLE_TASK)
-            switch_to(&replay, (uint16_t)cpu, canvas->end_ns, THREAD_IDLE_TASK, DEFAULT_PRIORITY);
-    vec_fini(&replay.heap);
-    free(replay.cpus);
-    free(replay.threads);
+    const struct window shown = {canvas->start_ns, canvas->end_ns};
+    if (!canvas->kept)
+        replay_period(canvas, shown, encoder, progress);
+    else
+        vec_foreach(period, canvas->kept)
+            replay_period(canvas, window_clip(*period, shown), encoder, progress);
 }

@@ -34,5 +34,8 @@ struct sched_encoder {
     void *context;
 };
 
+/* Frees what a series of models that broke off has left in the canvas. */
+void sched_replay_forget(struct canvas *canvas);
+/* What the canvas's model owns. In a series, each goes on from the one before. */
 void sched_replay(struct canvas *canvas, const struct sched_encoder *encoder,
                   const struct progress *progress);

@@ -5,6 +5,7 @@
 #include "output/fxt/draw_findings.h"
 #include "output/fxt/draw_sched.h"
 #include "output/fxt/draw_spans.h"
+#include "output/fxt/sched_replay.h"
 #include "spans/losses.h"
 
 /* Perfetto refuses a whole file in which ftrace events name a CPU beyond these. */
@@ -13,6 +14,8 @@
 struct timeline {
     struct canvas canvas;
     struct span_drawer *spans;
+    enum sched_records sched_records;
+    const struct progress *progress;
 };
 
 /* Slices of one track may not overlap, so a gap starts no earlier than the last one ended. */
@@ -21,7 +24,8 @@ static void draw_gaps(struct canvas *canvas)
     struct fxt *fxt = canvas->fxt;
     struct map track_end_ns = {0};
     vec_foreach(gap, &canvas->model->gaps) {
-        if (!canvas_shows(canvas, gap->start_ns, gap->end_ns))
+        if (!canvas_shows(canvas, gap->start_ns, gap->end_ns) ||
+            !periods_touch(canvas->kept, (struct window){gap->start_ns, gap->end_ns}))
             continue;
         const uint64_t key = (uint64_t)gap->what << 16 | gap->cpu;
         const uint64_t start_ns =
@@ -41,41 +45,90 @@ static void draw_gaps(struct canvas *canvas)
     map_fini(&track_end_ns);
 }
 
-static void draw_sched(struct canvas *canvas, const struct span_inputs *inputs,
-                       enum sched_records records)
+static void draw_note(struct canvas *canvas, enum note_track kind, const char *text,
+                      struct window window)
 {
-    if (records == SCHED_RECORDS_PERFETTO && canvas->model->cpus.count > FTRACE_CPU_LIMIT) {
+    if (!window_ns(window))
+        return;
+    struct fxt *fxt = canvas->fxt;
+    const fxt_thread track = canvas_note_track(canvas, kind);
+    const uint64_t header =
+        fxt_event_header(FXT_BEGIN, track, fxt_constant(fxt, "note"), fxt_constant(fxt, text));
+    if (kind == NOTE_LEFT_OUT) {
+        fxt_arg_int(fxt, "from_ns", (int64_t)(window.start_ns - canvas->model->start_ns));
+        fxt_arg_int(fxt, "to_ns", (int64_t)(window.end_ns - canvas->model->start_ns));
+    }
+    fxt_event(fxt, header, window.start_ns);
+    fxt_bare_event(fxt, fxt_event_header(FXT_END, track, 0, 0), window.end_ns);
+}
+
+static void draw_notes(struct canvas *canvas)
+{
+    const struct window shown = {canvas->start_ns, canvas->end_ns};
+    if (canvas->model->lacks_times)
+        draw_note(canvas, NOTE_NO_TIMES, "the input has no times: samples are evenly spaced",
+                  shown);
+    const struct periods *kept = canvas->kept;
+    for (size_t i = 0; kept && i <= kept->count; i++)
+        draw_note(canvas, NOTE_LEFT_OUT, "left out: over --timeline-limit",
+                  (struct window){i ? kept->items[i - 1].end_ns : shown.start_ns,
+                                  i < kept->count ? kept->items[i].start_ns : shown.end_ns});
+}
+
+struct window timeline_shown(const struct model *model, const struct timeline_options *options)
+{
+    const uint64_t length_ns = model->end_ns - model->start_ns;
+    const uint64_t to_ns = options->to_ns ? min_u64(options->to_ns, length_ns) : length_ns;
+    return (struct window){model->start_ns + min_u64(options->from_ns, to_ns),
+                           model->start_ns + to_ns};
+}
+
+struct timeline *timeline_new(int fd, const struct span_inputs *inputs,
+                              const struct timeline_options *options, const struct periods *kept)
+{
+    const struct model *model = inputs->model;
+    const struct window shown = timeline_shown(model, options);
+    if (!window_ns(shown) && options->from_ns)
+        notify(inputs->notifier, "the timeline is empty: it ends after %s, so lower --from",
+               text_duration(shown.end_ns - model->start_ns).text);
+    struct timeline *timeline = xmalloc(sizeof(*timeline));
+    *timeline = (struct timeline){
+        .canvas = {.fxt = fxt_new(fd, options->gzip, options->jobs),
+                   .model = model,
+                   .start_ns = shown.start_ns,
+                   .end_ns = shown.end_ns,
+                   .kept = kept},
+        .sched_records = options->sched_records,
+        .progress = inputs->progress,
+    };
+    if (options->sched_records == SCHED_RECORDS_PERFETTO && model->cpus.count > FTRACE_CPU_LIMIT) {
         notify(inputs->notifier, "Perfetto takes its own scheduling records for 1,024 CPUs at "
                                  "most, so the timeline has those of --sched-records native");
-        records = SCHED_RECORDS_NATIVE;
+        timeline->sched_records = SCHED_RECORDS_NATIVE;
     }
-    if (records == SCHED_RECORDS_NATIVE)
-        draw_sched_native(canvas, inputs->progress);
+    canvas_name_tasks(&timeline->canvas);
+    draw_notes(&timeline->canvas);
+    timeline->spans = span_drawer_new(&timeline->canvas, options->min_call_ns);
+    return timeline;
+}
+
+void timeline_add_model(struct timeline *timeline, const struct model *model)
+{
+    struct canvas *canvas = &timeline->canvas;
+    canvas->model = model;
+    if (timeline->sched_records == SCHED_RECORDS_NATIVE)
+        draw_sched_native(canvas, timeline->progress);
     else
-        draw_sched_perfetto(canvas, inputs->progress);
+        draw_sched_perfetto(canvas, timeline->progress);
+    if (model_is_last(model))
+        draw_gaps(canvas);
 }
 
 struct timeline *timeline_start(int fd, const struct span_inputs *inputs,
                                 const struct timeline_options *options)
 {
-    const struct model *model = inputs->model;
-    const uint64_t length_ns = model->end_ns - model->start_ns;
-    const uint64_t to_ns = options->to_ns ? min_u64(options->to_ns, length_ns) : length_ns;
-    if (options->from_ns >= to_ns && options->from_ns)
-        notify(inputs->notifier, "the timeline is empty: it ends after %s, so lower --from",
-               text_duration(to_ns).text);
-    struct timeline *timeline = xcalloc(1, sizeof(*timeline));
-    struct canvas *canvas = &timeline->canvas;
-    *canvas = (struct canvas){
-        .fxt = fxt_new(fd, options->gzip, options->jobs),
-        .model = model,
-        .start_ns = model->start_ns + min_u64(options->from_ns, to_ns),
-        .end_ns = model->start_ns + to_ns,
-    };
-    canvas_name_tasks(canvas);
-    draw_sched(canvas, inputs, options->sched_records);
-    draw_gaps(canvas);
-    timeline->spans = span_drawer_new(canvas, options->min_call_ns, inputs->notifier);
+    struct timeline *timeline = timeline_new(fd, inputs, options, NULL);
+    timeline_add_model(timeline, inputs->model);
     return timeline;
 }
 
@@ -92,7 +145,8 @@ struct span_sink timeline_span_sink(struct timeline *timeline)
 void timeline_add_stall(struct timeline *timeline, const struct thread *thread,
                         const struct finding *stall)
 {
-    draw_stall(&timeline->canvas, thread, stall);
+    if (periods_touch(timeline->canvas.kept, stall->window))
+        draw_stall(&timeline->canvas, thread, stall);
 }
 
 void timeline_add_triggers(struct timeline *timeline, const struct report *report)
@@ -103,7 +157,10 @@ void timeline_add_triggers(struct timeline *timeline, const struct report *repor
 int timeline_finish(struct timeline *timeline, const char *name, struct error *error)
 {
     span_drawer_free(timeline->spans);
+    sched_replay_forget(&timeline->canvas);
     map_fini(&timeline->canvas.named);
+    map_fini(&timeline->canvas.stalled_until_ns);
+    string_pool_fini(&timeline->canvas.constants);
     const int result = fxt_finish(timeline->canvas.fxt);
     free(timeline);
     return result < 0 ? write_error(error, -result, name) : 0;

@@ -2,7 +2,10 @@
 #pragma once
 
 #include "report/report.h"
-#include "spans/spans.h"
+#include "spans/stitcher.h"
+
+/* Perfetto v47 runs out of memory between 10 and 15 million slices, even without arguments. */
+#define DEFAULT_TIMELINE_ROWS 5000000
 
 enum sched_records {
     SCHED_RECORDS_PERFETTO, /* ftrace protobuf in blobs: every state, and wakers */
@@ -16,15 +19,25 @@ struct timeline_options {
     uint64_t from_ns;     /* counted from the model's start */
     uint64_t to_ns;       /* likewise; 0 for its end */
     uint64_t min_call_ns; /* shorter calls are left out, unless they hold a syscall or a gap */
+    uint32_t limit_rows;  /* for the caller to keep to; 0 for none */
     uint32_t jobs;        /* threads that compress; 0 for one per CPU */
 };
 
 struct timeline;
 
+/* The part of a recording that the options ask for. */
+struct window timeline_shown(const struct model *model, const struct timeline_options *options);
+
 /*
- * Starts writing to `fd`, which may be a pipe, and draws the scheduling. It borrows the model, the
- * notifier and the progress of `inputs` until timeline_finish.
+ * Starts writing to `fd`, which may be a pipe. Of a series of models, `inputs` has the last. `kept`
+ * may be NULL; else all but those periods is marked as left out, and the caller passes no spans
+ * from there. Both are borrowed until timeline_finish.
  */
+struct timeline *timeline_new(int fd, const struct span_inputs *inputs,
+                              const struct timeline_options *options, const struct periods *kept);
+/* Draws the scheduling. The spans and stalls that follow are this model's. */
+void timeline_add_model(struct timeline *timeline, const struct model *model);
+/* Both of these, for the whole of one model. */
 struct timeline *timeline_start(int fd, const struct span_inputs *inputs,
                                 const struct timeline_options *options);
 /* What it shows of the recording. */

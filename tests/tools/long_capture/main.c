@@ -1,0 +1,169 @@
+/*
+ * long_capture FILE server EVENTS: writes a generated capture of about so many events. A server on
+ * CPU 0 answers requests, and at each tenth of the recording a neighbour preempts it: for 2 ms,
+ * then 3 ms, and so on. On CPU 1 a waiter blocks on a lock from the second tenth to the eighth,
+ * while its holder computes.
+ *
+ * long_capture FILE story STEPS SEED: writes a random story instead.
+ */
+#include "capture/writer.h"
+#include "tests/support/random_story.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#define PRIORITY 120
+#define CONNECTIONS 50
+
+enum {
+    SERVER = 700,
+    WAITER = 701,
+    HOLDER = 702,
+    NEIGHBOUR = 800
+};
+
+struct scene {
+    struct capture_writer *writer;
+    uint64_t time_ns;
+    uint64_t count;
+    uint64_t seed;
+};
+
+static uint64_t below(struct scene *scene, uint64_t limit)
+{
+    return hash_u64(hash_u64(++scene->seed)) % limit;
+}
+
+static void add(struct scene *scene, uint16_t cpu, uint32_t tid, struct event event)
+{
+    event.time_ns = scene->time_ns += 1000 + below(scene, 2000);
+    event.cpu = cpu;
+    event.tid = tid;
+    capture_add_event(scene->writer, &event);
+    scene->count++;
+}
+
+static void enter(struct scene *scene, uint16_t cpu, uint32_t tid, uint32_t number, uint64_t first,
+                  uint64_t second)
+{
+    add(scene, cpu, tid,
+        (struct event){.kind = EVENT_SYSCALL_ENTER,
+                       .enter = {number, ABI_X86_64, {first, second}}});
+}
+
+static void leave(struct scene *scene, uint16_t cpu, uint32_t tid, uint32_t number, int64_t result)
+{
+    add(scene, cpu, tid,
+        (struct event){.kind = EVENT_SYSCALL_EXIT, .exit = {number, ABI_X86_64, result}});
+}
+
+static void switch_to(struct scene *scene, uint16_t cpu, uint32_t tid, uint8_t state, uint32_t next)
+{
+    add(scene, cpu, tid,
+        (struct event){.kind = EVENT_SWITCH, .sched_switch = {next, state, 0, PRIORITY, PRIORITY}});
+}
+
+/* With no waker, the network does it. */
+static void wake(struct scene *scene, uint16_t cpu, uint32_t tid, uint32_t waker)
+{
+    add(scene, cpu, tid,
+        (struct event){.kind = EVENT_WAKING,
+                       .waking = {waker, waker ? CONTEXT_TASK : CONTEXT_SOFTIRQ, waker ? 0 : 3}});
+    add(scene, cpu, tid, (struct event){.kind = EVENT_WAKEUP, .wakeup = {cpu}});
+}
+
+static void serve(struct scene *scene)
+{
+    const int64_t ready = 1 + (int64_t)below(scene, 4);
+    enter(scene, 0, SERVER, SYS_epoll_wait, 5, 0x7f3a10000000);
+    if (below(scene, 2)) {
+        switch_to(scene, 0, SERVER, THREAD_SLEEPING, 0);
+        wake(scene, 0, SERVER, 0);
+        switch_to(scene, 0, 0, THREAD_RUNNABLE, SERVER);
+    }
+    leave(scene, 0, SERVER, SYS_epoll_wait, ready);
+    for (int64_t i = 0; i < ready; i++) {
+        const uint64_t fd = 8 + below(scene, CONNECTIONS);
+        enter(scene, 0, SERVER, SYS_read, fd, 0x7f3a20000000 + fd * 0x5000);
+        leave(scene, 0, SERVER, SYS_read, 45);
+        enter(scene, 0, SERVER, SYS_write, fd, 0x7f3a30000000 + fd * 0x5000);
+        leave(scene, 0, SERVER, SYS_write, 5);
+    }
+}
+
+static void disturb(struct scene *scene, uint64_t tenth)
+{
+    wake(scene, 0, NEIGHBOUR, 0);
+    switch_to(scene, 0, SERVER, THREAD_RUNNABLE, NEIGHBOUR);
+    scene->time_ns += (tenth + 1) * NS_PER_MS;
+    switch_to(scene, 0, NEIGHBOUR, THREAD_SLEEPING, SERVER);
+    if (tenth == 2) {
+        wake(scene, 1, WAITER, 0);
+        switch_to(scene, 1, 0, THREAD_RUNNABLE, WAITER);
+        enter(scene, 1, WAITER, SYS_futex, 0x601000, FUTEX_LOCK_PI);
+        wake(scene, 1, HOLDER, 0);
+        switch_to(scene, 1, WAITER, THREAD_SLEEPING, HOLDER);
+    } else if (tenth == 8) {
+        wake(scene, 1, WAITER, HOLDER);
+        switch_to(scene, 1, HOLDER, THREAD_SLEEPING, WAITER);
+        leave(scene, 1, WAITER, SYS_futex, 0);
+        switch_to(scene, 1, WAITER, THREAD_SLEEPING, 0);
+    }
+}
+
+static uint64_t write_server(struct capture_writer *writer, uint64_t events)
+{
+    static const char *const names[] = {"server", "waiter", "holder"};
+    struct scene scene = {.writer = writer, .time_ns = STORY_START_NS};
+    for (uint32_t i = 0; i < ARRAY_SIZE(names); i++)
+        add(&scene, CPU_UNKNOWN, SERVER + i,
+            (struct event){.kind = EVENT_TASK,
+                           .text = names[i],
+                           .task = {.pid = SERVER, .flags = TASK_TARGET}});
+    add(&scene, CPU_UNKNOWN, NEIGHBOUR,
+        (struct event){.kind = EVENT_TASK, .text = "neighbour", .task.pid = NEIGHBOUR});
+    switch_to(&scene, 0, 0, THREAD_RUNNABLE, SERVER);
+    switch_to(&scene, 1, 0, THREAD_RUNNABLE, WAITER);
+    switch_to(&scene, 1, WAITER, THREAD_SLEEPING, 0);
+    for (uint64_t tenth = 1; tenth <= 10; tenth++) {
+        while (scene.count < events / 10 * tenth)
+            serve(&scene);
+        if (tenth < 10)
+            disturb(&scene, tenth);
+    }
+    return scene.time_ns + 1;
+}
+
+static void add_to_capture(void *writer, const struct event *event)
+{
+    capture_add_event(writer, event);
+}
+
+int main(int argc, char **argv)
+{
+    const bool is_story = argc == 5 && strcmp(argv[2], "story") == 0;
+    if (!is_story && (argc != 4 || strcmp(argv[2], "server") != 0)) {
+        fputs("usage: long_capture FILE server EVENTS | FILE story STEPS SEED\n", stderr);
+        return 2;
+    }
+    const int fd = open(argv[1], O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0) {
+        perror(argv[1]);
+        return 1;
+    }
+    struct capture_writer *writer = capture_writer_new(fd, argv[1]);
+    const uint64_t count = strtoull(argv[3], NULL, 10);
+    capture_add_start(writer, STORY_START_NS);
+    capture_add_end(writer, is_story ? random_story(strtoull(argv[4], NULL, 10), (uint32_t)count,
+                                                    &(struct event_sink){add_to_capture, writer})
+                                     : write_server(writer, count));
+    struct error error;
+    const bool failed = capture_flush(writer, &error);
+    if (failed)
+        fprintf(stderr, "%s\n", error.message);
+    capture_writer_free(writer);
+    return failed;
+}

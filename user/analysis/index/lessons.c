@@ -1,0 +1,17 @@
+#include "analysis/index/lessons.h"
+
+void call_sites_fini(struct call_sites *sites)
+{
+    vec_foreach(site, sites)
+        histogram_fini(&site->waits);
+    vec_fini(sites);
+    map_fini(&sites->by_key);
+}
+
+void lessons_fini(struct lessons *lessons)
+{
+    map_fini(&lessons->lock_futexes);
+    map_fini(&lessons->descriptors);
+    map_fini(&lessons->callers);
+    call_sites_fini(&lessons->sites);
+}

@@ -1,0 +1,259 @@
+#include "output/fxt/row_counts.h"
+
+#include "output/fxt/draw_spans.h"
+
+/* A return takes one bit of PT at least, and a byte holds fewer than this. */
+#define CALLS_PER_PT_BYTE 8
+#define MAX_BUCKETS 200000
+/* Its slice, the instant on its culprit, and the flow between them. */
+#define ROWS_PER_STALL 3
+/* The inside of a finding is kept so many times further from its edges than its surroundings. */
+#define INSIDE_WEIGHT 8
+/* One such part of the limit is left for what each period draws again at its start. */
+#define RESERVE_PARTS 16
+
+static uint64_t depth_of(const struct stack *stack)
+{
+    return stack ? stack->depth : 0;
+}
+
+uint64_t rows_at_most(const struct span_inputs *inputs, uint64_t min_stall_ns)
+{
+    if (inputs->branches && inputs->branches->replay)
+        return UINT64_MAX;
+    const struct model *model = inputs->model;
+    uint64_t rows = model->gaps.count;
+    for (size_t i = 0; inputs->pt && i < inputs->pt->pieces.count; i++)
+        rows += CALLS_PER_PT_BYTE * inputs->pt->pieces.items[i].size_bytes;
+    vec_foreach(cpu, &model->cpus)
+        rows += cpu->slices.count;
+    vec_foreach(thread, &model->threads) {
+        rows += thread->intervals.count;
+        if (!thread->is_target)
+            continue;
+        const uint64_t stalls =
+            min_u64(thread->intervals.count + thread->faults.count,
+                    (thread->end_ns - thread->start_ns) / max_u64(min_stall_ns, 1));
+        rows += thread->syscalls.count + thread->probes.count + ROWS_PER_STALL * stalls;
+        vec_foreach(sample, &thread->samples)
+            rows += 1 + depth_of(sample->user) + depth_of(sample->kernel);
+    }
+    return rows;
+}
+
+void row_counts_init(struct row_counts *rows, struct window shown, uint64_t min_call_ns)
+{
+    /* A round length gives periods whose times are short to type. */
+    *rows = (struct row_counts){.shown = shown, .bucket_ns = NS_PER_US, .min_call_ns = min_call_ns};
+    while (window_ns(shown) / rows->bucket_ns >= MAX_BUCKETS)
+        rows->bucket_ns *= 10;
+    while (rows->buckets.count <= sub_or_zero(window_ns(shown), 1) / rows->bucket_ns)
+        *vec_add(&rows->buckets) = 0;
+}
+
+void row_counts_fini(struct row_counts *rows)
+{
+    vec_fini(&rows->buckets);
+    vec_foreach(open, &rows->threads)
+        vec_fini(open);
+    vec_fini(&rows->threads);
+}
+
+static size_t bucket_at(const struct row_counts *rows, uint64_t at_ns)
+{
+    return min_u64(sub_or_zero(at_ns, rows->shown.start_ns) / rows->bucket_ns,
+                   rows->buckets.count - 1);
+}
+
+static uint64_t bucket_start_ns(const struct row_counts *rows, size_t bucket)
+{
+    return min_u64(rows->shown.start_ns + bucket * rows->bucket_ns, rows->shown.end_ns);
+}
+
+static void add_rows(struct row_counts *rows, uint64_t at_ns, uint64_t count)
+{
+    /* Times come in order, so most need no division. */
+    if (at_ns - rows->last_start_ns >= rows->bucket_ns || !rows->last) {
+        if (at_ns < rows->shown.start_ns || at_ns > rows->shown.end_ns)
+            return;
+        const size_t bucket = bucket_at(rows, at_ns);
+        rows->last = &rows->buckets.items[bucket];
+        rows->last_start_ns = bucket_start_ns(rows, bucket);
+    }
+    *rows->last += count;
+}
+
+void row_counts_add_model(struct row_counts *rows, const struct model *model)
+{
+    vec_foreach(cpu, &model->cpus)
+        vec_foreach(slice, &cpu->slices)
+            add_rows(rows, slice->start_ns, model_owns(model, slice->start_ns));
+    vec_foreach(thread, &model->threads)
+        vec_foreach(interval, &thread->intervals)
+            add_rows(rows, interval->start_ns, model_owns(model, interval->start_ns));
+    vec_foreach(gap, &model->gaps)
+        add_rows(rows, gap->start_ns, model_is_last(model));
+}
+
+void row_counts_add_stall(struct row_counts *rows, struct window stall)
+{
+    add_rows(rows, stall.start_ns, ROWS_PER_STALL);
+}
+
+static void add_edge_unless_short(struct row_counts *rows, struct uncounted *open,
+                                  const struct span_edge *edge)
+{
+    if (edge->kind == EDGE_BEGIN) {
+        *vec_add(open) = *edge;
+        return;
+    }
+    const bool is_mark = edge->kind == EDGE_MARK;
+    if (is_mark || span_is_drawn(vec_last(open), edge->time_ns, rows->min_call_ns))
+        for (; open->counted < open->count; open->counted++)
+            add_rows(rows, open->items[open->counted].time_ns, 1);
+    add_rows(rows, edge->time_ns, is_mark);
+    open->count -= !is_mark;
+    open->counted = min_u64(open->counted, open->count);
+}
+
+static void add_edges(void *context, thread_id thread, const struct span_edge *edges, size_t count)
+{
+    struct row_counts *rows = context;
+    if (!rows->min_call_ns) {
+        for (size_t i = 0; i < count; i++)
+            add_rows(rows, edges[i].time_ns, edges[i].kind != EDGE_END);
+        return;
+    }
+    while (rows->threads.count <= thread)
+        *vec_add(&rows->threads) = (struct uncounted){0};
+    for (size_t i = 0; i < count; i++)
+        add_edge_unless_short(rows, &rows->threads.items[thread], &edges[i]);
+}
+
+struct span_sink row_counts_span_sink(struct row_counts *rows)
+{
+    return (struct span_sink){.add = add_edges, .context = rows};
+}
+
+uint64_t row_counts_total(const struct row_counts *rows)
+{
+    uint64_t total = 0;
+    vec_foreach(count, &rows->buckets)
+        total += *count;
+    return total;
+}
+
+/* ---- Choosing. Buckets are kept in the order of their distance from the edges of findings. ----
+ */
+
+struct candidate {
+    uint32_t distance;
+    uint32_t finding; /* the nearest; the more important have lower numbers */
+    uint32_t bucket;
+    bool is_kept;
+};
+
+struct choice {
+    const struct row_counts *rows;
+    VEC(struct candidate) candidates;
+    uint32_t findings;
+};
+
+static void add_window(struct choice *choice, struct window window)
+{
+    const struct row_counts *rows = choice->rows;
+    if (window.end_ns < rows->shown.start_ns || window.start_ns > rows->shown.end_ns)
+        return;
+    const size_t first = bucket_at(rows, window.start_ns), last = bucket_at(rows, window.end_ns);
+    vec_foreach(each, &choice->candidates) {
+        const size_t at = each->bucket;
+        const uint64_t distance = at < first  ? (first - at) * INSIDE_WEIGHT
+                                  : at > last ? (at - last) * INSIDE_WEIGHT
+                                              : min_u64(at - first, last - at);
+        if (distance < each->distance)
+            *each = (struct candidate){(uint32_t)distance, choice->findings, each->bucket, false};
+    }
+    choice->findings++;
+}
+
+static void add_group(struct choice *choice, const struct finding_groups *groups, size_t rank)
+{
+    if (rank < groups->count && groups->items[rank].longest)
+        add_window(choice, groups->items[rank].longest->window);
+}
+
+static void add_findings(struct choice *choice, const struct report *report)
+{
+    enum {
+        MAX_FINDINGS = 500
+    };
+    if (report->verdict.finding)
+        add_window(choice, report->verdict.finding->window);
+    for (size_t i = 0; i < min_u64(report->triggers.count, MAX_FINDINGS); i++)
+        add_window(choice, report->triggers.items[i].timed->window);
+    for (size_t rank = 0; rank < min_u64(report->options.top, MAX_FINDINGS); rank++) {
+        if (rank < report->stalls.count)
+            add_window(choice, report->stalls.items[rank]->window);
+        add_group(choice, &report->stall_groups, rank);
+        add_group(choice, &report->runs, rank);
+        add_group(choice, &report->unusual_waits, rank);
+        vec_foreach(probe, &report->probes)
+            if (rank < probe->slowest.count && choice->findings < MAX_FINDINGS)
+                add_window(choice, probe->slowest.items[rank]->window);
+    }
+}
+
+static int compare_distances(const void *left, const void *right)
+{
+    const struct candidate *a = left, *b = right;
+    if (a->distance != b->distance)
+        return compare_u64(a->distance, b->distance);
+    return a->finding != b->finding ? compare_u64(a->finding, b->finding)
+                                    : compare_u64(a->bucket, b->bucket);
+}
+
+static int compare_buckets(const void *left, const void *right)
+{
+    const struct candidate *a = left, *b = right;
+    return compare_u64(a->bucket, b->bucket);
+}
+
+struct periods row_counts_choose(const struct row_counts *rows, const struct report *report,
+                                 uint64_t limit_rows)
+{
+    struct choice choice = {.rows = rows};
+    for (uint32_t bucket = 0; bucket < rows->buckets.count; bucket++)
+        *vec_add(&choice.candidates) = (struct candidate){.distance = UINT32_MAX, .bucket = bucket};
+    add_findings(&choice, report);
+    vec_sort(&choice.candidates, compare_distances);
+    uint64_t rows_left = limit_rows - limit_rows / RESERVE_PARTS;
+    vec_foreach(each, &choice.candidates) {
+        if (rows->buckets.items[each->bucket] > rows_left)
+            break;
+        rows_left -= rows->buckets.items[each->bucket];
+        each->is_kept = true;
+    }
+    vec_sort(&choice.candidates, compare_buckets);
+
+    struct periods kept = {0};
+    vec_foreach(each, &choice.candidates) {
+        if (!each->is_kept)
+            continue;
+        if (!each->bucket || !each[-1].is_kept)
+            vec_add(&kept)->start_ns = bucket_start_ns(rows, each->bucket);
+        vec_last(&kept)->end_ns = bucket_start_ns(rows, each->bucket + 1);
+    }
+    vec_fini(&choice.candidates);
+    return kept;
+}
+
+struct window row_counts_period_from(const struct row_counts *rows, uint64_t start_ns,
+                                     uint64_t limit_rows)
+{
+    size_t end = bucket_at(rows, start_ns);
+    uint64_t total = rows->buckets.items[end++];
+    while (end < rows->buckets.count &&
+           (total += rows->buckets.items[end]) <= limit_rows - limit_rows / RESERVE_PARTS)
+        end++;
+    return (struct window){start_ns, bucket_start_ns(rows, end)};
+}
