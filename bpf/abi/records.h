@@ -15,6 +15,7 @@
 
 #define RINGS_PER_CPU 3
 #define SEGMENT_WORDS 512
+#define PIECE_SEGMENTS 128 /* in each of the maps that make up the rings */
 #define RECORD_MAX_WORDS 16
 #define PID_LIMIT (1U << 22)
 #define RECORD_FOREIGN_ID_BASE (1U << 30)

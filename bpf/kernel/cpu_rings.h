@@ -5,13 +5,19 @@
 #include "bpf/kernel/cpu_state.h"
 #include "bpf/lib/message_ring.h"
 
-/* Sized by the loader. */
+/* The rings' segments. Sized and filled by the loader; see user/record/kernel/ring_pieces.h. */
 struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS);
     __type(key, __u32);
-    __type(value, struct ring_segment);
-} segments __weak SEC(".maps");
+    __array(
+        values, struct {
+            __uint(type, BPF_MAP_TYPE_ARRAY);
+            __uint(map_flags, BPF_F_MMAPABLE);
+            __uint(max_entries, PIECE_SEGMENTS);
+            __uint(key_size, sizeof(__u32));
+            __uint(value_size, sizeof(struct ring_segment));
+        });
+} ring_pieces __weak SEC(".maps");
 
 /* A record being written. */
 struct ring_slot {
@@ -30,7 +36,10 @@ static __always_inline __u64 *cpu_ring_next_words(const struct cpu_ring *ring)
 {
     const __u64 position = ring->head_words & (ring->size_words - 1);
     const __u32 index = ring->first_segment + position / SEGMENT_WORDS;
-    struct ring_segment *segment = bpf_map_lookup_elem(&segments, &index);
+    const __u32 piece_index = index / PIECE_SEGMENTS;
+    const __u32 index_in_piece = index % PIECE_SEGMENTS;
+    void *piece = bpf_map_lookup_elem(&ring_pieces, &piece_index);
+    struct ring_segment *segment = piece ? bpf_map_lookup_elem(piece, &index_in_piece) : NULL;
     if (!segment)
         return NULL;
     barrier_var(segment); /* else clang may add to it before the test, which the verifier refuses */

@@ -200,8 +200,8 @@ int bpf_load(struct loaded_bpf *loaded, const struct bpf_load_options *options, 
     struct cpu_rings *rings = &loaded->rings;
     rings->cpu_count = (uint32_t)cpu_count;
     bpf_map__set_max_entries(skeleton->maps.cpu_states, rings->cpu_count);
-    bpf_map__set_max_entries(skeleton->maps.segments,
-                             cpu_rings_segment_count(rings->cpu_count, options->ring_bytes));
+    ring_pieces_size_table(skeleton->maps.ring_pieces,
+                           cpu_rings_segment_count(rings->cpu_count, options->ring_bytes));
     bpf_map__set_max_entries(skeleton->maps.messages, (__u32)options->message_ring_bytes);
     if (options->settings.wait_stacks || options->settings.sample_targets)
         bpf_map__set_max_entries(skeleton->maps.stack_scratches, 2 * rings->cpu_count);
@@ -210,9 +210,11 @@ int bpf_load(struct loaded_bpf *loaded, const struct bpf_load_options *options, 
 
     rings->cpus =
         map_array(skeleton->maps.cpu_states, PROT_READ | PROT_WRITE, &loaded->cpu_states_bytes);
-    rings->segments = map_array(skeleton->maps.segments, PROT_READ, &loaded->segments_bytes);
-    if (!rings->cpus || !rings->segments)
+    if (!rings->cpus)
         return load_failure(errno, error);
+    if ((result = ring_pieces_init(&loaded->pieces, skeleton->maps.ring_pieces)))
+        return load_failure(-result, error);
+    rings->segments = (const void *)loaded->pieces.memory;
     cpu_rings_lay_out(rings, options->ring_bytes);
 
     if ((result = kernel_bpf__attach(skeleton)))
@@ -285,8 +287,7 @@ void bpf_unload(struct loaded_bpf *loaded)
     vec_fini(&loaded->links);
     if (loaded->rings.cpus)
         munmap(loaded->rings.cpus, loaded->cpu_states_bytes);
-    if (loaded->rings.segments)
-        munmap((void *)loaded->rings.segments, loaded->segments_bytes);
+    ring_pieces_fini(&loaded->pieces);
     kernel_bpf__destroy(loaded->skeleton);
     *loaded = (struct loaded_bpf){0};
 }

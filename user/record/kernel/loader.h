@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/vec.h"
 #include "record/kernel/cpu_rings.h"
+#include "record/kernel/ring_pieces.h"
 
 struct bpf_link;
 struct bpf_program;
@@ -23,7 +24,7 @@ struct loaded_bpf {
     struct cpu_rings rings;
     VEC(struct bpf_link *) links; /* to perf events */
     size_t cpu_states_bytes;
-    size_t segments_bytes;
+    struct ring_pieces pieces;
 };
 
 /* Whether this process may load tracing programs, and the kernel has BTF; cause and remedy if not.
