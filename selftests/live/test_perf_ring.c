@@ -248,7 +248,7 @@ static void a_record_that_wraps_the_end_is_whole(void **state)
         record_touches(f, 50);
         assert_int_equal(read_touches(f, page), 50);
     }
-    assert_non_null(f->ring.joined);
+    assert_true(f->ring.spool.position > f->ring.size_bytes);
 }
 
 static void a_rename_and_an_exit_are_reported(void **state)

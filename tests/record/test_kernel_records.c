@@ -77,7 +77,8 @@ static void keep(void *bench, const struct event *event)
 
 static void bench_init(struct bench *bench)
 {
-    *bench = (struct bench){.rings = {&bench->cpu, bench->segments, 1, 0}, .sink = {keep, bench}};
+    *bench =
+        (struct bench){.rings = {&bench->cpu, bench->segments, 1, 0, NULL}, .sink = {keep, bench}};
     assert_int_equal(cpu_rings_segment_count(1, RING_BYTES), ARRAY_SIZE(bench->segments));
     cpu_rings_lay_out(&bench->rings, RING_BYTES);
 }
@@ -112,6 +113,7 @@ static void records_survive_the_ends_of_segments_ring_and_stamp(void **state)
         assert_int_equal(bench.events.items[i].exit.result, i);
     }
     vec_fini(&bench.events);
+    cpu_rings_fini(&bench.rings);
 }
 
 static void losses_are_passed_on_in_our_time_namespace(void **state)
@@ -136,6 +138,7 @@ static void losses_are_passed_on_in_our_time_namespace(void **state)
     assert_int_equal(lost[1].lost.duration_ns, 2000);
     assert_int_equal(lost[1].lost.count, 3);
     vec_fini(&bench.events);
+    cpu_rings_fini(&bench.rings);
 }
 
 int main(void)

@@ -34,3 +34,15 @@ void thread_become_background(void)
     if (getpriority(PRIO_PROCESS, 0) < BACKGROUND_NICE)
         setpriority(PRIO_PROCESS, 0, BACKGROUND_NICE);
 }
+
+bool thread_leave_idle(void)
+{
+    return sched_getscheduler(0) == SCHED_IDLE &&
+           sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0}) == 0;
+}
+
+void thread_resume_idle(bool was_idle)
+{
+    if (was_idle && sched_getscheduler(0) == SCHED_BATCH)
+        sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
+}

@@ -20,3 +20,10 @@ bool thread_start(pthread_t *thread, void *(*work)(void *context), void *context
  * processes that it creates inherit this. Best effort.
  */
 void thread_become_background(void);
+
+/*
+ * Put these around a call that holds a lock of another process, as reading its memory or its
+ * mappings does. At SCHED_IDLE, we could be preempted with that lock for a long time.
+ */
+bool thread_leave_idle(void);
+void thread_resume_idle(bool was_idle);

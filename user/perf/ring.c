@@ -1,7 +1,5 @@
 #include "perf/ring.h"
 
-#include "base/alloc.h"
-
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
@@ -16,16 +14,96 @@ int perf_open(const struct perf_event_attr *attr, pid_t tid, int cpu)
     return fd < 0 ? -errno : (int)fd;
 }
 
+/* Records are multiples of 8 bytes, so no word straddles the end of the ring. */
+static uint64_t word_at(const struct perf_ring *ring, uint64_t position)
+{
+    return *(const volatile uint64_t *)(const void *)&ring->data[position & (ring->size_bytes - 1)];
+}
+
+static void copy_bytes(const struct perf_ring *ring, uint64_t position, uint64_t size_bytes,
+                       uint8_t *into)
+{
+    const uint64_t offset = position & (ring->size_bytes - 1);
+    const uint64_t first_bytes = min_u64(size_bytes, ring->size_bytes - offset);
+    memcpy(into, ring->data + offset, first_bytes);
+    memcpy(into + first_bytes, ring->data, size_bytes - first_bytes);
+}
+
+/*
+ * A sample that ends in a user stack has the size of the room for it, that room, and the size of
+ * the part that is used. The copy's room is cut to that part. Gives the size of the copy.
+ */
+static uint64_t copy_record(const struct perf_ring *ring, uint64_t position,
+                            struct perf_event_header header, uint8_t *into)
+{
+    const uint64_t room_bytes = ring->stack_room_bytes;
+    const uint64_t word_bytes = sizeof(uint64_t);
+    const uint64_t room_offset = sub_or_zero(header.size, room_bytes + word_bytes);
+    if (header.type != PERF_RECORD_SAMPLE || !room_bytes || room_offset < 2 * word_bytes ||
+        word_at(ring, position + room_offset - word_bytes) != room_bytes) {
+        copy_bytes(ring, position, header.size, into);
+        return header.size;
+    }
+    const uint64_t used_bytes = word_at(ring, position + header.size - word_bytes);
+    const uint64_t kept_bytes =
+        min_u64(used_bytes / word_bytes * word_bytes + word_bytes, room_bytes);
+    copy_bytes(ring, position, room_offset + kept_bytes, into);
+    header.size = (uint16_t)(room_offset + kept_bytes + word_bytes);
+    memcpy(into, &header, sizeof(header));
+    memcpy(into + room_offset - word_bytes, &kept_bytes, word_bytes);
+    memcpy(into + room_offset + kept_bytes, &used_bytes, word_bytes);
+    return header.size;
+}
+
+/* The ring is at its fullest just before its tail moves, however long the reader was held up. */
+static void note_if_full(struct perf_ring *ring, uint64_t largest_bytes)
+{
+    largest_bytes =
+        max_u64(largest_bytes, __atomic_load_n(&ring->largest_record_bytes, __ATOMIC_RELAXED));
+    __atomic_store_n(&ring->largest_record_bytes, (uint16_t)largest_bytes, __ATOMIC_RELAXED);
+    if (spool_ring_fill(&ring->spool) + max_u64(largest_bytes, PERF_PAGE_BYTES) >= ring->size_bytes)
+        __atomic_store_n(&ring->full_head, spool_head(&ring->spool), __ATOMIC_RELAXED);
+}
+
+static struct spool_copy copy_records(struct spool *spool, uint64_t from, uint64_t until,
+                                      uint8_t *block)
+{
+    struct perf_ring *ring = CONTAINER_OF(spool, struct perf_ring, spool);
+    struct spool_copy copied = {.end = from};
+    uint64_t largest_bytes = 0;
+    while (copied.end < until) {
+        const uint64_t word = word_at(ring, copied.end);
+        struct perf_event_header header;
+        memcpy(&header, &word, sizeof(header));
+        if (header.size < sizeof(header) || header.size % sizeof(word) ||
+            header.size > min_u64(until - copied.end, ring->size_bytes)) {
+            copied.end = until;
+            break;
+        }
+        if (copied.size_bytes + header.size > SPOOL_BLOCK_BYTES)
+            break;
+        largest_bytes = max_u64(largest_bytes, header.size);
+        copied.size_bytes += copy_record(ring, copied.end, header, block + copied.size_bytes);
+        copied.end += header.size;
+    }
+    note_if_full(ring, largest_bytes);
+    return copied;
+}
+
 int perf_ring_map(struct perf_ring *ring, int fd, uint64_t size_bytes)
 {
-    void *pages =
+    struct perf_event_mmap_page *control =
         mmap(NULL, PERF_PAGE_BYTES + size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (pages == MAP_FAILED)
+    if (control == MAP_FAILED)
         return -errno;
     *ring = (struct perf_ring){.fd = fd,
-                               .control = pages,
-                               .data = (const uint8_t *)pages + PERF_PAGE_BYTES,
-                               .size_bytes = size_bytes};
+                               .control = control,
+                               .data = (const uint8_t *)control + PERF_PAGE_BYTES,
+                               .size_bytes = size_bytes,
+                               .spool = {.head = &control->data_head,
+                                         .tail = &control->data_tail,
+                                         .ring_size = size_bytes,
+                                         .copy = copy_records}};
     return 0;
 }
 
@@ -33,7 +111,7 @@ void perf_ring_unmap(struct perf_ring *ring)
 {
     if (ring->control)
         munmap(ring->control, PERF_PAGE_BYTES + ring->size_bytes);
-    free(ring->joined);
+    spool_fini(&ring->spool);
     *ring = (struct perf_ring){0};
 }
 
@@ -46,48 +124,16 @@ int perf_ring_watch(const struct perf_ring *ring, int epoll_fd)
 
 void perf_ring_begin(struct perf_ring *ring)
 {
-    ring->head = __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE);
-}
-
-/* The ring is at its fullest just before this, however long the reader was held up. */
-static void release_space(struct perf_ring *ring)
-{
-    const uint64_t head = __atomic_load_n(&ring->control->data_head, __ATOMIC_RELAXED);
-    const uint64_t free_bytes = ring->size_bytes - (head - ring->control->data_tail);
-    if (free_bytes <= max_u64(ring->largest_record_bytes, PERF_PAGE_BYTES))
-        ring->full_head = head;
-    __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
-}
-
-static const uint8_t *contiguous(struct perf_ring *ring, uint64_t offset, uint16_t size_bytes)
-{
-    const uint64_t first_bytes = ring->size_bytes - offset;
-    if (LIKELY(size_bytes <= first_bytes))
-        return ring->data + offset;
-    ring->joined = xreallocarray(ring->joined, size_bytes, 1);
-    memcpy(ring->joined, ring->data + offset, first_bytes);
-    memcpy(ring->joined + first_bytes, ring->data, size_bytes - first_bytes);
-    return ring->joined;
+    ring->head = spool_head(&ring->spool);
 }
 
 bool perf_ring_next(struct perf_ring *ring, struct cursor *record)
 {
-    /* Records are multiples of 8 bytes, so a header never straddles the end. */
-    const uint64_t offset = ring->tail & (ring->size_bytes - 1);
-    const uint64_t left_bytes = ring->head - ring->tail;
-    struct perf_event_header header = {0};
-    if (left_bytes)
-        memcpy(&header, ring->data + offset, sizeof(header));
-    if (header.size < sizeof(header) || header.size > left_bytes) {
-        ring->tail = ring->head;
-        release_space(ring);
-        return false;
-    }
-    ring->largest_record_bytes = (uint16_t)max_u64(ring->largest_record_bytes, header.size);
-    /* Publishing the tail makes room in a long batch, but contends for its cache line. */
-    if (offset % PERF_PAGE_BYTES < header.size)
-        release_space(ring);
-    *record = cursor_over(contiguous(ring, offset, header.size), header.size);
-    ring->tail += header.size;
+    while (!cursor_left(&ring->records))
+        if (!spool_read(&ring->spool, ring->head, &ring->records))
+            return false;
+    struct perf_event_header header;
+    memcpy(&header, ring->records.next, sizeof(header));
+    *record = cursor_take(&ring->records, header.size);
     return true;
 }

@@ -1,7 +1,7 @@
-/* Reads the ring of records that the kernel keeps for a perf event. For one thread at a time. */
+/* Reads the ring of records that the kernel keeps for a perf event. */
 #pragma once
 
-#include "base/cursor.h"
+#include "base/spool.h"
 
 #include <linux/perf_event.h>
 #include <sys/types.h>
@@ -14,10 +14,11 @@ struct perf_ring {
     struct perf_event_mmap_page *control;
     const uint8_t *data;
     uint64_t size_bytes;
-    uint64_t head;      /* where the current batch ends */
-    uint64_t tail;      /* where the next record starts */
-    uint8_t *joined;    /* a record that straddles the end of the ring */
-    uint64_t full_head; /* the kernel's head when the ring was last found full; or 0 */
+    uint32_t stack_room_bytes; /* attr.sample_stack_user, if samples end in the stack; or 0 */
+    struct spool spool;
+    uint64_t head;         /* where the current batch ends */
+    struct cursor records; /* out of the ring, and still to be given */
+    uint64_t full_head;    /* the kernel's head when the ring was last found full; or 0 */
     uint16_t largest_record_bytes;
 };
 
@@ -36,20 +37,19 @@ int perf_ring_watch(const struct perf_ring *ring, int epoll_fd);
 
 /* Starts a batch: the records written until now. A busy writer cannot prolong it. */
 void perf_ring_begin(struct perf_ring *ring);
-/*
- * The batch's next record, valid until the next call. Call it until it gives false, which hands
- * the last of the space back to the kernel.
- */
+/* The batch's next record, valid until the next call. Call it until it gives false. */
 bool perf_ring_next(struct perf_ring *ring, struct cursor *record);
 
 /* After a batch: the ring was full at its last record, so it may have lost those after that. */
 static inline bool perf_ring_ends_full(const struct perf_ring *ring)
 {
-    return ring->full_head && ring->full_head == ring->tail;
+    const uint64_t full_head = __atomic_load_n(&ring->full_head, __ATOMIC_RELAXED);
+    return full_head && full_head == ring->spool.position;
 }
 
 /* After perf_ring_begin. A ring without room may lose records, and reports that only later. */
 static inline bool perf_ring_has_room(const struct perf_ring *ring)
 {
-    return ring->head - ring->tail + PERF_PAGE_BYTES < ring->size_bytes;
+    return spool_ring_fill(&ring->spool) + PERF_PAGE_BYTES < ring->size_bytes &&
+           __atomic_load_n(&ring->full_head, __ATOMIC_RELAXED) <= ring->spool.position;
 }

@@ -153,7 +153,6 @@ int flight_save(struct recorder *recorder, int fd, const char *name, struct erro
     }
     snapshot_tasks(recorder);
     drain_with_losses(recorder);
-    recorder_set_priority(recorder, false);
     capture_add_clock_pair(capture, clock_pair_now());
     code_tracker_write_mappings(recorder->context.code);
     code_tracker_save(recorder->context.code, recorder->pt != NULL);
@@ -179,7 +178,6 @@ int flight_resume(struct recorder *recorder, struct error *error)
     drain_with_losses(recorder);
     capture_flush(recorder->context.capture, &unused);
     capture_forget(recorder->context.capture, UINT64_MAX, 0);
-    recorder_set_priority(recorder, true);
 
     capture_add_clock_pair(recorder->context.capture, clock_pair_now());
     snapshot_tasks(recorder);

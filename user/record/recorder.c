@@ -1,6 +1,7 @@
 #include "record/recorder_state.h"
 
 #include "arch/x86_64/tsc.h"
+#include "record/placement.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -9,7 +10,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -19,7 +19,7 @@
 #define FLUSH_NS (500 * NS_PER_MS)
 /* A process counts as ended a little before its last switch. */
 #define EXIT_GRACE_US 2000
-#define RECORDING_NICE (-20)
+#define PLACING_NS NS_PER_S
 
 static int watch(const struct recorder *recorder, int fd, struct error *error)
 {
@@ -57,12 +57,6 @@ static void take_snapshot_requests(struct recorder *recorder)
         recorder->snapshot_requested = true;
 }
 
-/* The machines we diagnose are overloaded, and a starved reader loses events. Best effort. */
-void recorder_set_priority(const struct recorder *recorder, bool is_recording)
-{
-    setpriority(PRIO_PROCESS, 0, is_recording ? RECORDING_NICE : recorder->former_nice);
-}
-
 static int start_sources(struct recorder *recorder, struct error *error)
 {
     struct capture_writer *capture = recorder->context.capture;
@@ -88,6 +82,12 @@ static int start_sources(struct recorder *recorder, struct error *error)
     return capture_flush(capture, error);
 }
 
+/* The copier does not know AUX rings, and PT fills one within milliseconds. */
+static bool streams_pt(const struct recorder *recorder)
+{
+    return recorder->pt && recorder->options->pt.full;
+}
+
 int recorder_start(struct target *target, struct capture_writer *capture,
                    const struct record_options *options, struct recorder **out, struct error *error)
 {
@@ -102,17 +102,18 @@ int recorder_start(struct target *target, struct capture_writer *capture,
         .epoll_fd = epoll_create1(EPOLL_CLOEXEC),
         .clock_offset_ns = clock_namespace_offset_ns(),
     };
-    recorder->former_nice = getpriority(PRIO_PROCESS, 0);
+    recorder->context.copier = copier_new(recorder->context.epoll_fd);
+    sched_getaffinity(0, sizeof(recorder->own_cpus), &recorder->own_cpus);
 
     int result = watch_for_the_end(recorder, error);
     if (!result && options->window_ns)
         result = alarm_new(recorder->context.epoll_fd, &recorder->context.alarm, error);
     if (result || (result = recorder_open_sources(recorder, error)) ||
-        (result = start_sources(recorder, error))) {
+        (result = start_sources(recorder, error)) ||
+        (result = copier_start(recorder->context.copier, streams_pt(recorder), error))) {
         recorder_free(recorder);
         return result;
     }
-    recorder_set_priority(recorder, true);
     *out = recorder;
     return 0;
 }
@@ -127,11 +128,14 @@ bool recorder_has_samples(const struct recorder *recorder)
     return recorder->has_samples;
 }
 
-static void wait_for_data(const struct recorder *recorder, uint64_t longest_ns)
+/* A target may be pinned at any time, as by the taskset that we launch. */
+static void avoid_the_targets(struct recorder *recorder, uint64_t now_ns)
 {
-    struct epoll_event ready[64];
-    epoll_wait(recorder->context.epoll_fd, ready, ARRAY_SIZE(ready),
-               (int)((longest_ns + NS_PER_MS - 1) / NS_PER_MS));
+    if (now_ns - recorder->placed_ns < PLACING_NS)
+        return;
+    const cpu_set_t others = placement_other_cpus(recorder->target, &recorder->own_cpus);
+    copier_prefer_cpus(recorder->context.copier, &others);
+    recorder->placed_ns = now_ns;
 }
 
 void recorder_drain(struct recorder *recorder)
@@ -152,7 +156,7 @@ bool recorder_step(struct recorder *recorder, uint64_t until_ns)
     const struct record_options *options = recorder->options;
     struct capture_writer *capture = recorder->context.capture;
     until_ns = min_u64(until_ns, recorder->deadline_ns);
-    wait_for_data(recorder, min_u64(TICK_NS, sub_or_zero(until_ns, clock_now_ns())));
+    copier_wait(recorder->context.copier, until_ns, TICK_NS);
     const uint64_t now_ns = clock_now_ns();
     take_snapshot_requests(recorder);
     if (now_ns >= recorder->deadline_ns || is_asked_to_stop(recorder) || capture_failed(capture))
@@ -163,6 +167,7 @@ bool recorder_step(struct recorder *recorder, uint64_t until_ns)
     }
 
     recorder_drain(recorder);
+    avoid_the_targets(recorder, now_ns);
     if (recorder->pt && now_ns - recorder->paired_ns >= TICK_NS) {
         capture_add_clock_pair(capture, clock_pair_now());
         recorder->paired_ns = now_ns;
@@ -186,11 +191,12 @@ int recorder_run(struct recorder *recorder, struct error *error)
     while (recorder_step(recorder, UINT64_MAX)) {
     }
 
+    copier_hurry(recorder->context.copier);
     const uint64_t end_ns = clock_now_ns();
     /* In reverse order, since PT cannot be split among threads without the switches. */
     for (size_t i = recorder->sources.count; i--;)
         recorder->sources.items[i]->ops->stop(recorder->sources.items[i]);
-    recorder_set_priority(recorder, false);
+    copier_relax(recorder->context.copier);
     capture_add_clock_pair(capture, clock_pair_now());
     vec_foreach(source, &recorder->sources)
         (*source)->ops->finish(*source);
@@ -204,12 +210,13 @@ void recorder_free(struct recorder *recorder)
 {
     if (!recorder)
         return;
+    copier_stop(recorder->context.copier);
     alarm_free(recorder->context.alarm);
     vec_foreach(source, &recorder->sources)
         (*source)->ops->free(*source);
     vec_fini(&recorder->sources);
     code_tracker_free(recorder->context.code);
-    recorder_set_priority(recorder, false);
+    copier_free(recorder->context.copier);
     close(recorder->signal_fd);
     close(recorder->context.epoll_fd);
     free(recorder);

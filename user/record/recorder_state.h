@@ -12,8 +12,9 @@ struct recorder {
     bool has_samples;
     int signal_fd;           /* for SIGUSR2, which the program keeps blocked */
     bool snapshot_requested; /* by SIGUSR2 */
-    int former_nice;
-    uint64_t start_ns; /* of the recording, or of the time since the last snapshot */
+    cpu_set_t own_cpus;      /* that we were started with */
+    uint64_t placed_ns;      /* when the targets' CPUs were last looked up */
+    uint64_t start_ns;       /* of the recording, or of the time since the last snapshot */
     uint64_t deadline_ns;
     uint64_t flushed_ns;
     uint64_t paired_ns;
@@ -33,4 +34,3 @@ int recorder_open_sources(struct recorder *recorder, struct error *error);
 bool recorder_step(struct recorder *recorder, uint64_t until_ns);
 void recorder_drain(struct recorder *recorder);
 void recorder_remark(struct recorder *recorder, uint64_t since_ns);
-void recorder_set_priority(const struct recorder *recorder, bool is_recording);

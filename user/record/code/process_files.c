@@ -1,6 +1,7 @@
 #include "record/code/process_files.h"
 
 #include "base/safe_open.h"
+#include "base/threads.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -114,7 +115,9 @@ void process_each_mapping(uint32_t pid, void (*take)(void *context, struct code_
                           void *context)
 {
     struct buffer text = {0};
+    const bool was_idle = thread_leave_idle();
     read_proc(living_thread(pid), "maps", MAPS_LIMIT_BYTES, &text);
+    thread_resume_idle(was_idle);
     for (char *rest = (char *)text.items; rest;) {
         struct code_mapping mapping = {.pid = pid};
         if (parse_maps_line(strsep(&rest, "\n"), &mapping))

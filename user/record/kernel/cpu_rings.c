@@ -1,11 +1,15 @@
 #include "record/kernel/cpu_rings.h"
 
 #include "record/kernel/records.h"
+#include "record/source/copier.h"
 
 #define SEGMENT_BYTES (SEGMENT_WORDS * sizeof(uint64_t))
 #define MIN_RING_SEGMENTS 4
-/* How often a busy ring is given its space back during one drain. */
-#define RELEASE_WORDS (32 * SEGMENT_WORDS)
+
+struct ring_reader {
+    struct spool spool; /* in words */
+    const struct ring_segment *segments;
+};
 
 /* A CPU's later rings are smaller: only a program that interrupts another writes to them. */
 static uint32_t cpu_ring_segments(uint32_t ring, uint64_t ring_bytes)
@@ -21,17 +25,65 @@ uint32_t cpu_rings_segment_count(uint32_t cpu_count, uint64_t ring_bytes)
     return per_cpu * cpu_count;
 }
 
-void cpu_rings_lay_out(const struct cpu_rings *rings, uint64_t ring_bytes)
+static uint64_t record_words(const __u64 *record)
 {
+    return min_u64(max_u64((uint8_t)(*record >> STAMP_WORDS_SHIFT), 1), RECORD_MAX_WORDS);
+}
+
+static struct spool_copy copy_records(struct spool *spool, uint64_t from, uint64_t until,
+                                      uint8_t *block)
+{
+    const struct ring_segment *segments = CONTAINER_OF(spool, struct ring_reader, spool)->segments;
+    struct spool_copy copied = {.end = from};
+    while (copied.end < until && copied.size_bytes + sizeof(*segments) <= SPOOL_BLOCK_BYTES) {
+        const uint64_t index = (copied.end & (spool->ring_size - 1)) / SEGMENT_WORDS;
+        const uint64_t offset = copied.end % SEGMENT_WORDS;
+        const __u64 *first = &segments[index].words[offset];
+        const uint64_t starts_before = min_u64(until - copied.end, SEGMENT_WORDS - offset);
+        uint64_t words = 0;
+        while (words < starts_before)
+            words += record_words(first + words);
+        memcpy(block + copied.size_bytes, first, words * sizeof(*first));
+        copied.size_bytes += words * sizeof(*first);
+        copied.end += words;
+    }
+    return copied;
+}
+
+void cpu_rings_lay_out(struct cpu_rings *rings, uint64_t ring_bytes)
+{
+    rings->readers = xcalloc((size_t)rings->cpu_count * RINGS_PER_CPU, sizeof(*rings->readers));
     uint32_t next_segment = 0;
     for (uint32_t cpu = 0; cpu < rings->cpu_count; cpu++) {
         for (uint32_t i = 0; i < RINGS_PER_CPU; i++) {
             struct cpu_ring *ring = &rings->cpus[cpu].rings[i];
             ring->first_segment = next_segment;
             ring->size_words = (uint64_t)cpu_ring_segments(i, ring_bytes) * SEGMENT_WORDS;
+            rings->readers[cpu * RINGS_PER_CPU + i] = (struct ring_reader){
+                .spool = {.head = &ring->head_words,
+                          .tail = &ring->tail_words,
+                          .ring_size = ring->size_words,
+                          .copy = copy_records},
+                .segments = &rings->segments[next_segment],
+            };
             next_segment += cpu_ring_segments(i, ring_bytes);
         }
     }
+}
+
+/* They wake the recorder through the message ring. */
+void cpu_rings_add_to_copier(const struct cpu_rings *rings, struct copier *copier)
+{
+    for (uint32_t i = 0; i < rings->cpu_count * RINGS_PER_CPU; i++)
+        copier_add(copier, (struct copied_ring){.spool = &rings->readers[i].spool, .fd = -1});
+}
+
+void cpu_rings_fini(struct cpu_rings *rings)
+{
+    for (uint32_t i = 0; rings->readers && i < rings->cpu_count * RINGS_PER_CPU; i++)
+        spool_fini(&rings->readers[i].spool);
+    free(rings->readers);
+    rings->readers = NULL;
 }
 
 void report_lost_events(const struct event_sink *sink, uint16_t cpu, uint64_t since_ns,
@@ -63,11 +115,6 @@ static uint64_t stamp_time_ns(const struct ring_reading *reading, uint64_t stamp
     return reading->now_ns + (uint64_t)(ahead >> STAMP_TIME_SHIFT);
 }
 
-static uint64_t record_words(const __u64 *record)
-{
-    return max_u64((uint8_t)(*record >> STAMP_WORDS_SHIFT), 1);
-}
-
 static inline void pass_on(const struct ring_reading *reading, const __u64 *record,
                            const struct event_sink *sink)
 {
@@ -82,34 +129,23 @@ static inline void pass_on(const struct ring_reading *reading, const __u64 *reco
     }
 }
 
-static const __u64 *record_at(const struct cpu_rings *rings, const struct cpu_ring *ring,
-                              uint64_t position)
+static void pass_all_on(const struct ring_reading *reading, struct cursor records,
+                        const struct event_sink *sink)
 {
-    const uint64_t segment = (position & (ring->size_words - 1)) / SEGMENT_WORDS;
-    return &rings->segments[ring->first_segment + segment].words[position % SEGMENT_WORDS];
-}
-
-static void drain_ring(const struct cpu_rings *rings, const struct ring_reading *reading,
-                       struct cpu_ring *ring, const struct event_sink *sink)
-{
-    const struct cpu_ring layout = *ring;
-    const uint64_t head = __atomic_load_n(&ring->head_words, __ATOMIC_ACQUIRE);
-    for (uint64_t tail = ring->tail_words; tail < head;) {
-        for (const uint64_t stop = min_u64(head, tail + RELEASE_WORDS); tail < stop;) {
-            const __u64 *record = record_at(rings, &layout, tail);
-            pass_on(reading, record, sink);
-            tail += record_words(record);
-        }
-        __atomic_store_n(&ring->tail_words, tail, __ATOMIC_RELEASE);
-    }
+    const __u64 *end = (const void *)records.end;
+    for (const __u64 *record = (const void *)records.next; record < end;
+         record += record_words(record))
+        pass_on(reading, record, sink);
 }
 
 void cpu_rings_drain(const struct cpu_rings *rings, uint64_t now_ns, const struct event_sink *sink)
 {
-    for (uint32_t cpu = 0; cpu < rings->cpu_count; cpu++) {
-        const struct ring_reading reading = {now_ns, rings->clock_offset_ns, cpu};
-        for (uint32_t i = 0; i < RINGS_PER_CPU; i++)
-            drain_ring(rings, &reading, &rings->cpus[cpu].rings[i], sink);
+    for (uint32_t i = 0; i < rings->cpu_count * RINGS_PER_CPU; i++) {
+        const struct ring_reading reading = {now_ns, rings->clock_offset_ns, i / RINGS_PER_CPU};
+        struct spool *spool = &rings->readers[i].spool;
+        const uint64_t head = spool_head(spool);
+        for (struct cursor records; spool_read(spool, head, &records);)
+            pass_all_on(&reading, records, sink);
     }
 }
 
@@ -117,10 +153,7 @@ void cpu_rings_drain(const struct cpu_rings *rings, uint64_t now_ns, const struc
 static void expand(const uint8_t *bytes, size_t size_bytes, const struct event_sink *sink)
 {
     const struct ring_reading *reading = (const void *)bytes;
-    const __u64 *end = (const void *)(bytes + size_bytes);
-    for (const __u64 *record = (const void *)(reading + 1); record < end;
-         record += record_words(record))
-        pass_on(reading, record, sink);
+    pass_all_on(reading, cursor_over(reading + 1, size_bytes - sizeof(*reading)), sink);
 }
 
 static void note_task(void *history, const struct event *event)
@@ -128,36 +161,29 @@ static void note_task(void *history, const struct event *event)
     capture_note_task(history, event);
 }
 
-static void defer_ring(const struct cpu_rings *rings, const struct ring_reading *reading,
-                       struct cpu_ring *ring, struct capture_writer *history,
-                       struct buffer *scratch)
+static void defer_records(const struct ring_reading *reading, struct cursor records,
+                          struct capture_writer *history, struct buffer *scratch)
 {
-    const uint64_t head = __atomic_load_n(&ring->head_words, __ATOMIC_ACQUIRE);
-    for (uint64_t tail = ring->tail_words; tail < head;) {
-        scratch->count = 0;
-        buffer_bytes(scratch, reading, sizeof(*reading));
-        for (const uint64_t stop = min_u64(head, tail + RELEASE_WORDS); tail < stop;) {
-            const __u64 *first = record_at(rings, ring, tail);
-            const __u64 *record = first;
-            const __u64 *end = first + min_u64(stop - tail, SEGMENT_WORDS - tail % SEGMENT_WORDS);
-            for (; record < end; record += record_words(record))
-                if (UNLIKELY(kernel_record_is_about_a_task(record)))
-                    pass_on(reading, record, &(struct event_sink){note_task, history});
-            buffer_bytes(scratch, first, (size_t)(record - first) * sizeof(*record));
-            tail += (uint64_t)(record - first);
-        }
-        __atomic_store_n(&ring->tail_words, tail, __ATOMIC_RELEASE);
-        capture_add_deferred(history, scratch, expand);
-    }
+    const __u64 *end = (const void *)records.end;
+    for (const __u64 *record = (const void *)records.next; record < end;
+         record += record_words(record))
+        if (UNLIKELY(kernel_record_is_about_a_task(record)))
+            pass_on(reading, record, &(struct event_sink){note_task, history});
+    scratch->count = 0;
+    buffer_bytes(scratch, reading, sizeof(*reading));
+    buffer_bytes(scratch, records.next, cursor_left(&records));
+    capture_add_deferred(history, scratch, expand);
 }
 
 void cpu_rings_defer(const struct cpu_rings *rings, uint64_t now_ns, struct capture_writer *history,
                      struct buffer *scratch)
 {
-    for (uint32_t cpu = 0; cpu < rings->cpu_count; cpu++) {
-        const struct ring_reading reading = {now_ns, rings->clock_offset_ns, cpu};
-        for (uint32_t i = 0; i < RINGS_PER_CPU; i++)
-            defer_ring(rings, &reading, &rings->cpus[cpu].rings[i], history, scratch);
+    for (uint32_t i = 0; i < rings->cpu_count * RINGS_PER_CPU; i++) {
+        const struct ring_reading reading = {now_ns, rings->clock_offset_ns, i / RINGS_PER_CPU};
+        struct spool *spool = &rings->readers[i].spool;
+        const uint64_t head = spool_head(spool);
+        for (struct cursor records; spool_read(spool, head, &records);)
+            defer_records(&reading, records, history, scratch);
     }
 }
 

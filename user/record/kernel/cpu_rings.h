@@ -4,17 +4,23 @@
 #include "bpf/abi/records.h"
 #include "capture/writer.h"
 
+struct copier;
+struct ring_reader;
+
 struct cpu_rings {
     struct cpu_state *cpus; /* both arrays are shared with the kernel */
     const struct ring_segment *segments;
     uint32_t cpu_count;
     int64_t clock_offset_ns; /* added to every stamp */
+    struct ring_reader *readers;
 };
 
 /* How many segments `cpu_count` CPUs need, if a first ring holds `ring_bytes`: a power of two. */
 uint32_t cpu_rings_segment_count(uint32_t cpu_count, uint64_t ring_bytes);
-/* Gives each ring its segments. */
-void cpu_rings_lay_out(const struct cpu_rings *rings, uint64_t ring_bytes);
+/* Gives each ring its segments, and a reader. */
+void cpu_rings_lay_out(struct cpu_rings *rings, uint64_t ring_bytes);
+void cpu_rings_add_to_copier(const struct cpu_rings *rings, struct copier *copier);
+void cpu_rings_fini(struct cpu_rings *rings);
 
 /* Passes on every record, losses included. `now_ns` must be within a day of their times. */
 void cpu_rings_drain(const struct cpu_rings *rings, uint64_t now_ns, const struct event_sink *sink);

@@ -287,6 +287,7 @@ void bpf_unload(struct loaded_bpf *loaded)
     vec_fini(&loaded->links);
     if (loaded->rings.cpus)
         munmap(loaded->rings.cpus, loaded->cpu_states_bytes);
+    cpu_rings_fini(&loaded->rings);
     ring_pieces_fini(&loaded->pieces);
     kernel_bpf__destroy(loaded->skeleton);
     *loaded = (struct loaded_bpf){0};

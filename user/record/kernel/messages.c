@@ -1,13 +1,14 @@
 #include "record/kernel/messages.h"
 
+#include "base/threads.h"
 #include "bpf/abi/messages.h"
+#include "record/source/bpf_ring.h"
 #include "record/source/stack_writer.h"
 
 #include <errno.h>
 #include <kernel.skel.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/epoll.h>
 #include <sys/uio.h>
 
 #define USER_CS_32 0x23
@@ -16,12 +17,13 @@
 _Static_assert((int)STACK_AT_TICK == SAMPLE_TICK && (int)STACK_AT_WAIT == SAMPLE_WAIT &&
                    (int)STACK_AT_WAKE == SAMPLE_WAKE && (int)STACK_AT_SIGNAL == SAMPLE_MARK,
                "one numbering");
+_Static_assert(sizeof(struct stack_message) + USER_STACK_MAX_BYTES + PAGE_BYTES < SPOOL_BLOCK_BYTES,
+               "the largest message can be read");
 
 struct bpf_messages {
     const struct cpu_rings *rings;
-    struct ring_buffer *ring;
+    struct bpf_ring *ring;
     struct stack_writer stacks;
-    uint64_t until_ns;     /* the limit of the drain in progress */
     uint64_t drained_ns;   /* the limit of the previous drain */
     uint64_t end_ns;       /* of the recording, or UINT64_MAX */
     uint64_t *lost_counts; /* by CPU, as reported so far */
@@ -44,7 +46,9 @@ static size_t copy_waiting_stack(uint32_t tid, uint64_t sp, const struct iovec *
         pages[i] = (struct iovec){(void *)(uintptr_t)sp, PAGE_BYTES - sp % PAGE_BYTES};
         sp += pages[i].iov_len;
     }
+    const bool was_idle = thread_leave_idle();
     const ssize_t copied = process_vm_readv((pid_t)tid, into, 1, pages, ARRAY_SIZE(pages), 0);
+    thread_resume_idle(was_idle);
     return copied > 0 ? (size_t)copied : 0;
 }
 
@@ -132,10 +136,8 @@ static void read_evidence(struct bpf_messages *messages, const struct message_he
     capture_add_event(messages->stacks.context->capture, &event);
 }
 
-/* Ends the drain at until_ns, so that a flood of messages cannot starve the other sources. */
-static int read_message(void *context, void *data, size_t size_bytes)
+static void read_message(void *context, const void *data)
 {
-    (void)size_bytes;
     struct bpf_messages *messages = context;
     const struct message_head *head = data;
     const uint64_t time_ns = head->time_ns + (uint64_t)messages->rings->clock_offset_ns;
@@ -143,13 +145,13 @@ static int read_message(void *context, void *data, size_t size_bytes)
         read_stack(messages, data, time_ns);
     else if (head->kind != MESSAGE_DOORBELL)
         read_evidence(messages, head, min_u64(time_ns, messages->end_ns));
-    return head->kind == MESSAGE_DOORBELL || time_ns < messages->until_ns ? 0 : -EAGAIN;
 }
 
-void bpf_messages_drain(struct bpf_messages *messages, uint64_t until_ns)
+void bpf_messages_drain(struct bpf_messages *messages)
 {
-    messages->until_ns = until_ns;
-    ring_buffer__consume(messages->ring);
+    bpf_ring_drain(messages->ring, read_message, messages);
+    /* The counts are those of now, which for a starved reader is long after the drain began. */
+    const uint64_t until_ns = min_u64(clock_now_ns(), messages->end_ns);
     for (uint32_t cpu = 0; cpu < messages->rings->cpu_count; cpu++) {
         const uint64_t count = messages->rings->cpus[cpu].lost_messages;
         stack_writer_add_loss(&messages->stacks, (uint16_t)cpu, messages->drained_ns, until_ns,
@@ -162,23 +164,20 @@ void bpf_messages_drain(struct bpf_messages *messages, uint64_t until_ns)
 void bpf_messages_finish(struct bpf_messages *messages, uint64_t end_ns)
 {
     messages->end_ns = end_ns;
-    bpf_messages_drain(messages, clock_now_ns());
+    bpf_messages_drain(messages);
 }
 
 int bpf_messages_new(const struct source_context *context, const struct loaded_bpf *loaded,
                      struct bpf_messages **out, struct error *error)
 {
-    const int fd = bpf_map__fd(loaded->skeleton->maps.messages);
     struct bpf_messages *messages = xcalloc(1, sizeof(*messages));
     messages->rings = &loaded->rings;
     messages->stacks.context = context;
     messages->drained_ns = clock_now_ns();
     messages->end_ns = UINT64_MAX;
     messages->lost_counts = xcalloc(loaded->rings.cpu_count, sizeof(*messages->lost_counts));
-    messages->ring = ring_buffer__new(fd, read_message, messages, NULL);
-
-    struct epoll_event wanted = {.events = EPOLLIN | EPOLLET};
-    if (!messages->ring || epoll_ctl(context->epoll_fd, EPOLL_CTL_ADD, fd, &wanted) != 0) {
+    messages->ring = bpf_ring_new(context, loaded->skeleton->maps.messages);
+    if (!messages->ring) {
         const int result = error_set(
             error, errno, "cannot watch the BPF ring (%s); raise `ulimit -n`", strerror(errno));
         bpf_messages_free(messages);
@@ -192,7 +191,7 @@ void bpf_messages_free(struct bpf_messages *messages)
 {
     if (!messages)
         return;
-    ring_buffer__free(messages->ring);
+    bpf_ring_free(messages->ring);
     vec_fini(&messages->text);
     free(messages->lost_counts);
     free(messages);

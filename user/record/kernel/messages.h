@@ -10,8 +10,8 @@ struct bpf_messages;
 int bpf_messages_new(const struct source_context *context, const struct loaded_bpf *loaded,
                      struct bpf_messages **out, struct error *error);
 void bpf_messages_free(struct bpf_messages *messages);
-/* Reads those sent before `until_ns`, and at most one more; then accounts for lost ones. */
-void bpf_messages_drain(struct bpf_messages *messages, uint64_t until_ns);
+/* Reads those sent until now; then accounts for lost ones. */
+void bpf_messages_drain(struct bpf_messages *messages);
 /* The last drain. What was sent after `end_ns` tells of that moment, and is dated so. */
 void bpf_messages_finish(struct bpf_messages *messages, uint64_t end_ns);
 

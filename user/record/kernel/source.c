@@ -10,12 +10,12 @@
 #include <string.h>
 #include <unistd.h>
 
-/* A thread that makes syscalls flat out fills 16 MiB in about a fifth of a second. */
-#define MAX_DEFAULT_RING_BYTES (16 * MIB)
+/* A thread that makes syscalls flat out fills 8 MiB in about a tenth of a second. */
+#define MAX_DEFAULT_RING_BYTES (8 * MIB)
 #define MIN_DEFAULT_RING_BYTES (2 * MIB)
 #define DEFAULT_TOTAL_BYTES (32 * MIB)
 #define MIN_STACK_RING_BYTES (8 * MIB)
-#define MAX_STACK_RING_BYTES (128 * MIB)
+#define MAX_STACK_RING_BYTES (16 * MIB)
 #define SMALL_MESSAGE_RING_BYTES (256 * KIB)
 #define EPOCH_NS NS_PER_S
 #define FREEZER_DELAY_NS (20 * NS_PER_MS)
@@ -128,7 +128,7 @@ static void drain(struct source *source)
         cpu_rings_defer(&bpf->bpf.rings, now_ns, bpf->context->capture, &bpf->deferred);
     else
         cpu_rings_drain(&bpf->bpf.rings, now_ns, &bpf->sink);
-    bpf_messages_drain(bpf->messages, now_ns);
+    bpf_messages_drain(bpf->messages);
     if (now_ns - bpf->skipped_check_ns >= SKIP_CHECK_NS)
         report_skipped(bpf, now_ns);
     if (now_ns - bpf->epoch_ns >= EPOCH_NS)
@@ -296,6 +296,7 @@ int bpf_source_new(const struct source_context *context, const struct bpf_option
         free_source(&bpf->source);
         return result;
     }
+    cpu_rings_add_to_copier(&bpf->bpf.rings, context->copier);
     if (options->sample_targets || options->other_stacks)
         start_ticks(bpf);
     time_faults(bpf);

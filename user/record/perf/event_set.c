@@ -67,6 +67,7 @@ static int map_rings(struct opening *opening, struct perf_cpu *cpu, int fd)
 {
     const struct perf_set_options *options = &opening->options;
     int result = perf_ring_map(&cpu->ring, fd, options->data_bytes);
+    cpu->ring.stack_room_bytes = options->attr.sample_stack_user;
     if (!result && options->aux_bytes)
         result = aux_ring_map(&cpu->aux, &cpu->ring, options->aux_bytes, options->aux_overwrite);
     opening->mapping_failed = result != 0;
@@ -305,6 +306,18 @@ void perf_set_close(struct perf_set *set)
         vec_fini(&cpu->fds);
     }
     vec_fini(&set->cpus);
+}
+
+void perf_set_add_to_copier(const struct perf_set *set, bool is_rationed)
+{
+    vec_foreach(cpu, &set->cpus)
+        copier_add(set->context->copier,
+                   (struct copied_ring){&cpu->ring.spool, cpu->ring.fd, is_rationed});
+}
+
+void perf_cpu_set_paused(const struct perf_cpu *cpu, bool paused)
+{
+    ioctl(cpu->ring.fd, PERF_EVENT_IOC_PAUSE_OUTPUT, paused);
 }
 
 int perf_cpu_enable(const struct perf_cpu *cpu)

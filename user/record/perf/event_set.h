@@ -49,6 +49,8 @@ struct perf_set {
 int perf_set_open(struct perf_set *set, const struct source_context *context,
                   const struct perf_set_options *options, struct error *error);
 void perf_set_close(struct perf_set *set);
+/* Has the copier empty the rings when their reader is late. See struct copied_ring. */
+void perf_set_add_to_copier(const struct perf_set *set, bool is_rationed);
 
 /* Enables the events, except those on a launched command, which its exec enables. */
 int perf_set_start(struct perf_set *set, struct error *error);
@@ -57,6 +59,9 @@ void perf_set_disable(struct perf_set *set);
 void perf_cpu_disable(const struct perf_cpu *cpu);
 /* 0 or a negative errno. */
 int perf_cpu_enable(const struct perf_cpu *cpu);
+/* While paused, records count as lost. Unlike disabling, it is one call for any number of threads.
+ */
+void perf_cpu_set_paused(const struct perf_cpu *cpu, bool paused);
 
 /*
  * The next record of the batch that perf_ring_begin started on `cpu`, valid until the next call,

@@ -1,5 +1,6 @@
 #include "record/perf/sampler.h"
 
+#include "base/threads.h"
 #include "record/perf/event_set.h"
 #include "record/perf/proc.h"
 #include "record/source/stack_writer.h"
@@ -128,8 +129,11 @@ static void fill_holes(const struct raw_stack *stack, uint64_t copy_bytes)
     for (uint64_t offset = stack->user->size_bytes; offset < copy_bytes; offset += PERF_PAGE_BYTES)
         pages[count++] = (struct iovec){(void *)(uintptr_t)(sp + offset), 1};
     uint8_t unused[ARRAY_SIZE(pages)];
-    if (count)
-        process_vm_readv((pid_t)stack->tid, &(struct iovec){unused, count}, 1, pages, count, 0);
+    if (!count)
+        return;
+    const bool was_idle = thread_leave_idle();
+    process_vm_readv((pid_t)stack->tid, &(struct iovec){unused, count}, 1, pages, count, 0);
+    thread_resume_idle(was_idle);
 }
 
 static void write_stack(struct sampler *sampler, const struct raw_stack *stack)
@@ -190,12 +194,12 @@ static void rate_limit_waits(struct sampler *sampler, const struct perf_cpu *cpu
     const uint64_t now_ns = clock_now_ns();
     if (now_ns >= waits->window_end_ns) {
         if (waits->paused)
-            perf_cpu_enable(cpu);
+            perf_cpu_set_paused(cpu, false);
         waits->paused = false;
         waits->window_count = 0;
         waits->window_end_ns = now_ns + WAIT_WINDOW_NS;
     } else if (waits->window_count >= WAITS_PER_WINDOW && !waits->paused) {
-        perf_cpu_disable(cpu);
+        perf_cpu_set_paused(cpu, true);
         waits->paused = true;
         sampler->skipped_waits_ns = now_ns;
     }
@@ -356,6 +360,7 @@ static int sampler_new(const struct source_context *context, enum sample_kind ki
         .what = options->what,
         .wait_cpus = kind == SAMPLE_WAIT ? xcalloc(set.cpus.count, sizeof(struct wait_cpu)) : NULL,
     };
+    perf_set_add_to_copier(&sampler->set, kind == SAMPLE_WAIT);
     *out = &sampler->source;
     return 0;
 }

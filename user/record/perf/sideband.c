@@ -222,6 +222,7 @@ int sideband_new(const struct source_context *context, const struct sideband_opt
     }
     sideband->source.ops = &sideband_ops;
     sideband->tasks = sideband_tasks_new(context, with_threads);
+    perf_set_add_to_copier(&sideband->set, false);
     *out = &sideband->source;
     return 0;
 }

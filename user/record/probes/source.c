@@ -3,9 +3,9 @@
 #include "record/kernel/loader.h"
 #include "record/probes/history.h"
 #include "record/probes/uprobes.h"
+#include "record/source/bpf_ring.h"
 
 #include <errno.h>
-#include <sys/epoll.h>
 #include <uprobe.skel.h>
 
 #define DEFAULT_RING_BYTES (16 * MIB)
@@ -15,9 +15,8 @@ struct bpf_probes {
     const struct source_context *context;
     struct probe_plan plan;
     struct uprobe_bpf *skeleton;
-    struct ring_buffer *ring;
+    struct bpf_ring *ring;
     struct uprobes uprobes;
-    uint64_t until_ns;    /* of the latest drain */
     uint64_t last_hit_ns; /* or the start */
     uint64_t lost_count;  /* as reported so far */
     uint64_t stop_ns;
@@ -86,10 +85,8 @@ static void write_hit(const struct bpf_probes *probes, const struct probe_hit *h
         write_step(probes, hit, (enum probe_step)step.kind, step.sp);
 }
 
-/* Stopping keeps a flood of hits from starving the other sources. */
-static int read_hit(void *context, void *data, size_t size_bytes)
+static void read_hit(void *context, const void *data)
 {
-    (void)size_bytes;
     struct bpf_probes *probes = context;
     struct probe_hit hit = *(const struct probe_hit *)data;
     hit.time_ns += (uint64_t)probes->context->clock_offset_ns;
@@ -99,13 +96,11 @@ static int read_hit(void *context, void *data, size_t size_bytes)
     const struct past_hit past = {hit.time_ns, hit.ip, hit.sp, hit.tid,
                                   probes->plan.sites.items[hit.site].site->size_bytes};
     probe_history_add(&probes->history, &past, hit.pid, hit.step_page);
-    return hit.time_ns < probes->until_ns ? 0 : -EAGAIN;
 }
 
-static void read_up_to(struct bpf_probes *probes, uint64_t until_ns)
+static void drain(struct source *source)
 {
-    probes->until_ns = until_ns;
-    ring_buffer__consume(probes->ring);
+    bpf_ring_drain(self(source)->ring, read_hit, self(source));
 }
 
 static uint64_t true_ip(struct source *source, uint32_t pid, uint32_t tid, uint64_t time_ns,
@@ -113,7 +108,7 @@ static uint64_t true_ip(struct source *source, uint32_t pid, uint32_t tid, uint6
 {
     struct bpf_probes *probes = self(source);
     if (time_ns + NS_PER_MS > probes->last_hit_ns)
-        read_up_to(probes, clock_now_ns());
+        drain(source);
     return probe_history_true_ip(&probes->history, pid, tid, time_ns, registers);
 }
 
@@ -136,11 +131,6 @@ static int start(struct source *source, struct error *error)
     return 0;
 }
 
-static void drain(struct source *source)
-{
-    read_up_to(self(source), clock_now_ns());
-}
-
 static void stop(struct source *source)
 {
     struct bpf_probes *probes = self(source);
@@ -156,7 +146,7 @@ static void report_pending_losses(struct source *source)
 static void finish(struct source *source)
 {
     struct bpf_probes *probes = self(source);
-    read_up_to(probes, UINT64_MAX);
+    drain(source);
     report_losses(probes, probes->skeleton->bss->lost_probe_hits, probes->stop_ns);
 }
 
@@ -168,7 +158,7 @@ static void free_source(struct source *source)
         notify(probes->context->notifier,
                "the kernel is removing the breakpoints in the background, which can take a while; "
                "until then they still slow the target");
-    ring_buffer__free(probes->ring);
+    bpf_ring_free(probes->ring);
     uprobe_bpf__destroy(probes->skeleton);
     probe_history_fini(&probes->history);
     probe_plan_fini(&probes->plan);
@@ -189,10 +179,8 @@ static int load(struct bpf_probes *probes, uint64_t ring_bytes, struct error *er
                          "with CONFIG_UPROBE_EVENTS=y; set HYBRIDTRACE_DEBUG=1 to see libbpf's log",
                          strerror(-result));
 
-    const int fd = bpf_map__fd(skeleton->maps.messages);
-    probes->ring = ring_buffer__new(fd, read_hit, probes, NULL);
-    struct epoll_event wanted = {.events = EPOLLIN | EPOLLET};
-    if (!probes->ring || epoll_ctl(probes->context->epoll_fd, EPOLL_CTL_ADD, fd, &wanted) != 0)
+    probes->ring = bpf_ring_new(probes->context, skeleton->maps.messages);
+    if (!probes->ring)
         return error_set(error, errno, "cannot watch the probes' ring (%s); raise `ulimit -n`",
                          strerror(errno));
     return 0;

@@ -3,6 +3,7 @@
 
 #include "record/code/tracker.h"
 #include "record/source/alarm.h"
+#include "record/source/copier.h"
 #include "record/target/target.h"
 
 /* What every source is given. It outlives them. */
@@ -10,6 +11,7 @@ struct source_context {
     struct source *sideband; /* drain it before unwinding a stack newer than its last drain */
     struct source *probes;   /* NULL without --probe */
     struct alarm *alarm;     /* NULL but in the flight recorder */
+    struct copier *copier;   /* give it each ring that a starved reader would let overflow */
     const struct target *target;
     struct capture_writer *capture;
     struct code_tracker *code;
@@ -23,7 +25,7 @@ struct source;
 struct source_ops {
     /* Arms it. For a launched command, data flows from its exec on. */
     int (*start)(struct source *source, struct error *error);
-    /* Moves what is ready into the capture; called at least every 50 ms. */
+    /* Moves what is ready into the capture; called every 50 ms, unless starved. */
     void (*drain)(struct source *source);
     /* Ends the flow as quickly as it can. Every source is stopped before any is finished. */
     void (*stop)(struct source *source);

@@ -32,6 +32,7 @@ static struct unwind_result unwind_user(struct stack_writer *writer, const struc
 
 enum unwind_end stack_writer_add(struct stack_writer *writer, const struct raw_stack *stack)
 {
+    copier_give_way(writer->context->copier);
     struct location frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES];
     const size_t kernel_count = min_u64(stack->kernel_count, MAX_KERNEL_FRAMES);
     if (kernel_count)
