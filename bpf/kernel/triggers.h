@@ -10,12 +10,22 @@ struct {
     __uint(max_entries, 4096);
 } trigger_hits __weak SEC(".maps");
 
+/* Half of what the ring holds, which leaves room for crashes. */
+#define TIMED_HITS_PER_DRAIN 64
+
+volatile __u32 sent_hit_count __weak = 0; /* of timed triggers; the reader clears it */
+__u64 unsent_hit_count __weak = 0;
+
+/* Of those between two drains, the first wakes the reader, as does any crash. */
 static __always_inline void fire(const volatile struct trigger_setting *trigger, __u32 tid,
                                  __u64 since_ns, __u64 now_ns, __u16 signal)
 {
     struct trigger_message message = {now_ns, now_ns - since_ns, tid, trigger->index, signal};
-    triggers_armed = 0;
-    bpf_ringbuf_output(&trigger_hits, &message, sizeof(message), BPF_RB_FORCE_WAKEUP);
+    const __u32 earlier_count = signal ? 0 : sent_hit_count++;
+    if (earlier_count >= TIMED_HITS_PER_DRAIN ||
+        bpf_ringbuf_output(&trigger_hits, &message, sizeof(message),
+                           earlier_count ? BPF_RB_NO_WAKEUP : BPF_RB_FORCE_WAKEUP))
+        __sync_fetch_and_add(&unsent_hit_count, 1);
 }
 
 static __always_inline void fire_if_long(const volatile struct trigger_setting *trigger, __u32 tid,

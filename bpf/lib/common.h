@@ -28,7 +28,7 @@ const volatile struct common_settings common_settings __weak = {0};
 /* 0 stops all programs at one instant. In bpf/kernel any other value is the epoch: see identity.h.
  */
 volatile __u32 recording __weak = 0;
-/* The first trigger that fires clears this. */
+/* A trigger on code clears this when it fires. */
 volatile __u32 triggers_armed __weak = 0;
 
 /* The pointer as a plain number. After a mere cast the verifier would still see a pointer. */

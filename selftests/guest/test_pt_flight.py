@@ -31,7 +31,7 @@ cue
 await 'grep -qs pipe_read /proc/$(pidof {PROGRAM.name})/wchan'
 sleep {WINDOW_S}
 cue
-await "grep -q 'armed again' log"
+await "grep -q 'is converted' log"
 cue
 await '[ -s report.2.json ]'
 cue

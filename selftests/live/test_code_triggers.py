@@ -275,7 +275,7 @@ class Care(CodeTriggerTest):
             for number in (1, 2):
                 target.go()
                 facts = target.read_until("first_byte")
-                tracer.read_until("armed again")
+                tracer.read_until("is converted")
                 report = json.loads((tracer.folder / f"report.{number}.json").read_text())
                 self.assert_fired(report, facts, "rare_path")
             tracer.interrupt()

@@ -559,7 +559,7 @@ class Starved(FaultTest):
             target.read_until("ready")
             self.switch_count(target.pid)
             tracer.process.send_signal(signal.SIGUSR2)
-        tracer.read_until("armed again")
+        tracer.read_until("is converted")
         with tracer.paused():
             target.finish()
             tracer.process.send_signal(signal.SIGUSR2)

@@ -138,7 +138,7 @@ class Window(FlightTest):
             self.server.go("s")
             self.server.read_until("end_ns")
             assert tracer.process.stdout
-            tracer.read_until("armed again")
+            tracer.read_until("is converted")
             os.read(tracer.process.stdout.fileno(), 1 << 16)
             report = json.loads((tracer.folder / f"report.{number}.json").read_text())
             self.assert_caught(report, self.server)

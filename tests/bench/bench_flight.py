@@ -26,7 +26,7 @@ def freeze_delays_us(folder: Path, spinners: int) -> list[float]:
     assert tracer.process.stdout
     for _ in range(SNAPSHOTS):
         server.go("s")
-        tracer.read_until("armed again")
+        tracer.read_until("is converted")
         os.read(tracer.process.stdout.fileno(), 1 << 16)
     tracer.interrupt()
     server.kill()

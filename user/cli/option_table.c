@@ -70,6 +70,13 @@ SETTER(set_ring_size)
     return NULL;
 }
 
+SETTER(set_disk_size)
+{
+    return parse_size(text, field) && *(uint64_t *)field >= KIB
+               ? NULL
+               : "a size of 1K or more, such as 200M or 10G";
+}
+
 SETTER(set_count)
 {
     return parse_count(text, 1, UINT32_MAX, field) ? NULL : "a whole number above zero";
@@ -189,6 +196,8 @@ const struct option_spec OPTION_SPECS[] = {
      "how much history to keep (2s)"},
     {"snapshots", 0, "N", FOR_RECORD, set_count_or_zero, AT(snapshots),
      "detach after so many (1); 0 is no limit"},
+    {"disk-budget", 0, "SIZE", FOR_RECORD, set_disk_size, AT(disk_budget_bytes),
+     "keep the worst snapshots that fit (1G with --snapshots 0)"},
 
     HEADING("Intel PT"),
     {"full", 0, NULL, FOR_RECORD, set_flag, AT(record.pt.full),

@@ -9,6 +9,7 @@
 #include <string.h>
 
 #define DEFAULT_WINDOW_NS (2 * NS_PER_S)
+#define DEFAULT_DISK_BUDGET_BYTES (1024 * MIB)
 
 static const char *const COMMAND_NAMES[] = {
     [COMMAND_RECORD] = "recording",
@@ -175,6 +176,10 @@ static int take_triggers(struct options *options, struct error *error)
     }
     if (!record->window_ns && (options->trigger_texts.count || options->snapshots != 1))
         record->window_ns = DEFAULT_WINDOW_NS;
+    if (options->disk_budget_bytes && options->snapshots == 1)
+        return error_set(error, EINVAL, "--disk-budget limits a series; add --snapshots 0");
+    if (!options->disk_budget_bytes && !options->snapshots)
+        options->disk_budget_bytes = DEFAULT_DISK_BUDGET_BYTES;
     return 0;
 }
 

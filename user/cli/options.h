@@ -29,7 +29,8 @@ struct options {
     const char *perf_map;
     enum pt_decoder decoder;
     VEC(const char *) trigger_texts;
-    uint32_t snapshots; /* 0 for no limit */
+    uint32_t snapshots;         /* 0 for no limit */
+    uint64_t disk_budget_bytes; /* for all snapshots together; 0 for no limit */
     struct record_options record;
     struct report_options report;
     struct timeline_options timeline;

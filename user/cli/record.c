@@ -2,29 +2,19 @@
 
 #include "base/descriptors.h"
 #include "base/text.h"
-#include "cli/capture_file.h"
+#include "base/threads.h"
 #include "cli/interruption.h"
-#include "cli/results.h"
-#include "record/flight_recorder.h"
+#include "cli/snapshots.h"
+#include "cli/take.h"
 
 #include <errno.h>
-#include <malloc.h>
-#include <string.h>
-#include <unistd.h>
-
-/* One recording or snapshot: its files, and the options with their names. */
-struct take {
-    struct options options;
-    struct arena names;
-    struct results results;
-    struct capture_file capture;
-};
 
 struct session {
     const struct options *options;
     struct console *console;
     struct target target;
-    struct take take;
+    struct take *take;           /* of a whole recording, */
+    struct snapshots *snapshots; /* or else the flight recorder's */
     struct record_options recording;
     struct capture_writer *writer;
     struct recorder *recorder;
@@ -40,53 +30,6 @@ static int find_target(struct target *target, const struct options *options, str
     vec_foreach(pid, &options->pids)
         result = result ? result : target_attach(target, *pid, error);
     return result;
-}
-
-/* Makes "out/trace.fxt.gz" into "out/trace.2.fxt.gz". Devices and "-" stay as they are. */
-static const char *numbered(struct arena *names, const char *path, uint32_t number)
-{
-    if (!path || !number || strcmp(path, "-") == 0 || strncmp(path, "/dev/", strlen("/dev/")) == 0)
-        return path;
-    const char *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path;
-    const char *dot = strrchr(name, '.');
-    if (dot && strcmp(dot, ".gz") == 0) {
-        const char *earlier = memrchr(name, '.', (size_t)(dot - name));
-        dot = earlier ? earlier : dot;
-    }
-    const char *extension = dot && dot != name ? dot : strchr(name, '\0');
-    return arena_printf(names, "%.*s.%u%s", (int)(extension - path), path, number, extension);
-}
-
-/* `number` is 0 where there is only one. Close after a failure too. */
-static int take_open(struct take *take, const struct options *options, uint32_t number,
-                     struct error *error)
-{
-    *take = (struct take){.options = *options, .capture = CAPTURE_FILE_NONE};
-    take->options.timeline_path = numbered(&take->names, options->timeline_path, number);
-    take->options.json_path = numbered(&take->names, options->json_path, number);
-    take->options.capture_path = numbered(&take->names, options->capture_path, number);
-    const int result = results_open(&take->results, &take->options, error);
-    return result ? result : capture_file_open(&take->capture, take->options.capture_path, error);
-}
-
-static int take_convert(struct take *take, struct console *console, struct error *error)
-{
-    lseek(take->capture.fd, 0, SEEK_SET);
-    const int result =
-        results_write(&take->results, take->capture.fd, capture_file_name(&take->capture),
-                      &take->options, console, error);
-    if (result)
-        capture_file_rescue(&take->capture, &console->notifier);
-    take->capture.is_temporary &= !take->results.keeps_input;
-    return result;
-}
-
-static void take_close(struct take *take)
-{
-    results_close(&take->results);
-    capture_file_close(&take->capture);
-    arena_fini(&take->names);
 }
 
 static void announce(const struct session *session)
@@ -112,13 +55,14 @@ static void announce(const struct session *session)
 
 static int start_recorder(struct session *session, struct error *error)
 {
-    const struct capture_file *capture = &session->take.capture;
+    const struct take *take = session->take;
     session->recording.notifier = &session->console->notifier;
     /* A launched command has the terminal. */
-    session->recording.progress = session->target.launched ? NULL : &session->console->progress;
-    session->writer = session->recording.window_ns
-                          ? capture_writer_new_history()
-                          : capture_writer_new(capture->fd, capture_file_name(capture));
+    if (!session->target.launched)
+        session->recording.progress =
+            take ? &session->console->progress : snapshots_progress(session->snapshots);
+    session->writer = take ? capture_writer_new(take->capture.fd, capture_file_name(&take->capture))
+                           : capture_writer_new_history();
     const int result = recorder_start(&session->target, session->writer, &session->recording,
                                       &session->recorder, error);
     /* Whichever step noticed, such as a search for functions, would give the wrong cause. */
@@ -141,8 +85,9 @@ static void detach(struct session *session)
 
 static int record_everything(struct session *session, struct error *error)
 {
+    struct take *take = session->take;
     /* Named from the start, so that it outlives a recorder that is killed. */
-    int result = capture_file_show(&session->take.capture, &session->console->notifier, error);
+    int result = capture_file_show(&take->capture, &session->console->notifier, error);
     if (result)
         return result;
     announce(session);
@@ -151,54 +96,24 @@ static int record_everything(struct session *session, struct error *error)
     detach(session);
     if (result && !is_cut)
         return result;
-    struct take *take = &session->take;
-    if (!result && !(result = capture_file_commit(&take->capture, error)))
-        return take_convert(take, session->console, error);
-
-    /* A capture that filled its disk is of use as far as it goes. */
-    capture_file_rescue(&take->capture, &session->console->notifier);
+    result = take_end_capture(take, result, &session->console->notifier, error);
+    thread_become_background();
     struct error later;
-    if (take_convert(take, session->console, &later))
+    const int converted = take_convert(take, session->console, result ? &later : error);
+    if (result && converted)
         notify(&session->console->notifier, "%s", later.message);
-    return result;
-}
-
-static int save_snapshot(struct session *session, const struct flight_result *flight, bool is_last,
-                         struct error *error)
-{
-    const struct capture_file *capture = &session->take.capture;
-    if (flight->spec)
-        notify(&session->console->notifier, "%s fired; saving the window", flight->spec);
-    else
-        notify(&session->console->notifier, "no trigger fired; saving the last window");
-    int result = flight_save(session->recorder, capture->fd, capture_file_name(capture), error);
-    if (!result)
-        result = capture_file_show(capture, &session->console->notifier, error);
-    if (!result)
-        result = capture_file_commit(capture, error);
-    if (is_last)
-        detach(session);
-    return result ? result : take_convert(&session->take, session->console, error);
+    return result ? result : converted;
 }
 
 static int record_snapshots(struct session *session, struct error *error)
 {
-    flight_begin(session->recorder);
+    int result = snapshots_begin(session->snapshots, session->recorder, error);
+    if (result)
+        return result;
     announce(session);
-    for (uint32_t number = 1;; number++) {
-        struct flight_result flight;
-        int result = flight_wait(session->recorder, &flight, error);
-        if (result || (!flight.spec && number > 1))
-            return result;
-        const bool is_last = flight.has_ended || number == session->options->snapshots;
-        if ((result = save_snapshot(session, &flight, is_last, error)) || is_last)
-            return result;
-        take_close(&session->take);
-        malloc_trim(0);
-        if ((result = take_open(&session->take, session->options, number + 1, error)) ||
-            (result = flight_resume(session->recorder, error)))
-            return result;
-    }
+    result = snapshots_record(session->snapshots, error);
+    detach(session);
+    return snapshots_finish(session->snapshots, result, error);
 }
 
 int command_record(const struct options *options, struct console *console, struct error *error)
@@ -206,22 +121,24 @@ int command_record(const struct options *options, struct console *console, struc
     struct session session = {.options = options,
                               .console = console,
                               .target = TARGET_NONE,
-                              .recording = options->record,
-                              .take.capture = CAPTURE_FILE_NONE};
+                              .recording = options->record};
     struct target *target = &session.target;
 
     int result = find_target(target, options, error);
     if (!result)
         result = interruption_listen(&session.recording.stop, error);
     if (!result)
-        result = take_open(&session.take, options, options->snapshots != 1, error);
+        result = options->record.window_ns ? snapshots_new(options, console, session.recording.stop,
+                                                           &session.snapshots, error)
+                                           : take_new(options, 0, &session.take, error);
     if (!result)
         result = start_recorder(&session, error);
     if (!result)
         result = options->record.window_ns ? record_snapshots(&session, error)
                                            : record_everything(&session, error);
     detach(&session);
-    take_close(&session.take);
+    take_free(session.take);
+    snapshots_free(session.snapshots);
     interruption_spare_none();
 
     if (!result && target->launched && !target_has_ended(target))

@@ -120,6 +120,8 @@ void evidence_steal(struct model_builder *builder, const struct event *event)
 
 void evidence_trigger(struct model_builder *builder, const struct event *event)
 {
+    if (builder->in_scene) /* an earlier snapshot's */
+        return;
     const struct trigger trigger = {
         .spec = keep_text(builder, event),
         .time_ns = builder->now_ns,

@@ -14,17 +14,10 @@ struct recorder {
     bool snapshot_requested; /* by SIGUSR2 */
     cpu_set_t own_cpus;      /* that we were started with */
     uint64_t placed_ns;      /* when the targets' CPUs were last looked up */
-    uint64_t start_ns;       /* of the recording, or of the time since the last snapshot */
+    uint64_t start_ns;
     uint64_t deadline_ns;
     uint64_t flushed_ns;
     uint64_t paired_ns;
-    struct {
-        bool armed;
-        uint64_t arm_ns; /* the end of the pause after a snapshot; 0 before the first */
-        uint64_t whole_since_ns;
-        uint64_t fired_ns;
-        struct clock_pair first_pair;
-    } flight;
 };
 
 /* sources.c: opens those that the options ask for and the machine has. */

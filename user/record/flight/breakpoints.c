@@ -11,6 +11,10 @@
 /* Room for three hits. A full ring wakes no one, so a hot function cannot flood the recorder. */
 #define HIT_RING_BYTES (32 * KIB)
 #define DOORBELL_RING_BYTES (32 * KIB)
+/* Each hit costs the target a debug exception. So code that is hit as soon as it is watched rests.
+ */
+#define HOT_NS NS_PER_MS
+#define REST_NS NS_PER_S
 #define EVERY_RECORD 1
 #define TRIAL_ADDRESS 0x1000
 
@@ -32,6 +36,7 @@ struct breakpoints {
     struct perf_set doorbell;
     struct stack_writer stacks;
     uint64_t armed_ns; /* or 0 */
+    uint64_t rests_until_ns;
     uint64_t scan_ns;
     int result; /* of the first breakpoint that could not be set */
     struct error error;
@@ -133,6 +138,8 @@ static void read_hits(struct breakpoints *breakpoints, struct breakpoint *breakp
             if (record.type != PERF_RECORD_SAMPLE || !breakpoints->armed_ns ||
                 record.origin.time_ns < breakpoints->armed_ns)
                 continue;
+            if (record.origin.time_ns < breakpoints->armed_ns + HOT_NS)
+                breakpoints->rests_until_ns = record.origin.time_ns + REST_NS;
             breakpoints_set_armed(breakpoints, false);
             struct stack_copy user;
             struct raw_stack stack = sampler_stack_of(&breakpoint->set, &record, &user);
@@ -269,6 +276,8 @@ void breakpoints_drain(struct breakpoints *breakpoints)
 
 void breakpoints_set_armed(struct breakpoints *breakpoints, bool armed)
 {
+    if (armed && (breakpoints->armed_ns || clock_now_ns() < breakpoints->rests_until_ns))
+        return;
     breakpoints->armed_ns = armed ? clock_now_ns() : 0;
     vec_foreach(breakpoint, &breakpoints->list) {
         if (armed)

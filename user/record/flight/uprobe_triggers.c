@@ -120,7 +120,8 @@ static void check_thread(struct bpf_code_triggers *triggers, uint32_t tid,
         const struct timed_call *call = &open->calls[i];
         const uint64_t duration_ns = sub_or_zero(now_ns, own_time(triggers, call->start_ns));
         if (now_ns < own_time(triggers, call->due_ns) ||
-            duration_ns < triggers->watched.window_ns / 2 || !still_lasts(tid, call))
+            duration_ns < triggers->watched.window_ns / 2 || !still_lasts(tid, call) ||
+            !alarm_is_newly_overdue(triggers->context->alarm, tid, call->start_ns))
             continue;
         bpf_code_triggers_set_armed(triggers, false);
         const struct trigger_hit hit = {.spec = spec_of(triggers, call),

@@ -21,6 +21,7 @@ struct bpf_triggers {
     struct ring_buffer *ring;
     uint64_t overdue_ns;
     uint64_t checked_ns;
+    uint64_t unsent_count; /* that have been reported */
 };
 
 static uint32_t number_of(enum syscall_abi abi, const char *name)
@@ -107,7 +108,8 @@ static void raise_if_overdue(const struct bpf_triggers *triggers,
     const uint64_t duration_ns =
         sub_or_zero(now_ns, kernel_since_ns + (uint64_t)triggers->context->clock_offset_ns);
     if (!setting->threshold_ns || !kernel_since_ns ||
-        duration_ns < max_u64(setting->threshold_ns, triggers->overdue_ns))
+        duration_ns < max_u64(setting->threshold_ns, triggers->overdue_ns) ||
+        !alarm_is_newly_overdue(triggers->context->alarm, tid, kernel_since_ns))
         return;
     const struct trigger_hit hit = {.spec = triggers->specs->list.items[setting->index].text,
                                     .time_ns = now_ns,
@@ -151,6 +153,10 @@ static void check_waits(const struct bpf_triggers *triggers, uint64_t now_ns)
 void bpf_triggers_drain(struct bpf_triggers *triggers, uint64_t now_ns)
 {
     ring_buffer__consume(triggers->ring);
+    triggers->skeleton->bss->sent_hit_count = 0;
+    const uint64_t unsent_count = triggers->skeleton->bss->unsent_hit_count;
+    alarm_count_unlisted(triggers->context->alarm, unsent_count - triggers->unsent_count);
+    triggers->unsent_count = unsent_count;
     if (triggers->skeleton->bss->triggers_armed && now_ns - triggers->checked_ns >= WAIT_CHECK_NS) {
         check_waits(triggers, now_ns);
         triggers->checked_ns = now_ns;

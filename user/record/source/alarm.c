@@ -1,5 +1,6 @@
 #include "record/source/alarm.h"
 
+#include "base/map.h"
 #include "record/source/source.h"
 
 #include <errno.h>
@@ -16,8 +17,8 @@ struct alarm {
     int quit_fd;
     pthread_t thread;
     bool has_thread;
-    bool has_hit;
-    struct trigger_hit hit;
+    struct trigger_hits hits;
+    struct map overdue_since_ns; /* by tid: the start of its latest overdue wait or call */
 
     pthread_mutex_t lock; /* guards the rest */
     bool armed;
@@ -115,17 +116,30 @@ void alarm_free(struct alarm *alarm)
     close(alarm->wake_fd);
     close(alarm->quit_fd);
     pthread_mutex_destroy(&alarm->lock);
+    vec_fini(&alarm->hits.list);
+    map_fini(&alarm->overdue_since_ns);
     free(alarm);
 }
 
 /* The recorder's loop may come upon a hit before the thread has run. */
 void alarm_raise(struct alarm *alarm, const struct trigger_hit *hit)
 {
-    if (!alarm->armed || alarm->has_hit)
-        return;
     freeze(alarm);
-    alarm->hit = *hit;
-    alarm->has_hit = true;
+    *vec_add(&alarm->hits.list) = *hit;
+}
+
+void alarm_count_unlisted(struct alarm *alarm, uint64_t count)
+{
+    alarm->hits.unlisted_count += count;
+}
+
+/* What began earlier in that thread encloses the one that was reported. */
+bool alarm_is_newly_overdue(struct alarm *alarm, uint32_t tid, uint64_t since_ns)
+{
+    if (since_ns <= map_get(&alarm->overdue_since_ns, tid))
+        return false;
+    map_set(&alarm->overdue_since_ns, tid, since_ns);
+    return true;
 }
 
 static void reset(struct alarm *alarm, bool armed, struct source *to_freeze)
@@ -134,7 +148,6 @@ static void reset(struct alarm *alarm, bool armed, struct source *to_freeze)
     alarm->armed = armed;
     alarm->to_freeze = to_freeze;
     alarm->frozen_ns = 0;
-    alarm->has_hit = false;
     pthread_mutex_unlock(&alarm->lock);
 }
 
@@ -148,13 +161,15 @@ void alarm_disarm(struct alarm *alarm)
     reset(alarm, false, NULL);
 }
 
-const struct trigger_hit *alarm_hit(const struct alarm *alarm, uint64_t *frozen_ns)
+void alarm_take_hits(struct alarm *alarm, struct trigger_hits *into)
 {
-    *frozen_ns = __atomic_load_n(&alarm->frozen_ns, __ATOMIC_ACQUIRE);
-    return alarm->has_hit ? &alarm->hit : NULL;
+    vec_foreach(hit, &alarm->hits.list)
+        *vec_add(&into->list) = *hit;
+    into->unlisted_count += alarm->hits.unlisted_count;
+    alarm->hits.list.count = alarm->hits.unlisted_count = 0;
 }
 
-bool alarm_has_rung(const struct alarm *alarm)
+uint64_t alarm_frozen_ns(const struct alarm *alarm)
 {
-    return __atomic_load_n(&alarm->frozen_ns, __ATOMIC_ACQUIRE) != 0;
+    return __atomic_load_n(&alarm->frozen_ns, __ATOMIC_ACQUIRE);
 }
