@@ -283,16 +283,15 @@ class OutputFails(FaultTest):
 
     def test_a_full_disk_leaves_the_earlier_output(self) -> None:
         for option, free_pages in (("--capture", 0), ("--capture", 1), ("-o", 1), ("--json", 0)):
-            disk = self.small_disk(free_pages)
-            for mode in ((), SNAPSHOTS):
+            for mode, earlier in (((), "out.1"), (SNAPSHOTS, "out.1.old")):
                 with self.subTest(option=option, free_pages=free_pages, mode=mode):
+                    disk = self.small_disk(free_pages)
                     self.assert_fails("/out.*No space left", option, disk / "out", *mode, "--",
                                       *self.BUSY)
-                    whole = [data for name, data in contents(disk).items() if ".cut-" not in name]
-                    self.assertEqual(whole, [EARLIER, EARLIER])
-                    self.assertEqual((disk / "out").read_bytes(), EARLIER)
-                for path in disk.glob("*.cut-*"):
-                    path.unlink()
+                    left = contents(disk)
+                    self.assertEqual((left.pop("out"), left.pop(earlier)), (EARLIER, EARLIER))
+                    cut_captures = free_pages if option == "--capture" else 0
+                    self.assertEqual(len(left), cut_captures)
 
     def test_a_capture_that_fills_the_disk_ends_the_recording_and_opens(self) -> None:
         disk, target = self.small_disk(2), self.start(SURVIVOR)

@@ -1,19 +1,42 @@
 """The flight recorder, with the triggers that the kernel's events decide."""
+import fcntl
 import json
 import os
+import re
+import select
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 
+from selftests.lib.capture import read_events
 from selftests.lib.emulation import IS_EMULATED, SLOWDOWN
 from selftests.lib.paths import HYBRIDTRACE
-from selftests.lib.tracing import (TIMEOUT_S, Json, LiveTest, Traced, Word, Workload, hybridtrace,
-                                   noisy, scenario, words)
+from selftests.lib.tracing import (EVENTS_ONLY, TIMEOUT_S, Json, LiveTest, Traced, Tracer, Word,
+                                   Workload, hybridtrace, noisy, scenario, words)
 
 MS = 1_000_000
 STALL = f"stall:{15 * SLOWDOWN}ms"
 SLEEP = f"syscall:clock_nanosleep:{15 * SLOWDOWN}ms"
+# Sleeps for as many seconds as each line on stdin says.
+SLEEPER = [sys.executable, "-uc", """
+import sys, time
+print('{"ready": 1}')
+for line in sys.stdin:
+    time.sleep(float(line))
+    print('{"slept": 1}')
+"""]
+
+
+def snapshot_reports(folder: Path) -> dict[int, Json]:
+    return {int(path.suffixes[0][1:]): json.loads(path.read_text())
+            for path in folder.glob("report.*.json")}
+
+
+def end_of(report: Json) -> int:
+    end_ns: int = report["start_ns"] + report["duration_ns"]
+    return end_ns
 
 
 class FlightTest(LiveTest):
@@ -159,6 +182,136 @@ class Window(FlightTest):
             self.addCleanup(spinner.wait)
             self.addCleanup(spinner.kill)
         self.catch_stalls(4 if IS_EMULATED else 20)  # there, each takes half a minute
+
+
+class WhileConverting(FlightTest):
+    def stuck_tracer(self, *options: Word) -> Tracer:
+        """Its first conversion has begun, and cannot end before `release`."""
+        folder = self.new_folder()
+        os.mkfifo(folder / "trace.1.fxt")
+        self.fifo = os.open(folder / "trace.1.fxt", os.O_RDONLY | os.O_NONBLOCK)
+        self.addCleanup(os.close, self.fifo)
+        fcntl.fcntl(self.fifo, fcntl.F_SETPIPE_SZ, 4096)
+        tracer = self.tracer("-p", self.server.pid, "--kernel", "--snapshots", 0, "--top", 1,
+                             "-o", folder / "trace.fxt", *options)
+        tracer.process.send_signal(signal.SIGUSR2)
+        self.assertTrue(select.select([self.fifo], [], [], TIMEOUT_S)[0])
+        return tracer
+
+    def release(self, tracer: Tracer) -> Traced:
+        os.set_blocking(self.fifo, True)
+        while os.read(self.fifo, 1 << 16):
+            pass
+        return tracer.wait()
+
+    def test_a_crash_gets_a_snapshot_with_its_whole_window(self) -> None:
+        tracer = self.stuck_tracer("--trigger", "crash", "--window", "100s")
+        self.server.go("c")
+        tracer.read_until("crash fired; saving")
+        reports = snapshot_reports(self.release(tracer).folder)
+        self.assertEqual(sorted(reports), [1, 2])
+        self.assertEqual(reports[2]["start_ns"], reports[1]["start_ns"])
+        [crash] = [trigger for trigger in reports[2]["triggers"] if trigger["spec"] == "crash"]
+        self.assertEqual((crash["signal"], crash["stack"][0]), ("SIGSEGV", "follow_bad_pointer"))
+
+    def test_and_amid_more_triggers_than_can_be_converted(self) -> None:
+        tracer = self.stuck_tracer("--trigger", "crash", "--trigger", "syscall:getppid:1ns",
+                                   "--window", "100ms")
+        tracer.read_until("no snapshot, as earlier ones are still being converted")
+        tracer.read_until(f"in thread {self.worker_tid}, for ")
+        self.server.go("c")
+        self.server.process.wait()
+        traced = self.release(tracer)
+        reports = snapshot_reports(traced.folder)
+        self.assertEqual([trigger["signal"] for trigger in reports[max(reports)]["triggers"]
+                          if trigger["spec"] == "crash"], ["SIGSEGV"])
+        self.assertRegex(traced.stderr, r"in all, [1-9][\d,]* without a snapshot")
+
+    def test_the_next_snapshot_follows_on_and_knows_the_converter_as_the_tracer(self) -> None:
+        task_event, tracer_flag = 6, 1 << 2
+        tracer = self.stuck_tracer("--window", "100s")
+        [converter] = [int(task.name) for task in Path(f"/proc/{tracer.process.pid}/task").iterdir()
+                       if (task / "comm").read_text() == "ht-convert\n"][:1]
+        tracer.process.send_signal(signal.SIGUSR2)
+        tracer.read_until("SIGUSR2 fired")
+        tracer.read_until("SIGUSR2 fired")
+        tracer.process.send_signal(signal.SIGINT)
+        reports = snapshot_reports(self.release(tracer).folder)
+        self.assertEqual([len(reports[number]["triggers"]) for number in (1, 2)], [1, 1])
+        self.assertGreaterEqual(reports[2]["start_ns"], end_of(reports[1]))
+        flags = {event.field(4, 8) & (tracer_flag | 1)
+                 for event in read_events(tracer.folder / "capture.2")
+                 if event.kind == task_event and event.field(0, 32) == converter}
+        self.assertEqual(flags, {tracer_flag})
+
+
+class FrequentTriggers(LiveTest):
+    def test_every_hit_is_counted(self) -> None:
+        traced, _ = self.launch(["dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=20000",
+                                 "status=none"], *EVENTS_ONLY, "--trigger", "syscall:write:1ns",
+                                "--snapshots", 0, "--window", "100ms")
+        self.assertIn("hits of triggers: 20,000 in all", traced.stderr)
+        self.assertRegex(traced.stderr, r"fired, and [\d,]+ more after it; saving the window\n"
+                                        r"(.*  syscall:write:1ns at .* s in thread \d+, for .*\n)+")
+
+    def test_a_wait_that_goes_on_fires_once(self) -> None:
+        tracer = self.tracer(*EVENTS_ONLY, "--trigger", "syscall:clock_nanosleep:10ms", "--window",
+                             "100ms", "--snapshots", 0, "-p", (sleeper := self.start(SLEEPER)).pid)
+        sleeper.go("1.2\n")
+        sleeper.read_until("slept")
+        # When it is overdue, and again at its end. A slow machine may miss the first.
+        self.assertRegex(tracer.interrupt().stderr, "hits of triggers: [12] in all")
+
+
+class Series(LiveTest):
+    def run_series(self, folder: Path, count: int, *options: Word) -> dict[str, bytes]:
+        """Gives all that the folder holds afterwards."""
+        process = self.enterContext(subprocess.Popen(
+            words(HYBRIDTRACE, "-p", self.start(SLEEPER).pid, "--snapshots", count, *options),
+            cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True))
+        self.addCleanup(process.kill)
+        assert process.stderr
+        for line in process.stderr:
+            if re.search(r"recording process|snapshot \d+ is converted", line):
+                process.send_signal(signal.SIGUSR2)
+        self.assertEqual(process.wait(), 0)
+        return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+    def test_an_earlier_one_is_moved_aside_once_and_whole(self) -> None:
+        folder = self.new_folder()
+        others = {name: b"no snapshot" for name in ("trace.fxt.gz", "trace.01.fxt.gz", "trace.1.fxt")}
+        for name, data in others.items():
+            (folder / name).write_bytes(data)
+        self.run_series(folder, 4, "--json", "report.json")
+        second = self.run_series(folder, 3, "--json", "report.json")
+        third = self.run_series(folder, 2, "--json", "report.json")
+        for pattern in ("trace.{}.fxt.gz", "report.{}.json"):
+            for name in map(pattern.format, (1, 2, 3)):
+                self.assertEqual(third.pop(f"{name}.old"), second[name])
+            for name in map(pattern.format, (1, 2)):
+                self.assertNotEqual(third.pop(name), second[name])
+        self.assertEqual(third, others)
+
+    def test_the_budget_spares_an_earlier_run(self) -> None:
+        folder = self.new_folder()
+        first = self.run_series(folder, 2)
+        second = self.run_series(folder, 3, "--disk-budget", "1K", "--json", "report.json")
+        del second["trace.3.fxt.gz"], second["report.3.json"]
+        self.assertEqual(second, {f"{name}.old": data for name, data in first.items()})
+
+    @noisy
+    def test_at_the_budget_the_worst_is_kept(self) -> None:
+        sleeper = self.start(SLEEPER)
+        tracer = self.tracer("-p", sleeper.pid, *EVENTS_ONLY, "--snapshots", 0, "--disk-budget",
+                             "1K", "--trigger", "syscall:clock_nanosleep:1ms", "--window", "60s")
+        for time_s, said in ((0.002, "1 is converted"), (0.6 * SLOWDOWN, "2 is converted"),
+                             (0.002, "no snapshot, as the disk budget")):
+            sleeper.go(f"{time_s}\n")
+            tracer.read_until(said)
+        traced = tracer.interrupt()
+        self.assertEqual(traced.stderr.count("reached the disk budget of 1.00 KiB"), 1)
+        self.assertEqual(sorted(os.listdir(traced.folder)),
+                         ["capture.2", "report.2.json", "trace.2.fxt"])
 
 
 class MagicTrace(LiveTest):

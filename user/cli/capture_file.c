@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 /* /var/tmp first, since /tmp is often memory. NULL if no folder takes a file. */
@@ -61,7 +62,7 @@ int capture_file_show(const struct capture_file *capture, const struct notifier 
     }
     const int result = output_file_show(capture->file, error);
     if (!result && capture->is_temporary)
-        notify(notifier, "the capture is %s until it is converted", capture_file_name(capture));
+        notify(notifier, "the capture is %s until its outputs are written", capture_file_name(capture));
     return result;
 }
 
@@ -70,9 +71,15 @@ int capture_file_commit(const struct capture_file *capture, struct error *error)
     return capture->file ? output_file_commit(capture->file, error) : 0;
 }
 
+bool capture_file_is_empty(const struct capture_file *capture)
+{
+    struct stat status;
+    return fstat(capture->fd, &status) == 0 && status.st_size == 0;
+}
+
 void capture_file_rescue(struct capture_file *capture, const struct notifier *notifier)
 {
-    if (!capture->file || capture->is_rescued || lseek(capture->fd, 0, SEEK_END) <= 0)
+    if (!capture->file || capture->is_rescued || capture_file_is_empty(capture))
         return;
     capture->is_rescued = true;
     capture->is_temporary = false;
@@ -83,7 +90,7 @@ void capture_file_rescue(struct capture_file *capture, const struct notifier *no
 
 void capture_file_close(struct capture_file *capture)
 {
-    if (capture->file && capture->is_temporary)
+    if (capture->file && (capture->is_temporary || capture_file_is_empty(capture)))
         output_file_remove(capture->file);
     if (capture->file)
         output_file_close(capture->file);

@@ -23,6 +23,7 @@ const char *capture_file_name(const struct capture_file *capture);
 int capture_file_show(const struct capture_file *capture, const struct notifier *notifier,
                       struct error *error);
 int capture_file_commit(const struct capture_file *capture, struct error *error);
+bool capture_file_is_empty(const struct capture_file *capture);
 /* Makes it outlast the run, though it was temporary or is unfinished, and says where it is. */
 void capture_file_rescue(struct capture_file *capture, const struct notifier *notifier);
 void capture_file_close(struct capture_file *capture);

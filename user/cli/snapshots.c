@@ -97,7 +97,7 @@ static int save(struct snapshots *snapshots, uint64_t severity, struct error *er
     if (result)
         return result;
     result = flight_save(snapshots->flight, capture->fd, capture_file_name(capture), error);
-    snapshots->is_next_saved = true;
+    snapshots->is_next_saved = !capture_file_is_empty(capture);
     snapshots->next_severity = severity;
     return take_end_capture(snapshots->next, result, notifier, error);
 }

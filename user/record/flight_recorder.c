@@ -283,6 +283,7 @@ int flight_save(struct flight *flight, int fd, const char *name, struct error *e
 {
     struct recorder *recorder = flight->recorder;
     struct capture_writer *capture = recorder->context.capture;
+    drain_with_losses(recorder); /* now, so that none of them reaches into the next snapshot */
     const uint64_t end_ns = clock_now_ns();
     const uint64_t start_ns = choose_start_ns(flight, end_ns);
     write_triggers(flight);
