@@ -1,6 +1,7 @@
-"""The flight recorder: how soon it freezes, and what it costs while it waits."""
+"""The flight recorder: how soon it freezes, what it misses, and what it costs while it waits."""
 import json
 import os
+import re
 import statistics
 import subprocess
 import time
@@ -11,6 +12,8 @@ from selftests.lib.tracing import Tracer, Workload, scenario, words
 from tests.bench.figures import Figures
 
 SNAPSHOTS = 30
+FREQUENT_STALLS = 100
+STALL_SPACING_S = 0.15
 # `make soak` sets this to ten minutes.
 WAIT_S = int(os.environ.get("SOAK_SECONDS", "20"))
 WARM_UP_S = 8
@@ -35,6 +38,30 @@ def freeze_delays_us(folder: Path, spinners: int) -> list[float]:
         other.wait()
     reports = [json.loads((folder / f"report.{n + 1}.json").read_text()) for n in range(SNAPSHOTS)]
     return [report["triggers"][0]["freeze_delay_ns"] / 1000 for report in reports]
+
+
+def frequent_trigger(figures: Figures, folder: Path) -> None:
+    """The workload says when each stall was. One that no trigger counted met a disarmed recorder."""
+    folder.mkdir()
+    server = Workload(scenario("rare_stall", "busy-server"))
+    tracer = Tracer(folder, "-p", server.pid, "--kernel", "--trigger", "stall:15ms",
+                    "--snapshots", 0, "--top", 1, prefix=["sh", "-c", 'exec "$@" >/dev/null', "sh"])
+    for _ in range(FREQUENT_STALLS):
+        server.go("s")
+        server.read_until("end_ns")
+        time.sleep(STALL_SPACING_S)
+    said = tracer.interrupt().stderr
+    ends_ns = server.facts().all("end_ns")
+    server.kill()
+    listed = len(re.findall(rf"stall:15ms at .* in thread {server.facts()['worker_tid']},", said))
+    alone = said.count("stall:15ms fired; saving")
+    reports = [json.loads(path.read_text()) for path in folder.glob("report.*.json")]
+    shown = sum(any(0 <= end_ns - report["start_ns"] <= report["duration_ns"] for report in reports)
+                for end_ns in ends_ns)
+    figures.show(f"{FREQUENT_STALLS} stalls, six a second: missed while disarmed",
+                 max(0, FREQUENT_STALLS - listed - alone), at_most=0)
+    figures.show(f"  in none of the {len(reports)} snapshots", FREQUENT_STALLS - shown, at_most=0)
+    figures.show("  events lost", sum(report["lost"]["kernel_events"] for report in reports))
 
 
 def proc_value(pid: int, file: str, key: str) -> int:
@@ -80,4 +107,5 @@ def run(figures: Figures, folder: Path) -> None:
         figures.show(f"trigger to freeze, CPUs {machine}: median", statistics.median(delays_us),
                      "us")
         figures.show(f"  worst of {SNAPSHOTS}", max(delays_us), "us")
+    frequent_trigger(figures, folder / "frequent")
     wait_on_redis(figures, folder)

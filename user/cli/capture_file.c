@@ -62,7 +62,8 @@ int capture_file_show(const struct capture_file *capture, const struct notifier 
     }
     const int result = output_file_show(capture->file, error);
     if (!result && capture->is_temporary)
-        notify(notifier, "the capture is %s until its outputs are written", capture_file_name(capture));
+        notify(notifier, "the capture is %s until its outputs are written",
+               capture_file_name(capture));
     return result;
 }
 

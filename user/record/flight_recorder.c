@@ -283,7 +283,6 @@ int flight_save(struct flight *flight, int fd, const char *name, struct error *e
 {
     struct recorder *recorder = flight->recorder;
     struct capture_writer *capture = recorder->context.capture;
-    drain_with_losses(recorder); /* now, so that none of them reaches into the next snapshot */
     const uint64_t end_ns = clock_now_ns();
     const uint64_t start_ns = choose_start_ns(flight, end_ns);
     write_triggers(flight);
@@ -291,18 +290,19 @@ int flight_save(struct flight *flight, int fd, const char *name, struct error *e
         recorder->pt->ops->stop(recorder->pt);
         recorder->pt->ops->finish(recorder->pt);
     }
-    flight->saved_until_ns = clock_now_ns();
+    const uint64_t pt_copied_ns = clock_now_ns();
     flight->follows_crash = has_crash(flight);
     const int resumed = flight->is_last ? 0 : resume(flight, error);
 
     snapshot_tasks(recorder);
     drain_with_losses(recorder);
+    flight->saved_until_ns = clock_now_ns();
     capture_add_clock_pair(capture, clock_pair_now());
     code_tracker_write_mappings(recorder->context.code);
     code_tracker_save(recorder->context.code, recorder->pt != NULL);
     recorder_remark(recorder, start_ns);
     const int result = capture_save_history(capture, fd, name, start_ns, end_ns, error);
     if (recorder->pt) /* or the next snapshot would decode these bytes again */
-        forget_before(flight, flight->saved_until_ns);
+        forget_before(flight, pt_copied_ns);
     return result ? result : resumed;
 }
