@@ -41,7 +41,7 @@ def freeze_delays_us(folder: Path, spinners: int) -> list[float]:
 
 
 def frequent_trigger(figures: Figures, folder: Path) -> None:
-    """The workload says when each stall was. One that no trigger counted met a disarmed recorder."""
+    """The workload says when each stall was. One that is not listed met a disarmed recorder."""
     folder.mkdir()
     server = Workload(scenario("rare_stall", "busy-server"))
     tracer = Tracer(folder, "-p", server.pid, "--kernel", "--trigger", "stall:15ms",
