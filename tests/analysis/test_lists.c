@@ -252,8 +252,9 @@ static void work_that_is_stalled_again_and_again_leads_with_its_whole_length(voi
     preempt(plot, 62000, 100000);
     plot_sleep(plot, 101000, 0);
     plot_report(plot, 102000);
-    assert_contains(plot_text(plot), "worker (7) took 100 ms at +0.001 s to run for 2.00 ms.\n"
-                                     "98% of that was cpu_contention");
+    assert_contains(plot_text(plot),
+                    "worker (7) needed 100 ms at +0.001 s for 2.00 ms of CPU work.\n"
+                    "98% of that was cpu_contention");
 }
 
 static void a_server_that_waits_for_a_future_is_still_idle_on_its_input(void **state)
@@ -268,6 +269,56 @@ static void a_server_that_waits_for_a_future_is_still_idle_on_its_input(void **s
         at_us = await_reply(plot, "read", at_us, i % 10 ? 2000 : 200000);
     }
     assert_int_equal(plot_report(plot, at_us)->verdict.kind, VERDICT_NONE);
+}
+
+static uint64_t call_briefly(struct plot *plot, const char *syscall, uint64_t at_us)
+{
+    plot_enter(plot, at_us, 0, syscall);
+    plot_return(plot, at_us + 2, 0);
+    vec_last(&plot->events)->exit.result = 1;
+    return at_us + 5;
+}
+
+static void a_paced_client_s_late_reply_is_a_marked_guess(void **state)
+{
+    struct plot *plot = cast(state);
+    plot_run(plot, 0, 1, PEER);
+    uint64_t at_us = 100;
+    for (uint64_t i = 0; i < 20; i++) {
+        at_us = call_briefly(plot, "sendto", await_reply(plot, "nanosleep", at_us, 10000));
+        at_us = await_reply(plot, "recvfrom", at_us, i == 15 ? 190000 : 200);
+    }
+    assert_int_equal(plot_report(plot, at_us)->verdict.duration_ns, US(190000));
+    assert_contains(plot_text(plot), "a guess      that it is a client");
+}
+
+static void an_event_loop_that_sleeps_before_its_reply_holds_the_request_up(void **state)
+{
+    struct plot *plot = cast(state);
+    plot_run(plot, 0, 1, PEER);
+    uint64_t at_us = call_briefly(plot, "read", await_reply(plot, "epoll_wait", 100, 300));
+    at_us = call_briefly(plot, "write", await_reply(plot, "nanosleep", at_us, 200000));
+    at_us = await_reply(plot, "nanosleep", at_us, 400000);
+    assert_int_equal(plot_report(plot, at_us)->verdict.duration_ns, US(200000));
+    assert_contains(plot_text(plot), "in ask, between a request and its reply.");
+}
+
+static void a_hung_server_leads_over_its_own_short_stall(void **state)
+{
+    struct plot *plot = cast(state);
+    preempt(plot, 500, 17500);
+    assert_int_equal(plot_report(plot, 900000)->verdict.kind, VERDICT_RUN);
+}
+
+static void a_runtime_s_periodic_thread_is_no_finding(void **state)
+{
+    struct plot *plot = cast(state);
+    plot_sample(plot, SAMPLE_WAIT, 10, 10, 0, "runtime.usleep<runtime.sysmon", NULL);
+    plot_switch(plot, 10, 0, THREAD_SLEEPING, PEER);
+    plot_wake_from(plot, 10000, WORKER, 0, CONTEXT_TIMER);
+    plot_run(plot, 14000, 0, WORKER);
+    plot_sleep(plot, 14010, 0);
+    assert_int_equal(plot_report(plot, 15000)->verdict.kind, VERDICT_NONE);
 }
 
 static void a_long_command_leads_over_scheduler_noise_and_includes_it(void **state)
@@ -295,6 +346,7 @@ static void a_thread_that_always_computes_does_not_hide_a_stall(void **state)
     preempt(plot, 500, 30500);
     plot_sleep(plot, 30600, 0);
     assert_int_equal(plot_report(plot, 900000)->verdict.kind, VERDICT_STALL);
+    assert_contains(plot_text(plot), "Also, cruncher (9) ran for 900 ms");
 }
 
 static void the_verdict_says_what_could_not_be_seen(void **state)
@@ -326,6 +378,10 @@ int main(void)
         plot_test(a_run_whose_ticks_scatter_names_their_common_caller),
         plot_test(work_that_is_stalled_again_and_again_leads_with_its_whole_length),
         plot_test(a_server_that_waits_for_a_future_is_still_idle_on_its_input),
+        plot_test(a_paced_client_s_late_reply_is_a_marked_guess),
+        plot_test(an_event_loop_that_sleeps_before_its_reply_holds_the_request_up),
+        plot_test(a_hung_server_leads_over_its_own_short_stall),
+        plot_test(a_runtime_s_periodic_thread_is_no_finding),
         plot_test(a_long_command_leads_over_scheduler_noise_and_includes_it),
         plot_test(a_thread_that_always_computes_does_not_hide_a_stall),
         plot_test(the_verdict_says_what_could_not_be_seen),

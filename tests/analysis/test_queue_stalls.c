@@ -207,7 +207,7 @@ static void nothing_is_invented_across_a_loss(void **state)
     assert_part(stall, 0, "unknown", "unknown", 8000);
     assert_culprit(stall, 0, HOG, 500, NULL);
     assert_contains(plot_text(plot), "worker (7) may have been held up for 8.50 ms");
-    assert_contains(plot_text(plot), "missing      scheduler events, which were lost");
+    assert_contains(plot_text(plot), "missing      what happened, as scheduler events were lost");
 }
 
 static void a_loss_does_not_stall_a_sleeper(void **state)

@@ -27,6 +27,13 @@ static struct plot *cast(void **state)
     return plot;
 }
 
+/* The worker writes to the descriptor that it will then wait on. */
+static void ask(struct plot *plot)
+{
+    plot_enter(plot, 900, 0, "write");
+    plot_return(plot, 910, 0);
+}
+
 /* From 1 ms until the holder of CPU 1 wakes it at 31 ms. */
 static void wait_in(struct plot *plot, const char *syscall, enum thread_state state,
                     const char *stack)
@@ -80,6 +87,7 @@ static void a_waker_may_be_stalled_in_many_short_pieces(void **state)
     struct plot *plot = cast(state);
     for (uint64_t at_us = 1000; at_us < 31000; at_us += 500)
         preempt_flusher(plot, at_us, at_us + 400);
+    ask(plot);
     wait_in(plot, "read", THREAD_SLEEPING, NULL);
     const struct report *report = plot_report(plot, 31500);
     assert_culprit(assert_stall(plot, WORKER, "waker_delayed", 1000, 24000), 0, HOG, 24000,
@@ -141,12 +149,14 @@ static void locks_are_known_by_their_frames(void **state)
         "syscall<std::sys::sync::mutex::futex::Mutex::lock_contended<main",
         "runtime.futex<sync.(*Mutex).lockSlow<main.get",
         "pthread_mutex_lock<join_tables<main",
+        "pthread_cond_wait<PlatformEvent::park<ObjectMonitor::EnterI<ObjectMonitor::enter",
     };
     static const char *const others[] = {
         IN_QUEUE,
         "__lll_lock_wait<__pthread_mutex_cond_lock<pthread_cond_wait<main",
         "__futex_abstimed_wait<__pthread_clockjoin_ex<std::thread::join<main",
         "sem_wait<main",
+        "pthread_cond_wait<ObjectMonitor::enter<ObjectMonitor::wait",
         "read<read_block<main",
         NULL,
     };
@@ -230,12 +240,13 @@ static void a_pipe_whose_writer_waits_for_the_disk_blames_the_writer(void **stat
 {
     struct plot *plot = cast(state);
     wait_for_disk(plot, 1, 2000, 30000);
+    ask(plot);
     wait_in(plot, "read", THREAD_SLEEPING, NULL);
     plot_report(plot, 31500);
     const struct finding *stall = assert_stall(plot, WORKER, "waker_delayed", 2000, 28000);
     assert_part(stall, 0, "waker_delayed", "disk_io", 27990);
     assert_culprit(stall, 0, FLUSHER, 28000, NULL);
-    assert_contains(plot_text(plot), "worker (7) may have been held up for 28.0 ms");
+    assert_contains(plot_text(plot), "worker (7) was probably held up for 28.0 ms");
 }
 
 static void a_wait_inside_a_fault_is_not_disk_io(void **state)
@@ -354,6 +365,17 @@ static void a_reader_whose_writer_was_idle_meanwhile_was_idle_too(void **state)
     plot_wake_from(plot, 3000, FLUSHER, 1, CONTEXT_TIMER);
     plot_run(plot, 3000, 1, FLUSHER);
     preempt_flusher(plot, 4000, 30000);
+    ask(plot);
+    wait_in(plot, "read", THREAD_SLEEPING, NULL);
+    assert_int_equal(plot_report(plot, 31500)->counts.stalls, 0);
+}
+
+static void a_pipeline_s_reader_is_idle_however_its_writer_fares(void **state)
+{
+    struct plot *plot = cast(state);
+    plot_enter(plot, 900, 0, "write")->enter.args[0] = 1;
+    plot_return(plot, 910, 0);
+    preempt_flusher(plot, 1000, 30000);
     wait_in(plot, "read", THREAD_SLEEPING, NULL);
     assert_int_equal(plot_report(plot, 31500)->counts.stalls, 0);
 }
@@ -365,6 +387,7 @@ static void a_server_is_idle_on_a_connection_that_it_accepted(void **state)
     plot_return(plot, 110, 0);
     vec_last(&plot->events)->exit.result = 3;
     preempt_flusher(plot, 1000, 30000);
+    ask(plot);
     wait_in(plot, "recvfrom", THREAD_SLEEPING, NULL);
     assert_int_equal(plot_report(plot, 31500)->counts.stalls, 0);
 }
@@ -487,6 +510,7 @@ int main(void)
         plot_test(a_sleep_that_timed_out_has_no_waker),
         plot_test(an_event_loop_is_not_stalled_by_a_stalled_client),
         plot_test(a_reader_whose_writer_was_idle_meanwhile_was_idle_too),
+        plot_test(a_pipeline_s_reader_is_idle_however_its_writer_fares),
         plot_test(a_server_is_idle_on_a_connection_that_it_accepted),
         plot_test(a_kernel_thread_that_does_no_io_makes_no_disk_wait),
         plot_test(a_convoy_is_blamed_on_whoever_held_the_lock_long),

@@ -24,7 +24,7 @@ struct cpu_phase attributor_phase_at(const struct attributor *attributor, uint16
     const struct model_index *index = attributor->index;
     const struct slice_index *known = &index_cpu(index, cpu)->slices;
     const size_t count = known->cpu ? known->cpu->slices.count : 0;
-    const size_t begun = slice_index_begun(known, at_ns);
+    const size_t begun = count ? slice_index_begun(known, at_ns) : 0;
     if (!begun)
         return (struct cpu_phase){CAUSE_UNKNOWN,
                                   count ? known->cpu->slices.items->start_ns : UINT64_MAX};

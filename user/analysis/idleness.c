@@ -1,6 +1,7 @@
 #include "analysis/idleness.h"
 
 #define MAX_CALLS_BACK 64
+#define PACED_EXCHANGES 3
 #define MAX_INTERVALS_BACK 6
 /* A condition variable's waiters use several words within this many bytes. */
 #define CONDITION_BYTES 48
@@ -116,6 +117,27 @@ static bool spoke_first(const struct model_index *index, const struct sleep *sle
     return false;
 }
 
+/* It pauses, sends and receives on that descriptor, again and again. Few servers pause each time.
+ */
+static bool is_paced_client(const struct model_index *index, const struct sleep *sleep, uint64_t fd)
+{
+    uint32_t exchanges = 0, last = ROLE_RECEIVE;
+    for (const struct syscall *call = sleep->call; call > earliest_call(sleep);) {
+        uint32_t roles = index_roles(index, --call) & (ROLE_SEND | ROLE_RECEIVE | ROLE_TIMER);
+        if (!roles || roles == last ||
+            (roles != ROLE_TIMER && (uint32_t)call->args[0] != (uint32_t)fd))
+            continue;
+        if (roles != (last == ROLE_RECEIVE ? ROLE_SEND
+                      : last == ROLE_SEND  ? ROLE_TIMER
+                                           : ROLE_RECEIVE))
+            return false;
+        last = roles;
+        if (roles == ROLE_TIMER && ++exchanges == PACED_EXCHANGES)
+            return true;
+    }
+    return false;
+}
+
 static enum need judge_receive(const struct idleness *idleness, const struct sleep *sleep)
 {
     const struct model_index *index = idleness->index;
@@ -137,8 +159,13 @@ static enum need judge_receive(const struct idleness *idleness, const struct sle
     const bool asked_server =
         use == CONNECTED && follows_send && (uint32_t)call[-1].args[0] == (uint32_t)fd;
     const bool asked_callee =
-        follows_send && map_get(&idleness->index->lessons->callers, pair_key(self, peer));
-    return asked_server || asked_callee || spoke_first(index, sleep, fd) ? NEED_REPLY : NEED_MAYBE;
+        follows_send && map_get(&index->lessons->callers, pair_key(self, peer));
+    if (asked_server || asked_callee || spoke_first(index, sleep, fd) ||
+        is_paced_client(index, sleep, fd))
+        return NEED_REPLY;
+    const bool may_have_asked = (follows_send && (uint32_t)call[-1].args[0] == (uint32_t)fd) ||
+                                (sleep->waker && sleep_is_round_trip(index, sleep, sleep->waker));
+    return may_have_asked ? NEED_MAYBE : NEED_NONE;
 }
 
 /* A wait for a future, unlike a pool's on its queue, is not where the thread gets its work. */
@@ -160,12 +187,41 @@ static enum need judge_futex(const struct model_index *index, const struct sleep
     return NEED_NONE;
 }
 
-bool sleep_follows_no_question(const struct model_index *index, const struct thread *thread,
-                               const struct interval *sleep)
+/* The first call in that direction that polls or uses the descriptor; NULL if none is near. */
+static const struct syscall *next_use(const struct model_index *index, const struct sleep *sleep,
+                                      ptrdiff_t step, const struct syscall *on)
 {
-    const struct syscall *call = thread_syscall_at(thread, sleep->start_ns);
+    const struct syscall *calls = sleep->thread->syscalls.items;
+    ptrdiff_t at = sleep->call - calls + step;
+    for (uint32_t looks = 0;
+         looks < MAX_CALLS_BACK && at >= 0 && (size_t)at < sleep->thread->syscalls.count;
+         looks++, at += step) {
+        const uint32_t roles = index_roles(index, &calls[at]);
+        if (roles & ROLE_POLL || (on && roles & ROLE_SEND && calls[at].args[0] == on->args[0]))
+            return &calls[at];
+    }
+    return NULL;
+}
+
+/* An event loop has read a request, and sleeps before it replies or polls again. */
+static bool holds_request(const struct model_index *index, const struct sleep *sleep)
+{
+    const struct syscall *poll = next_use(index, sleep, -1, NULL);
+    if (!poll || !takes_work(index_roles(index, poll), poll))
+        return false;
+    const struct syscall *read = sleep->call - 1;
+    while (read > poll && !(index_roles(index, read) & ROLE_RECEIVE && read->result > 0))
+        read--;
+    const struct syscall *reply = read > poll ? next_use(index, sleep, 1, read) : NULL;
+    return reply && index_roles(index, reply) & ROLE_SEND &&
+           next_use(index, sleep, -1, read) < read;
+}
+
+bool idleness_guesses_reply(const struct model_index *index, const struct thread *thread,
+                            const struct syscall *call)
+{
     return index_roles(index, call) & ROLE_RECEIVE &&
-           (call == thread->syscalls.items || !(index_roles(index, call - 1) & ROLE_SEND));
+           is_paced_client(index, &(struct sleep){.thread = thread, .call = call}, call->args[0]);
 }
 
 enum need idleness_judge(const struct idleness *idleness, const struct sleep *sleep)
@@ -175,6 +231,8 @@ enum need idleness_judge(const struct idleness *idleness, const struct sleep *sl
                        sleep_is_round_trip(idleness->index, sleep, sleep->waker)
                    ? NEED_MAYBE
                    : NEED_NONE;
+    if (sleep->roles & ROLE_TIMER)
+        return holds_request(idleness->index, sleep) ? NEED_REPLY : NEED_NONE;
     if (sleep->roles & (ROLE_SEND | ROLE_CONNECT))
         return NEED_REPLY;
     if (sleep->roles & (ROLE_RECEIVE | ROLE_POLL_ONE))

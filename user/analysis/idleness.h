@@ -9,7 +9,7 @@
 enum need {
     NEED_NONE,  /* idleness: a poll, a timer, a pool on its queue */
     NEED_MAYBE, /* it counts only if the waker was busy for all of the sleep */
-    NEED_REPLY, /* the thread had asked for what it waited for, or had data to deliver */
+    NEED_REPLY, /* the thread had asked for what it waited for, or had a reply or data to deliver */
     NEED_HELD,  /* the sleep is a stall in itself */
 };
 
@@ -22,10 +22,9 @@ void idleness_init(struct idleness *idleness, const struct model_index *index);
 
 /* For an interruptible sleep that is no stall in itself. */
 enum need idleness_judge(const struct idleness *idleness, const struct sleep *sleep);
-/* A read that follows no write, as in a pipeline, where the reader may well have had time to spare.
- */
-bool sleep_follows_no_question(const struct model_index *index, const struct thread *thread,
-                               const struct interval *sleep);
+/* Only its rhythm says that this call waits for a reply, and not for the next request. */
+bool idleness_guesses_reply(const struct model_index *index, const struct thread *thread,
+                            const struct syscall *call);
 /* The thread woke `waker` since it last slept, and is now woken by it in return. */
 bool sleep_is_round_trip(const struct model_index *index, const struct sleep *sleep,
                          const struct thread *waker);

@@ -28,7 +28,9 @@ void outliers_finish(struct outliers *outliers,
                      const struct finding *(*explain)(struct analysis *, const struct outlier *))
 {
     groups_rank(outliers->groups);
-    for (size_t i = 0; i < min_u64(outliers->groups->count, outliers->analysis->options.top); i++) {
+    for (size_t i = 0; i < min_u64(outliers->groups->count,
+                                   report_explained_groups(&outliers->analysis->options));
+         i++) {
         struct finding_group *group = &outliers->groups->items[i];
         group->longest = explain(outliers->analysis, &outliers->leaders.items[group->origin]);
     }

@@ -3,6 +3,7 @@
  * a stall does not end it. A syscall that computes for long is a run of its own.
  */
 #include "analysis/outliers.h"
+#include "base/text.h"
 
 /* By `over_ns` it is known that the run does not go on. */
 static void add_run(struct outliers *runs, uint64_t over_ns, struct outlier run)
@@ -113,6 +114,10 @@ static const struct finding *explain_run(struct analysis *analysis, const struct
         !run->ends_in_wait &&
         (began_earlier || is_most_of(window_ns(run->window), window_ns(analysis->report->window)));
     finding->remark = began_earlier ? "or longer" : run->call ? "in one syscall" : "";
+    if (finding->stalled_ns > run->duration_ns / 10)
+        finding->remark =
+            arena_printf(&explainer->arena, "%s%swithin %s", finding->remark,
+                         *finding->remark ? ", " : "", text_duration(window_ns(busy)).text);
     const struct code_place place =
         run->place.user ? run->place
                         : place_made_exact(&analysis->index, run->thread,

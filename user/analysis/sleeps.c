@@ -47,7 +47,9 @@ static struct sleep_class classify(const struct sleeps *sleeps, const struct sle
         cause = CAUSE_IDLE;
         need = NEED_NONE;
     } else if (!rules->is_stall && !sleep_is_uninterruptible(sleep)) {
-        need = cause == CAUSE_TIMER ? NEED_NONE : idleness_judge(&sleeps->idleness, sleep);
+        need = cause == CAUSE_TIMER && !(sleep->roles & ROLE_TIMER)
+                   ? NEED_NONE
+                   : idleness_judge(&sleeps->idleness, sleep);
     }
     return (struct sleep_class){(uint8_t)cause, need & 3, sleep->waker != NULL, true};
 }

@@ -102,11 +102,9 @@ static const char *place_label(const struct segment *own)
 static void mark_guess(struct explainer *explainer, const struct segment *sleep)
 {
     const struct sleeps *sleeps = &explainer->breakdown.attributor->sleeps;
-    if (sleep_class_of(sleeps, sleep->thread, sleep->interval).need != NEED_MAYBE)
-        return;
-    story_guess(&explainer->story, "that it needed the waker, and was not just waiting for work");
-    explainer->story.is_unproven |=
-        sleep_follows_no_question(explainer->index, sleep->thread, sleep->interval);
+    if (sleep_class_of(sleeps, sleep->thread, sleep->interval).need == NEED_MAYBE)
+        story_guess(&explainer->story,
+                    "that it needed the waker, and was not just waiting for work");
 }
 
 static const char *remark_of(struct explainer *explainer, const struct part *part)

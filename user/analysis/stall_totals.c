@@ -172,7 +172,8 @@ void stall_totals_add(struct analysis *analysis)
         *vec_add(&report->stalls) =
             analysis_stall_finding(analysis, &analysis->stalls.items[ranked->index]);
     groups_rank(&report->stall_groups);
-    for (size_t i = 0; i < min_u64(report->stall_groups.count, report->options.top); i++) {
+    for (size_t i = 0;
+         i < min_u64(report->stall_groups.count, report_explained_groups(&report->options)); i++) {
         struct finding_group *group = &report->stall_groups.items[i];
         group->longest = analysis_stall_finding(analysis, &analysis->stalls.items[group->origin]);
     }

@@ -6,6 +6,8 @@
  */
 #include "analysis/stalls.h"
 
+#include "runtimes/frames.h"
+
 struct stall_search {
     struct stalls *stalls;
     struct breakdown *breakdown;
@@ -20,6 +22,18 @@ struct stall_search {
     struct path own;
 };
 
+/* A runtime's own thread has woken on its timer, and nothing of the application's waits for it. */
+static bool is_housekeeping(const struct stall_search *search, struct window window)
+{
+    const struct thread *thread = search->thread;
+    const struct interval *sleep =
+        thread->samples.count ? thread_interval_at(thread, window.start_ns - 1) : NULL;
+    return sleep && sleep->state == THREAD_SLEEPING &&
+           sleep_class_of(&search->attributor->sleeps, thread, sleep).cause == CAUSE_TIMER &&
+           index_stack_is(search->attributor->index, place_sampled_at_wait(thread, sleep).user,
+                          frames_are_housekeeping);
+}
+
 static void look_into(struct stall_search *search, struct window window)
 {
     struct breakdown *breakdown = search->breakdown;
@@ -28,7 +42,8 @@ static void look_into(struct stall_search *search, struct window window)
     breakdown_find_parts(breakdown, search->thread, window,
                          (struct attribute_options){.effort = EFFORT_BRIEF});
     search->stalls->tracer_ns += is_owned ? breakdown->tracer_ns : 0;
-    if (breakdown->stalled_ns < search->attributor->index->min_stall_ns)
+    if (breakdown->stalled_ns < search->attributor->index->min_stall_ns ||
+        is_housekeeping(search, window))
         return;
     breakdown_find_culprits(breakdown);
     const struct segment *own = breakdown_own_segment(breakdown, breakdown_main_stall(breakdown));

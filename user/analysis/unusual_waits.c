@@ -163,14 +163,17 @@ static void judge(const struct wait_survey *survey, const struct interval *sleep
         usual_ns(site) >= survey->waits->analysis->index.min_stall_ns)
         site = exact;
     const struct window window = sleep_window(thread, sleep);
-    if (site->waits.count >= LEAST_WAITS && window_ns(window) / UNUSUAL_FACTOR >= usual_ns(site))
+    /* An event loop should never sleep with a request in hand, however often it does. */
+    const bool is_pause = index_roles(&survey->waits->analysis->index, call) & ROLE_TIMER;
+    if (is_pause ||
+        (site->waits.count >= LEAST_WAITS && window_ns(window) / UNUSUAL_FACTOR >= usual_ns(site)))
         outliers_add(survey->waits, &(struct outlier){.thread = thread,
                                                       .window = window,
                                                       .duration_ns = window_ns(window),
                                                       .call = call,
                                                       .place = place,
                                                       .sleep = sleep,
-                                                      .usual_ns = usual_ns(site)});
+                                                      .usual_ns = is_pause ? 0 : usual_ns(site)});
 }
 
 static void survey_thread(struct outliers *waits, const struct thread *thread)
@@ -192,8 +195,9 @@ static const struct finding *explain_wait(struct analysis *analysis, const struc
         explainer, wait->thread, wait->window,
         (struct attribute_options){EFFORT_FULL, .is_work = true}, LIST_ALL_BUT_TRACER);
     finding->usual_ns = wait->usual_ns;
-    finding->remark =
-        arena_printf(&explainer->arena, "usually %s", text_duration(wait->usual_ns).text);
+    finding->remark = wait->usual_ns ? arena_printf(&explainer->arena, "usually %s",
+                                                    text_duration(wait->usual_ns).text)
+                                     : "between a request and its reply";
     explain_place(explainer, wait->thread,
                   place_of_wait(&analysis->index, wait->thread, wait->sleep), wait->call,
                   "waiting in");
@@ -203,6 +207,9 @@ static const struct finding *explain_wait(struct analysis *analysis, const struc
         story_say(&explainer->story, "woken_by", "woken by");
     }
     explain_parts(explainer, 0, "meanwhile");
+    if (idleness_guesses_reply(&analysis->index, wait->thread, wait->call))
+        story_guess(&explainer->story,
+                    "that it is a client, as it pauses before each thing it sends");
     return analysis_keep_finding(analysis);
 }
 

@@ -45,7 +45,7 @@ void blind_spots_list(struct report *report)
     if (report->lacks_times)
         add(report, "when anything happened, as the input has no times; samples are evenly spaced");
     if (!report->counts.switches && !report->has_wakeups) {
-        add(report, "waits and their causes, which take --kernel or perf sched record");
+        add(report, "switches, and so most waits; those need --kernel or perf sched record");
         return;
     }
     if (!report->has_wakeups)
@@ -54,4 +54,11 @@ void blind_spots_list(struct report *report)
     else if (!report->has_syscalls)
         add(report, "syscalls, so a wait for a lock or a reply may have passed for idleness");
     tell_unknown_time(report);
+}
+
+void blind_spots_add_idleness(struct report *report)
+{
+    if (report->has_wakeups && report->has_syscalls)
+        add(report,
+            "whether work waited on a poll, timer or condition variable; those count as idle");
 }

@@ -5,3 +5,5 @@
 
 /* Fills the verdict's `unseen` and `tracer`. */
 void blind_spots_list(struct report *report);
+/* For a verdict that found little, and so might be read as an all-clear. */
+void blind_spots_add_idleness(struct report *report);

@@ -8,7 +8,7 @@ struct finding_group {
     const char *key; /* made of names, so it is the same in every report that has this kind */
     struct histogram durations;
     struct rank rank;              /* of the longest */
-    const struct finding *longest; /* NULL in the groups past --top */
+    const struct finding *longest; /* NULL past report_explained_groups */
     size_t origin;                 /* the analysis's own index of the longest */
 };
 

@@ -13,7 +13,8 @@ void phrase_add(struct phrase *phrase, const char *format, ...) PRINTF_LIKE(2, 3
 void phrase_name(struct phrase *phrase, const char *name, uint32_t max_columns);
 /* "worker (7012)". */
 void phrase_task(struct phrase *phrase, struct report_task task);
-/* " in cache_get", or " probably in cache_get" for a guess; else " in futex"; else nothing. */
+/* " in cache_get", or " probably in cache_get" for a guess; without a name " in futex"; else
+ * nothing. */
 void phrase_place(struct phrase *phrase, const struct report_place *place);
 /* "+1.204 s": from the recording's start, as --from and the timeline count. */
 void phrase_time(struct phrase *phrase, uint64_t since_start_ns);

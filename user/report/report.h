@@ -163,6 +163,12 @@ struct report *report_new(const struct report_options *options);
 void report_finish(struct report *report);
 void report_free(struct report *report);
 
+/* So many groups of each list have a finding, so that a small --top does not change the verdict. */
+static inline size_t report_explained_groups(const struct report_options *options)
+{
+    return max_u64(options->top, 10);
+}
+
 /* The least latency in that decade. */
 uint64_t latency_decade_ns(size_t decade);
 /* For qsort. */

@@ -41,7 +41,8 @@ static struct candidate of_group(enum verdict_kind kind, const struct finding_gr
 /* A loss of events or an idle reader may look like a stall, so one that is certain comes first. */
 static struct candidate longest_stall(const struct report *report)
 {
-    for (size_t i = 0; i < min_u64(report->stall_groups.count, report->options.top); i++)
+    for (size_t i = 0;
+         i < min_u64(report->stall_groups.count, report_explained_groups(&report->options)); i++)
         if (!report->stall_groups.items[i].longest->is_unproven)
             return of_group(VERDICT_STALL, &report->stall_groups, i);
     return of_group(VERDICT_STALL, &report->stall_groups, 0);
@@ -77,21 +78,24 @@ static bool is_background(const struct report *report, const struct candidate *r
                           const struct candidate *stall)
 {
     return run->finding->is_endless && stall->finding &&
-           (stall->length_ns >= ROUTINE_STALL_NS ||
+           ((stall->length_ns >= ROUTINE_STALL_NS &&
+             stall->finding->task.tid != run->finding->task.tid) ||
             report->counts.stalled_ns >= run->finding->duration_ns / 10);
 }
 
 /* A run holds work up for as long as it is on a CPU or stalled. */
-static struct candidate longest_run(const struct report *report, const struct candidate *stall)
+static struct candidate longest_run(const struct report *report, const struct candidate *stall,
+                                    bool in_background)
 {
     struct candidate best = {0};
-    for (size_t i = 0; i < min_u64(report->runs.count, report->options.top); i++) {
+    for (size_t i = 0; i < min_u64(report->runs.count, report_explained_groups(&report->options));
+         i++) {
         struct candidate run = of_group(VERDICT_RUN, &report->runs, i);
         if (!run.finding)
             break;
         run.length_ns = parts_ns(run.finding);
         if (run.length_ns > best.length_ns && !is_told_by(&run, stall) && !is_one_stall(&run) &&
-            !is_background(report, &run, stall))
+            is_background(report, &run, stall) == in_background)
             best = run;
     }
     return best;
@@ -130,17 +134,22 @@ static void add_what_happened(struct phrase *text, const struct report *report,
         what->kind == VERDICT_RUN && is_most_of(finding->stalled_ns, what->length_ns);
     phrase_task(text, finding->task);
     if (what->kind == VERDICT_STALL)
-        phrase_add(text, finding->is_unproven ? " may have been held up for" : " was held up for");
+        phrase_add(text, finding->is_unproven ? " may have been held up for"
+                         : finding->is_inferred && finding->chain.count
+                             ? " was probably held up for"
+                             : " was held up for");
     else if (what->kind == VERDICT_WAIT)
         phrase_add(text, " waited for");
-    else if (what->kind == VERDICT_CALL || was_mostly_stalled)
+    else if (was_mostly_stalled)
+        phrase_add(text, " needed");
+    else if (what->kind == VERDICT_CALL)
         phrase_add(text, " took");
     else
         phrase_add(text, finding->stalled_ns > what->length_ns / 10 ? " was busy for" : " ran for");
     phrase_add(text, " %s at ", text_duration(what->length_ns).text);
     phrase_time(text, sub_or_zero(start_ns_of(finding), report->window.start_ns));
     if (was_mostly_stalled)
-        phrase_add(text, " to run for %s", text_duration(finding->duration_ns).text);
+        phrase_add(text, " for %s of CPU work", text_duration(finding->duration_ns).text);
     else if (what->kind == VERDICT_RUN)
         phrase_add(text, " without a pause");
     if (what->function) {
@@ -154,7 +163,9 @@ static void add_what_happened(struct phrase *text, const struct report *report,
         phrase_add(text, " under ");
         phrase_name(text, finding->caller, 40);
     }
-    if (what->kind == VERDICT_WAIT)
+    if (what->kind == VERDICT_WAIT && !finding->usual_ns)
+        phrase_add(text, ", %s", finding->remark);
+    else if (what->kind == VERDICT_WAIT)
         phrase_add(text, ", where %s is usual", text_duration(finding->usual_ns).text);
     if (what->alike)
         phrase_add(text, "; %s more like it", text_count(what->alike).text);
@@ -215,7 +226,8 @@ static void tell_nothing(struct report *report)
         phrase_add(&text, "Nothing stalled or ran for %s or more in %s%s.",
                    text_duration(report->options.min_stall_ns).text,
                    text_duration(window_ns(report->window)).text,
-                   report->gaps.count || report->is_cut_off || report->verdict.unseen.count
+                   report->gaps.count || report->is_cut_off || !report->has_wakeups ||
+                           !report->has_syscalls
                        ? ", as far as the recording shows"
                        : "");
     else
@@ -234,7 +246,7 @@ void verdict_give(struct report *report)
 {
     blind_spots_list(report);
     const struct candidate stall = longest_stall(report);
-    struct candidate all[] = {stall, longest_run(report, &stall),
+    struct candidate all[] = {stall, longest_run(report, &stall, false),
                               of_group(VERDICT_WAIT, &report->unusual_waits, 0)};
     qsort(all, ARRAY_SIZE(all), sizeof(*all), compare_candidates);
     if (all[0].finding && all[0].finding->is_unproven && all[1].length_ns >= ROUTINE_STALL_NS) {
@@ -249,7 +261,12 @@ void verdict_give(struct report *report)
         all[0] = call;
     }
 
-    const struct candidate *lead = &all[0], *next = &all[1];
+    const struct candidate background = longest_run(report, &stall, true);
+    const struct candidate *lead = &all[0];
+    const struct candidate *next =
+        all[1].length_ns < ROUTINE_STALL_NS && background.finding ? &background : &all[1];
+    if (lead->length_ns < ROUTINE_STALL_NS)
+        blind_spots_add_idleness(report);
     if (!lead->finding) {
         tell_nothing(report);
         return;

@@ -54,6 +54,22 @@ bool frames_are_startup(const struct stack *stack)
     return !stack;
 }
 
+bool frames_are_housekeeping(const struct stack *stack)
+{
+    static const char *const keepers[] = {"libjvm.so", "libjemalloc", NULL};
+    static const char *const go_monitor[] = {"runtime.sysmon", NULL};
+    if (stack_find(stack, UINT32_MAX, go_monitor))
+        return true;
+    bool has_keeper = false;
+    for (const struct stack *frame = stack; frame; frame = frame->caller) {
+        const bool is_keeper = starts_with_any(frame->function->module, keepers);
+        if (!is_keeper && !function_is_runtime(frame->function))
+            return false;
+        has_keeper |= is_keeper;
+    }
+    return has_keeper && frames_reach_entry(stack);
+}
+
 bool frames_take_lock(const struct stack *stack)
 {
     static const char *const locks[] = {
@@ -65,14 +81,22 @@ bool frames_take_lock(const struct stack *stack)
         "Mutex::lock", "lock_contended", "read_contended", "write_contended", "RawRwLock::lock",
         /* Go and Java */
         "sync.(*Mutex).", "sync.(*RWMutex).", "runtime.lock2", "ObjectMonitor::enter", NULL};
-    static const char *const conditions[] = {
-        "pthread_cond_",     "cnd_wait",     "cnd_timedwait", "condition_variable",
-        "Condvar",           "CondVar",      "sync.(*Cond)",  "pthread_join",
-        "pthread_clockjoin", "thread::join", "Thread::join",  NULL};
+    static const char *const conditions[] = {"pthread_cond_",
+                                             "cnd_wait",
+                                             "cnd_timedwait",
+                                             "condition_variable",
+                                             "Condvar",
+                                             "CondVar",
+                                             "sync.(*Cond)",
+                                             "pthread_join",
+                                             "pthread_clockjoin",
+                                             "thread::join",
+                                             "Thread::join",
+                                             "ObjectMonitor::wait",
+                                             NULL};
     const struct stack *lock = stack_find(stack, LOCK_DEPTH, locks);
-    if (!lock)
-        return false;
-    return !stack_find(stack, stack->depth - lock->depth + 1 + CONDITION_DEPTH, conditions);
+    /* A lock may be built on a condition variable, and a condition variable retakes its lock. */
+    return lock && !stack_find(lock, 1 + CONDITION_DEPTH, conditions);
 }
 
 bool frames_reach_entry(const struct stack *stack)

@@ -15,6 +15,8 @@ bool function_is_runtime(const struct function *function);
 const struct stack *frames_own(const struct stack *stack);
 /* This frame and all its callers only start the program or the thread. */
 bool frames_are_startup(const struct stack *stack);
+/* The stack of a thread that only serves its runtime or allocator, such as a periodic collector. */
+bool frames_are_housekeeping(const struct stack *stack);
 /* A lock is being taken. Condition variables, joins and semaphores wait for work instead. */
 bool frames_take_lock(const struct stack *stack);
 /* Its outermost frame is one in which a program or a thread begins. */

@@ -111,6 +111,14 @@ void runners_blame(struct blame *blame, const struct segment *segment)
             blame_charge_slice(blame, &walk, window_ns(walk.part));
 }
 
+static bool allows_all(const struct cause_view *view, const char *affinity)
+{
+    for (size_t cpu = 0; cpu < view->index->model->cpus.count; cpu++)
+        if (!lists_cpu(affinity, cpu))
+            return false;
+    return true;
+}
+
 static void tell_affinity(struct story *story, const struct cause_view *view,
                           const struct queue_wait *wait)
 {
@@ -119,6 +127,9 @@ static void tell_affinity(struct story *story, const struct cause_view *view,
         return;
     const struct free_cpus free_cpus = find_free_cpus(view, wait);
     const int16_t priority = run_queue_priority(view);
+    if (priority == NICE_0_PRIORITY && free_cpus.allowed == CPU_UNKNOWN &&
+        allows_all(view, affinity))
+        return;
     struct phrase *text = &story->text;
     phrase_name(text, wait->thread->name, STORY_COLUMNS / 3);
     phrase_priority(text, NULL, priority);

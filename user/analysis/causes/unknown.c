@@ -32,13 +32,13 @@ static void blame_supposed_waker(struct blame *blame, const struct segment *segm
 static const char *missing_text(enum missing missing)
 {
     static const char *const texts[] = {
-        [MISSING_NOTHING] = "why",
-        [MISSING_LOST_EVENTS] = "scheduler events, which were lost",
-        [MISSING_OTHER_TASKS] = "who had the CPU, which was not recorded",
-        [MISSING_QUOTA] = "why it stayed queued on an idle CPU; no CPU quota was recorded",
-        [MISSING_STATE] = "the thread's state, which was not recorded then",
+        [MISSING_NOTHING] = "why it waited",
+        [MISSING_LOST_EVENTS] = "what happened, as scheduler events were lost",
+        [MISSING_OTHER_TASKS] = "who had the CPU",
+        [MISSING_QUOTA] = "why it stayed queued on an idle CPU, with no CPU quota",
+        [MISSING_STATE] = "the thread's state",
         [MISSING_WAKER] = "who or what ended the sleep",
-        [MISSING_KERNEL_STACK] = "what it waited for in the kernel, which takes a kernel stack",
+        [MISSING_KERNEL_STACK] = "what it waited for in the kernel, which needs a kernel stack",
         [MISSING_TIME] = "the end of a chain of wake-ups that was too long to follow",
     };
     return texts[missing];
@@ -61,7 +61,7 @@ static void describe(struct story *story, const struct cause_view *view)
         phrase_task(&story->summary, view->shown->task);
         phrase_add(&story->summary, is_supposed ? " or an interrupt woke it" : " woke it");
     }
-    phrase_add(&story->summary, ", and the recording lacks %s", missing);
+    phrase_add(&story->summary, "; the recording does not show %s", missing);
     story_culprits(story, view, "ended by");
     if (is_supposed)
         story_guess(story, "that it was that task, and not an interrupt on its CPU");

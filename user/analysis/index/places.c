@@ -58,6 +58,23 @@ static struct window around(struct window window, uint64_t margin_ns)
     return (struct window){sub_or_zero(window.start_ns, margin_ns), window.end_ns + margin_ns};
 }
 
+/* Where a guess may come from: not from before an exec that precedes the window, or after one. */
+static struct window near(const struct model_index *index, const struct thread *thread,
+                          struct window window)
+{
+    struct window found = around(window, NEAR_NS);
+    const size_t after = vec_first_from(&thread->syscalls, start_ns, window.start_ns);
+    for (size_t i = sub_or_zero(after, MAX_LOOKS);
+         i < min_u64(after + MAX_LOOKS, thread->syscalls.count); i++) {
+        const struct syscall *call = &thread->syscalls.items[i];
+        if (index_roles(index, call) & ROLE_EXEC && i < after)
+            found.start_ns = max_u64(found.start_ns, call->end_ns);
+        else if (index_roles(index, call) & ROLE_EXEC)
+            found.end_ns = min_u64(found.end_ns, call->start_ns);
+    }
+    return found;
+}
+
 static bool is_off_cpu(const struct interval *interval)
 {
     return interval->state != THREAD_RUNNING && interval->state != THREAD_UNKNOWN;
@@ -121,7 +138,7 @@ struct code_place place_of_wait(const struct model_index *index, const struct th
     if (place.kernel)
         return place;
     return with_user_stack(
-        place, nearest(thread, KIND(SAMPLE_TICK), off.start_ns, around(off, NEAR_NS)), true);
+        place, nearest(thread, KIND(SAMPLE_TICK), off.start_ns, near(index, thread, off)), true);
 }
 
 struct vote {
@@ -207,14 +224,14 @@ const struct stack *place_common_caller(const struct thread *thread, struct wind
 
 struct code_place place_of_waking(const struct thread *thread, uint64_t woken_ns)
 {
-    const struct window near = around((struct window){woken_ns, woken_ns}, STAMP_SLACK_NS);
-    return nearest(thread, KIND(SAMPLE_WAKE), woken_ns, near);
+    const struct window moment = around((struct window){woken_ns, woken_ns}, STAMP_SLACK_NS);
+    return nearest(thread, KIND(SAMPLE_WAKE), woken_ns, moment);
 }
 
 struct code_place place_of_mark(const struct thread *thread, uint64_t time_ns)
 {
-    const struct window near = around((struct window){time_ns, time_ns}, STAMP_SLACK_NS);
-    return nearest(thread, KIND(SAMPLE_MARK), time_ns, near);
+    const struct window moment = around((struct window){time_ns, time_ns}, STAMP_SLACK_NS);
+    return nearest(thread, KIND(SAMPLE_MARK), time_ns, moment);
 }
 
 struct code_place place_of_running(const struct model_index *index, const struct thread *thread,
@@ -226,7 +243,7 @@ struct code_place place_of_running(const struct model_index *index, const struct
         place = place_made_exact(index, thread, middle_ns, place);
     if (place.user || place.kernel)
         return place;
-    place = nearest(thread, KIND(SAMPLE_TICK), middle_ns, around(window, NEAR_NS));
+    place = nearest(thread, KIND(SAMPLE_TICK), middle_ns, near(index, thread, window));
     if (!place.user)
         place = nearest(thread, KIND(SAMPLE_WAKE) | KIND(SAMPLE_MARK), middle_ns, window);
     return with_user_stack((struct code_place){0}, place, true);

@@ -48,6 +48,7 @@ static const struct {
     {ROLE_SEND, " write writev sendto sendmsg sendmmsg sendfile "},
     {ROLE_ACCEPT, " accept accept4 "},
     {ROLE_CONNECT, " connect "},
+    {ROLE_EXEC, " execve execveat "},
     {ROLE_SPAWN, " vfork clone clone3 "},
     {ROLE_ZERO_IS_TIMEOUT,
      " nanosleep clock_nanosleep clock_nanosleep_time64 epoll_wait epoll_pwait"

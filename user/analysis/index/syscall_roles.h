@@ -19,6 +19,7 @@ enum syscall_role {
     ROLE_FUTEX_WAKE = 1 << 11,
     ROLE_SPAWN = 1 << 12, /* may wait for the child's exec, as vfork does */
     ROLE_ZERO_IS_TIMEOUT = 1 << 13,
+    ROLE_EXEC = 1 << 14,
 };
 
 #define ROLE_NUMBERS 512
