@@ -57,6 +57,8 @@ enum cgroup_subsys_id {
 #define PF_FROZEN 0x00010000 /* before Linux 6.1 */
 #define PF_KTHREAD 0x00200000
 #define TS_COMPAT 0x2
+/* The flag has had both bits. Neither has had another meaning since Linux 5.10. */
+#define TIF_NEED_FPU_LOAD_BITS (1UL << 14 | 1UL << 19)
 #define USER_CS_64 0x33
 #define MAX_PID_NS_LEVEL 32
 
@@ -86,6 +88,7 @@ struct pid {
 };
 
 struct thread_info {
+    unsigned long flags;
     __u32 status;
     __u32 cpu;
 };
@@ -238,6 +241,15 @@ struct k_sigaction {
     struct sigaction sa;
 };
 
+struct task_io_accounting {
+    __u64 syscr;
+    __u64 syscw;
+};
+
+struct page_frag {
+    __u32 offset;
+};
+
 struct cpumask;
 
 struct task_struct {
@@ -264,6 +276,8 @@ struct task_struct {
     const struct cpumask *cpus_ptr;
     struct files_struct *files;
     struct signal_struct *signal;
+    struct task_io_accounting ioac;
+    struct page_frag task_frag;
     void *stack;
     struct mm_struct *mm;
     struct uprobe_task *utask;

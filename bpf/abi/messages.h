@@ -33,6 +33,7 @@ enum stack_reason {
     STACK_AT_WAIT,
     STACK_AT_WAKE,
     STACK_AT_SIGNAL,
+    STACK_AT_TICK_AFTER_IO, /* see SAMPLE_AFTER_IO */
 };
 
 enum user_part {

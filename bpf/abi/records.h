@@ -48,8 +48,9 @@ struct common_settings {
 
 /* Fixed before the programs are loaded, so that the verifier drops what is not needed. */
 struct kernel_settings {
-    __u32 launched_pid; /* becomes a target at its exec, and then its descendants; or 0 */
-    __u64 long_wait_ns; /* a wait this long gets a stack and evidence */
+    __u32 launched_pid;  /* becomes a target at its exec, and then its descendants; or 0 */
+    __u64 long_wait_ns;  /* a wait this long gets a stack and evidence */
+    __u64 waker_life_ns; /* a waker is watched for so long after it last ended a long wait */
     struct trigger_setting stall_trigger;
     struct trigger_setting crash_trigger;
     struct trigger_setting syscall_triggers[SYSCALL_TRIGGERS]; /* those that are set come first */
@@ -57,6 +58,8 @@ struct kernel_settings {
     __u8 other_stacks;     /* copy the stacks of threads that keep targets waiting */
     __u8 sample_targets;   /* copy a running target's stack at every tick */
     __u8 switch_has_state; /* sched_switch has the prev_state argument */
+    __u8 waits_only;       /* syscalls are named at switches: see saved_calls.h */
+    __u8 sees_resume;      /* a program runs in each task as it gets its CPU back */
     __u8 syscall_arg_counts[SYSCALL_TABLE_SIZE];
     __u8 syscall_takes_fd[SYSCALL_TABLE_SIZE]; /* its first argument is a descriptor */
 };
@@ -114,7 +117,9 @@ struct open_call {
     __u64 waited_ns;          /* the sum of its waits since that one */
     __u64 fault_since_ns;     /* the start of the fault in progress, or 0 */
     __u64 start_ns;
-    __u32 number; /* the syscall, with RECORD_SYSCALL_I386 */
+    __u32 number;      /* the syscall, with RECORD_SYSCALL_I386 */
+    __u32 fingerprint; /* this and `fd` are kept only by saved_calls.h */
+    __u32 fd;
     __u8 is_open;
     __u8 was_uninterruptible;
     __u8 is_reclaiming; /* fault_since_ns times reclaim outside any fault */
@@ -153,6 +158,7 @@ struct watch {
     struct quota_reading quota;
     __u64 thawed_ns;       /* the end of the last v1 freeze that was reported for it */
     __u64 run_delay_ns;    /* the kernel's sum of its waits for a CPU, at the switch-out */
+    __u64 needed_ns;       /* when a waker last ended a long wait of a thread nearer to a target */
     __u32 migration_count; /* the kernel's, at the switch-out */
     __u32 queued_cpu;
     __u8 is_queued;
@@ -178,10 +184,12 @@ struct cpu_state {
     __s64 waiting;         /* watched threads on its run queue */
     struct open_call call; /* of the running task */
     __u64 runs_watched;
-    __u64 stolen_ns;     /* the CPU's total steal time at the last switch */
-    __u64 switched_ns;   /* the time of the last reported switch */
-    __u64 switched_to;   /* the address of the task that got the CPU then */
-    __u64 first_call_ns; /* the first syscall event since then, or 0 */
+    __u64 stolen_ns;          /* the CPU's total steal time at the last switch */
+    __u64 switched_ns;        /* the time of the last reported switch */
+    __u64 switched_to;        /* the address of the task that got the CPU then */
+    __u64 first_call_ns;      /* the first syscall event since then, or 0 */
+    __u64 stack_due_since_ns; /* the start of a long wait whose user stack on_resume is to send */
+    __u64 ticked_io;          /* the tid of the last target at a tick, and its count of I/O then */
     struct priority_reading priority;
     struct interrupt_level hard;
     struct interrupt_level soft;
@@ -211,6 +219,8 @@ enum record_kind {
     RECORD_THAW,
     RECORD_RECOVERED_WAKEUP,
     RECORD_RECOVERED_SWITCH_IN,
+    RECORD_SYSCALL_WAITS,
+    RECORD_SYSCALL_WAITS_AGAIN,
 };
 
 /* Each record starts with a stamp: the low 48 bits of CLOCK_MONOTONIC, its words, its kind. */
@@ -220,7 +230,7 @@ enum record_kind {
 /* Set in the number of a 32-bit syscall. */
 #define RECORD_SYSCALL_I386 (1U << 31)
 
-/* Cut short after the arguments that the call takes. */
+/* An entry is cut short after the arguments that the call takes. Also RECORD_SYSCALL_WAITS. */
 struct record_syscall_enter {
     __u64 stamp;
     __u32 tid;
@@ -272,6 +282,7 @@ enum record_task_flags {
     RECORD_TASK_HAS_STATE = 1 << 2, /* `state`, `cpu` and ON_CPU are as found at attach */
     RECORD_TASK_ON_CPU = 1 << 3,
     RECORD_TASK_TRACER = 1 << 4,
+    RECORD_TASK_WAITS_ONLY = 1 << 5,
 };
 
 /* RECORD_TASK, RECORD_FORK, RECORD_EXEC and RECORD_RENAME. */

@@ -130,10 +130,10 @@ SUBPROGRAM void read_file_path(const struct file *file, struct path_names *path)
     }
 }
 
-/* The running task's file `fd`, or NULL. */
-static __always_inline const struct file *current_file(__u32 fd)
+/* The task's file `fd`, or NULL. */
+static __always_inline const struct file *file_of(__u64 task_address, __u32 fd)
 {
-    const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
+    const struct task_struct *task = (const struct task_struct *)task_address;
     const struct fdtable *table = BPF_CORE_READ(task, files, fdt);
     const struct file *file = NULL;
     if (fd < BPF_CORE_READ(table, max_fds))
@@ -141,11 +141,11 @@ static __always_inline const struct file *current_file(__u32 fd)
     return file;
 }
 
-/* Sends the path of the running task's file `fd`, dated at `at_ns`. */
-VERIFIED_ONCE int send_file(identity_t identity, __u32 fd, __u64 at_ns)
+/* Sends the path of the task's file `fd`, dated at `at_ns`. */
+VERIFIED_ONCE int send_file(__u64 task_address, identity_t identity, __u32 fd, __u64 at_ns)
 {
     struct cpu_state *cpu = own_cpu_state();
-    const struct file *file = current_file(fd);
+    const struct file *file = file_of(task_address, fd);
     struct file_message *message =
         cpu && file ? reserve_message(cpu, sizeof(*message), MESSAGE_FILE, identity, at_ns) : NULL;
     if (!message)

@@ -4,7 +4,8 @@
  *
  * Under cgroup v2 every task is woken to freeze itself, which shows as a switch. The v1 freezer has
  * no tracepoint, and freezes most sleepers where they lie. So its state is polled, after each write
- * syscall and at each timer interrupt, and stops.h applies the result to the sleeping threads.
+ * as long as a state's name and at each timer interrupt, and stops.h applies the result to the
+ * sleeping threads.
  */
 #pragma once
 

@@ -81,6 +81,8 @@ int on_switch(const __u64 *args)
     /* Real-time kernels preempt softirqs. */
     cpu->soft.serving = (struct interrupt){0};
     end_sched_slice(cpu, prev, outgoing);
+    if (settings.waits_only && outgoing & IDENTITY_TARGET && !(state & TASK_DEAD))
+        send_saved_call(cpu, prev, identity_id(outgoing));
 
     struct ring_slot slot;
     struct record_switch *record = record_reserve(cpu, &slot);
@@ -100,6 +102,30 @@ int on_switch(const __u64 *args)
     watch_switch_out(cpu, prev, outgoing, state, is_runnable, slot.time_ns);
     begin_sched_slice(cpu, next, incoming, slot.time_ns);
     watch_switch_in(cpu, next, incoming, slot.time_ns);
+    return 0;
+}
+
+/*
+ * Runs in a task that has its CPU back, and so can read its stack, which has not changed during the
+ * wait. Without this program or on_syscall_exit, every switch-out of a target takes a copy.
+ */
+SEC("tp_btf/sched_exit_tp")
+int on_resume(const __u64 *args)
+{
+    const identity_t identity = recall_current();
+    struct cpu_state *cpu = identity & IDENTITY_TARGET ? this_cpu() : NULL;
+    if (!cpu)
+        return 0;
+    __u64 since_ns = cpu->stack_due_since_ns;
+    cpu->stack_due_since_ns = 0;
+    if (cpu->switched_to != bpf_get_current_task()) { /* see unreported.h */
+        const struct watch *watch = watch_of(identity);
+        since_ns = watch && args[0] ? watch->off_since_ns : 0;
+        if (bpf_ktime_get_ns() - since_ns < settings.long_wait_ns)
+            return 0;
+    }
+    if (since_ns)
+        send_user_stack(identity, since_ns);
     return 0;
 }
 

@@ -2,6 +2,21 @@
 /* The stacks that no scheduler event leads to: at clock ticks, and at the end of the recording. */
 #include "bpf/kernel/waits.h"
 
+/*
+ * Where syscalls are not seen, this shows the rounds of an event loop that never sleeps. A read
+ * adds to the task's count, and a TCP send moves on in its page of socket buffers.
+ */
+static __always_inline bool did_io_since_last_tick(struct cpu_state *cpu, identity_t identity)
+{
+    const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
+    __u32 count = BPF_CORE_READ(task, task_frag.offset) << 16;
+    if (bpf_core_field_exists(task->ioac.syscr))
+        count += BPF_CORE_READ(task, ioac.syscr);
+    const __u64 before = cpu->ticked_io;
+    cpu->ticked_io = (__u64)identity_id(identity) << 32 | count;
+    return before >> 32 == identity_id(identity) && (__u32)before != count;
+}
+
 SEC("perf_event")
 int on_tick(void *context)
 {
@@ -10,8 +25,11 @@ int on_tick(void *context)
         return 0;
     const identity_t task = identify_current();
     const bool is_in_the_way = cpu->waiting > 0 || task & IDENTITY_SHARES_QUOTA;
-    if (task & IDENTITY_TARGET ? settings.sample_targets : is_in_the_way && may_take_stack(task))
-        send_current_stack(context, cpu, task, STACK_AT_TICK);
+    if (!(task & IDENTITY_TARGET ? settings.sample_targets : is_in_the_way && may_take_stack(task)))
+        return 0;
+    const bool did_io =
+        settings.waits_only && task & IDENTITY_TARGET && did_io_since_last_tick(cpu, task);
+    send_current_stack(context, cpu, task, did_io ? STACK_AT_TICK_AFTER_IO : STACK_AT_TICK);
     return 0;
 }
 

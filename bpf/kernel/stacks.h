@@ -4,7 +4,8 @@
  *
  * Only a long wait needs a stack, and its length is known only at its end. The kernel's part can
  * be read then, as the thread is switched in. So can the user part of a wait within a syscall, at
- * the syscall's exit. For any other wait it is copied at the switch-out and parked.
+ * the syscall's exit, or that of any wait in on_resume. Where neither program will run, it is
+ * copied at the switch-out and parked.
  */
 #pragma once
 

@@ -79,7 +79,7 @@ VERIFIED_ONCE int freezer_writer(__u32 fd)
         __u64 words[2];
     } wanted = {"freezer.state"};
     __u64 name[2] = {0};
-    const struct file *file = current_file(fd);
+    const struct file *file = file_of(bpf_get_current_task(), fd);
     bpf_probe_read_kernel_str(name, sizeof(name), BPF_CORE_READ(file, f_path.dentry, d_name.name));
     if (name[0] != wanted.words[0] || name[1] != wanted.words[1])
         return 0;

@@ -5,6 +5,8 @@
 #include "bpf/kernel/stops.h"
 
 #define SYSCALL_WRITE 1
+/* "FROZEN" and "THAWED", which may have a newline after them. */
+#define FREEZER_STATE_BYTES 6
 
 /*
  * The syscall instruction leaves its return address in rcx, which spares most calls a read of
@@ -71,7 +73,7 @@ static __always_inline void explain_slow_call(struct cpu_state *cpu, identity_t 
     const __u64 number = regs->orig_ax;
     if (cpu->call.was_uninterruptible && number < SYSCALL_TABLE_SIZE &&
         settings.syscall_takes_fd[number] && !is_i386_call(regs))
-        send_file(task, regs->di, bpf_ktime_get_ns());
+        send_file(bpf_get_current_task(), task, regs->di, bpf_ktime_get_ns());
     if (settings.wait_stacks)
         send_user_stack(task, cpu->call.long_wait_since_ns);
 }
@@ -82,7 +84,7 @@ int on_syscall_exit(const __u64 *args)
     struct cpu_state *cpu = this_cpu();
     const identity_t task = cpu ? identify_current() : 0;
     const struct pt_regs *regs = (const struct pt_regs *)args[0];
-    if (freezer_count && regs->orig_ax == SYSCALL_WRITE)
+    if (freezer_count && args[1] - FREEZER_STATE_BYTES <= 1 && regs->orig_ax == SYSCALL_WRITE)
         poll_freezers((int)regs->di);
     if (!cpu || !(task & IDENTITY_TARGET))
         return 0;

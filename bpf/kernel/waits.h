@@ -2,11 +2,13 @@
 /*
  * Follows the waits of watched threads, to know which are long and where they queue. Watched are
  * the targets and, since a target may be waiting for them in turn, the threads that wake them.
+ * A waker that stops doing so is dropped again, or in time every thread would be watched.
  */
 #pragma once
 
 #include "bpf/kernel/bursts.h"
 #include "bpf/kernel/evidence.h"
+#include "bpf/kernel/saved_calls.h"
 #include "bpf/kernel/stacks.h"
 #include "bpf/kernel/stops.h"
 #include "bpf/kernel/unreported.h"
@@ -93,15 +95,38 @@ static __always_inline void explain_queue_wait(const struct task_struct *task, i
 }
 
 static __always_inline void watch_waker(const struct task_struct *waker, identity_t identity,
-                                        const struct watch *woken)
+                                        const struct watch *woken, __u64 now_ns)
 {
-    if (identity & IDENTITY_WATCHED || woken->distance >= MAX_WATCH_DISTANCE ||
+    if (identity & IDENTITY_TARGET || woken->distance >= MAX_WATCH_DISTANCE ||
         BPF_CORE_READ(waker, flags) & PF_KTHREAD)
         return;
     const __u32 id = identity_id(identity);
-    const struct watch fresh = {.distance = woken->distance + 1};
-    if (!bpf_map_update_elem(&watches, &id, &fresh, BPF_NOEXIST))
-        identities[identity % IDENTITY_CACHE_SIZE] = identity | IDENTITY_WATCHED;
+    const struct watch fresh = {.distance = woken->distance + 1, .needed_ns = now_ns};
+    struct watch *known = bpf_map_lookup_elem(&watches, &id);
+    if (!known) {
+        if (!bpf_map_update_elem(&watches, &id, &fresh, BPF_NOEXIST))
+            identities[identity % IDENTITY_CACHE_SIZE] = identity | IDENTITY_WATCHED;
+    } else if (fresh.distance <= known->distance) { /* else two wakers would keep each other */
+        known->distance = fresh.distance;
+        known->needed_ns = now_ns;
+    }
+}
+
+static __always_inline bool has_expired(const struct watch *watch, identity_t identity,
+                                        __u64 now_ns)
+{
+    return !(identity & IDENTITY_TARGET) &&
+           (__s64)(now_ns - watch->needed_ns) > (__s64)settings.waker_life_ns;
+}
+
+/* Whether the user stack must be copied now, in case the wait that begins turns out long. */
+static __always_inline bool needs_parking(const struct cpu_state *cpu, identity_t identity,
+                                          bool is_runnable)
+{
+    /* Another thread's sleep would hold a slot too long. */
+    if (!(identity & IDENTITY_TARGET))
+        return is_runnable;
+    return settings.waits_only ? !settings.sees_resume : !cpu->call.is_open;
 }
 
 static __always_inline void watch_switch_out(struct cpu_state *cpu, const struct task_struct *task,
@@ -112,8 +137,10 @@ static __always_inline void watch_switch_out(struct cpu_state *cpu, const struct
     flush_faults(cpu);
     if (!watch)
         return;
-    if (state & TASK_DEAD) {
+    if (state & TASK_DEAD || has_expired(watch, identity, now_ns)) {
         const __u32 id = identity_id(identity);
+        if (!(identity & IDENTITY_TARGET))
+            identities[identity % IDENTITY_CACHE_SIZE] = identity & ~IDENTITY_WATCHED;
         watch_leave_queue(watch);
         bpf_map_delete_elem(&watches, &id);
         return;
@@ -129,10 +156,8 @@ static __always_inline void watch_switch_out(struct cpu_state *cpu, const struct
     else if (is_uninterruptible(state))
         watch->call.was_uninterruptible = true;
 
-    /* A target in a syscall is copied at the exit. Another thread's sleep would hold a slot too
-     * long. */
-    const bool needs_copy = identity & IDENTITY_TARGET ? !cpu->call.is_open : is_runnable;
-    if (needs_copy && may_take_stack(identity) && !watch->has_parked_stack) {
+    if (needs_parking(cpu, identity, is_runnable) && may_take_stack(identity) &&
+        !watch->has_parked_stack) {
         watch->has_parked_stack = park_user_stack(identity);
         if (!watch->has_parked_stack)
             send_user_stack(identity, now_ns);
@@ -216,13 +241,19 @@ static __always_inline void watch_switch_in(struct cpu_state *cpu, const struct 
     struct watch *watch = watch_of(identity);
     cpu->call = (struct open_call){0};
     cpu->runs_watched = watch != NULL;
+    cpu->stack_due_since_ns = 0;
     if (!watch)
         return;
     const __u64 since_ns = watch->off_since_ns;
     watch_end_wait(watch, task, identity, now_ns);
     cpu->call = watch->call;
 
-    if (since_ns && ends_long_wait(&cpu->call, since_ns, now_ns) && may_take_stack(identity)) {
+    const bool is_long = since_ns && ends_long_wait(&cpu->call, since_ns, now_ns);
+    if (settings.waits_only && is_long)
+        explain_saved_call(&cpu->call, task, identity, now_ns);
+    if (is_long && may_take_stack(identity)) {
+        if (settings.sees_resume && identity & IDENTITY_TARGET)
+            cpu->stack_due_since_ns = since_ns;
         struct stack_scratch *scratch = stack_begin(cpu, identity, STACK_AT_WAIT, since_ns);
         if (scratch) {
             read_kernel_stack(task, &scratch->message);
@@ -250,7 +281,7 @@ static __always_inline void watch_waking(void *context, struct cpu_state *cpu,
     if (now_ns - watch->off_since_ns < settings.long_wait_ns || !waker ||
         cpu->hard.serving.context || cpu->soft.serving.context)
         return;
-    watch_waker(current_task(), waker, watch);
+    watch_waker(current_task(), waker, watch, now_ns);
     if (may_take_stack(waker))
         send_current_stack(context, cpu, waker, STACK_AT_WAKE);
 }

@@ -58,11 +58,11 @@ def run_queue_ms(pid: int) -> float:
                for file in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e6
 
 
-def run_once(case: Case, target: Target, planted: Planted, score: Score) -> None:
+def run_once(case: Case, target: Target, planted: Planted, score: Score, syscalls: str) -> None:
     with Stage() as stage:
         planted.prepare()
         meter, queued_ms = NoiseMeter(), run_queue_ms(target.pid)
-        tracer = Tracer(stage.new_folder(), "-p", target.pid, "--kernel")
+        tracer = Tracer(stage.new_folder(), "-p", target.pid, "--kernel", "--syscalls", syscalls)
         stage.callback(tracer.kill)
         with punctual():
             truth = planted.strike()
@@ -87,7 +87,7 @@ def run_once(case: Case, target: Target, planted: Planted, score: Score) -> None
                 "\n".join([*mistakes, f"Truth: {truth}", f"Noise: {noise}", ""]))
 
 
-def run_case(case: Case, runs: int) -> Score:
+def run_case(case: Case, runs: int, syscalls: str) -> Score:
     score = Score(case.name)
     shutil.rmtree(MISSES / case.name, ignore_errors=True)
     try:
@@ -95,7 +95,7 @@ def run_case(case: Case, runs: int) -> Score:
             target = case.target(stage)
             planted = case.plant(stage, target)
             for _ in range(runs):
-                run_once(case, target, planted, score)
+                run_once(case, target, planted, score, syscalls)
         assert score.mistakes[NOT_PLANTED] < runs, f"{NOT_PLANTED} in any run: {score.planted_ms}"
     except Unavailable as reason:
         score.not_run = str(reason)
@@ -118,6 +118,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=20, help="of each case")
     parser.add_argument("--only", default="", help="regular expression on case names")
+    parser.add_argument("--syscalls", default="all", choices=("all", "waits"), help="to record")
     parser.add_argument("--table", type=Path, help="a page whose table of results to replace")
     parser.add_argument("--errors-only", action="store_true", help="do not fail on hit rates")
     options = parser.parse_args()
@@ -131,7 +132,7 @@ def main() -> int:
     start_s, scores = time.monotonic(), []
     print(TABLE_HEAD, end="", flush=True)
     for case in cases:
-        scores.append(run_case(case, options.runs))
+        scores.append(run_case(case, options.runs, options.syscalls))
         print(scores[-1].row(), flush=True)
     errors = sum(score.is_error for score in scores)
     ran = [score for score in scores if not score.not_run]

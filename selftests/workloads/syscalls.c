@@ -4,8 +4,10 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <x86intrin.h>
@@ -129,12 +131,52 @@ static void no_entry(uint64_t count)
     wait(NULL);
 }
 
+/* One write that must wait for room in the pipe again and again; then polls that are all alike. */
+static void waits(uint64_t count)
+{
+    static char bytes[1 << 20];
+    int fds[2];
+    MUST(pipe(fds) == 0);
+    if (fork() == 0) {
+        close(fds[1]);
+        while (read(fds[0], bytes, sizeof(bytes)) > 0)
+            usleep(2000);
+        _exit(0);
+    }
+    await_tracer();
+    MUST(write(fds[1], bytes, sizeof(bytes)) == sizeof(bytes));
+    for (uint64_t i = 0; i < count; i++)
+        poll(NULL, 0, 5);
+    fact("pipe_fd", (uint64_t)fds[1]);
+}
+
+/* An event loop that always has work, and that once computes for 300 ms. */
+static void saturated(uint64_t duration_ms)
+{
+    int fds[2];
+    char byte = 0;
+    MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, fds) == 0);
+    await_tracer();
+    for (int half = 0; half < 2; half++) {
+        for (const uint64_t end_ns = now_ns() + duration_ms * MS / 2; now_ns() < end_ns;) {
+            MUST(write(fds[0], &byte, 1) == 1);
+            MUST(poll(&(struct pollfd){fds[1], POLLIN, 0}, 1, -1) == 1);
+            MUST(read(fds[1], &byte, 1) == 1);
+        }
+        if (half)
+            break;
+        fact("start_ns", now_ns());
+        spin_ns(300 * MS);
+        fact("end_ns", now_ns());
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
         {"loop", loop},     {"bracketed", bracketed}, {"results", results},
         {"compat", compat}, {"restarted", restarted}, {"no-entry", no_entry},
-        {NULL, NULL},
+        {"waits", waits},   {"saturated", saturated}, {NULL, NULL},
     };
     return run_scenario(scenarios, argc, argv);
 }

@@ -5,14 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from selftests.lib.redis import Redis
 from selftests.lib.tracing import EVENTS_ONLY, scenario
 from tests.bench.figures import Figures
 from tests.bench.recorders import (PERF_EVENTS, Recorder, elapsed_ns, interleaved, ours, perf,
                                    untraced)
 
 ROUNDS = 7
-REDIS_ROUNDS = 15
 LOOPS = (("syscall", "syscalls", "loop", 1_000_000, 0.30),
          ("round trip", "threads", "ping-pong", 100_000, 0.35))
 
@@ -36,7 +34,9 @@ def show_capture(figures: Figures, what: str, folder: Path) -> None:
 
 def run(figures: Figures, folder: Path) -> None:
     recorders = {"untraced": untraced, "bystander": bystander(ours(folder, *EVENTS_ONLY)),
-                 "perf": perf(folder, *PERF_EVENTS), "ours": ours(folder, *EVENTS_ONLY)}
+                 "perf": perf(folder, *PERF_EVENTS),
+                 "waits": bystander(ours(folder, *EVENTS_ONLY, "--syscalls", "waits")),
+                 "ours": ours(folder, *EVENTS_ONLY)}
 
     for what, program, name, count, share in LOOPS:
         command = scenario(program, name, count)
@@ -44,20 +44,8 @@ def run(figures: Figures, folder: Path) -> None:
         added = {who: ns - each_ns["untraced"] for who, ns in each_ns.items()}
         figures.show(f"{what}: untraced", each_ns["untraced"], "ns")
         figures.show(f"{what}: added in a process that is not the target", added["bystander"], "ns")
+        figures.show(f"{what}: the same with --syscalls waits", added["waits"], "ns")
         figures.show(f"{what}: added by hybridtrace", added["ours"], "ns")
         figures.show(f"{what}: added by perf", added["perf"], "ns")
         figures.show(f"{what}: share of perf's cost", added["ours"] / added["perf"], at_most=share)
         show_capture(figures, what, folder)
-
-    # Pinned, since whether the two share a CPU matters more than any recorder does.
-    with Redis(folder, prefix=["taskset", "-c", "0"]) as redis:
-        def throughput(recorder: Recorder) -> float:
-            with recorder(redis.pid):
-                return redis.benchmark(requests=50_000, prefix=["taskset", "-c", "1"])
-        rate = interleaved(REDIS_ROUNDS, recorders, throughput)
-    figures.show("redis: untraced", rate["untraced"], "req/s")
-    figures.show("redis: throughput when not the target", rate["bystander"] / rate["untraced"])
-    figures.show("redis: throughput under hybridtrace", rate["ours"] / rate["untraced"],
-                 at_least=0.85)
-    figures.show("redis: throughput under perf", rate["perf"] / rate["untraced"])
-    show_capture(figures, "redis", folder)

@@ -44,9 +44,12 @@ def cpu_bound(figures: Figures, folder: Path) -> None:
     recorders = {"untraced": untraced, "bare timer": perf(folder, "-e", "cpu-clock", "-F", 1000),
                  "--kernel": ours(folder, "--kernel"), "no --kernel": ours(folder)}
     each_ns = interleaved(2 * ROUNDS + 1, recorders, round_ns)
-    for mode, percent in (("bare timer", None), ("--kernel", 2), ("no --kernel", 2)):
-        figures.show(f"CPU-bound target, {mode}: added",
-                     100 * (each_ns[mode] / each_ns["untraced"] - 1), "%", at_most=percent)
+    added = {who: 100 * (ns / each_ns["untraced"] - 1) for who, ns in each_ns.items()}
+    figures.show("CPU-bound target, bare 1 kHz timer: added", added["bare timer"], "%")
+    for mode in "--kernel", "no --kernel":
+        figures.show(f"CPU-bound target, {mode}: added", added[mode], "%")
+        figures.show(f"CPU-bound target, {mode}: above the timer",
+                     added[mode] - added["bare timer"], "points", at_most=1)
 
 
 def cpu_us(pid: int) -> float:

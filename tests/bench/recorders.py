@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from selftests.lib.tracing import TIMEOUT_S, Tracer, Word, Workload, words
 
@@ -14,6 +15,7 @@ PERF_EVENTS = ("-e", "raw_syscalls:sys_enter,raw_syscalls:sys_exit,"
 
 # Records the given process for as long as its context lasts.
 Recorder = Callable[[int], AbstractContextManager[None]]
+Measured = TypeVar("Measured")
 
 
 @contextmanager
@@ -64,11 +66,18 @@ def elapsed_ns(command: Sequence[str], recorder: Recorder) -> float:
         return target.finish()["elapsed_ns"]
 
 
-def interleaved(rounds: int, recorders: Mapping[str, Recorder],
-                measure: Callable[[Recorder], float]) -> dict[str, float]:
-    """Each recorder's median, taking turns so that noise falls on all alike."""
-    taken: dict[str, list[float]] = {name: [] for name in recorders}
+def in_turns(rounds: int, recorders: Mapping[str, Recorder],
+             measure: Callable[[Recorder], Measured]) -> dict[str, list[Measured]]:
+    """Each recorder's measurements, taking turns so that noise falls on all alike."""
+    taken: dict[str, list[Measured]] = {name: [] for name in recorders}
     for _ in range(rounds):
         for name, recorder in recorders.items():
             taken[name].append(measure(recorder))
-    return {name: statistics.median(values) for name, values in taken.items()}
+    return taken
+
+
+def interleaved(rounds: int, recorders: Mapping[str, Recorder],
+                measure: Callable[[Recorder], float]) -> dict[str, float]:
+    """Each recorder's median."""
+    return {name: statistics.median(values)
+            for name, values in in_turns(rounds, recorders, measure).items()}

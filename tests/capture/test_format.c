@@ -86,6 +86,9 @@ static const struct {
     [25] = {"21", {.kind = EVENT_PRIORITY, .priority = {.priority = 3, .policy = 4}}},
     [26] = {"411", {.kind = EVENT_STOP, .stop = {.by_tid = 3, .kind = 4, .signal = 5}}},
     [27] = {"", {.kind = EVENT_THAW}},
+    [28] = {"8888411",
+            {.kind = EVENT_SYSCALL_WAIT,
+             .enter = {.args = {3, 4, 5, 6}, .number = 7, .abi = 8, .is_continued = 9}}},
 };
 
 static void every_kind_is_written_as_documented(void **state)

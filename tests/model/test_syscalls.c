@@ -105,9 +105,38 @@ static void calls_without_any_switches_tell_no_states(void **state)
     model_free(model);
 }
 
+static struct event ev_waits_in(uint64_t time_ns, uint32_t number, bool is_continued)
+{
+    return (struct event){time_ns, 7, 0, EVENT_SYSCALL_WAIT,
+                          .enter = {.number = number, .is_continued = is_continued, .args = {3}}};
+}
+
+static void a_call_known_by_its_waits_spans_just_those(void **state)
+{
+    (void)state;
+    struct model *model = MODEL(
+        100, 900, ev_waits_in(199, SYS_fsync, false),
+        ev_switch(200, 0, 7, THREAD_UNINTERRUPTIBLE, 0), ev_switch(300, 0, 0, THREAD_RUNNABLE, 7),
+        ev_waits_in(349, SYS_fsync, true), ev_switch(350, 0, 7, THREAD_UNINTERRUPTIBLE, 0),
+        ev_switch(400, 0, 0, THREAD_RUNNABLE, 7), ev_waits_in(499, SYS_fsync, false),
+        ev_switch(500, 0, 7, THREAD_UNINTERRUPTIBLE, 0));
+    const struct thread *thread = thread_of(model, 7, 200);
+    const struct syscall *calls = thread->syscalls.items;
+    assert_true(model->has_waits_only);
+    assert_int_equal(thread->syscalls.count, 2);
+    assert_int_equal(calls[0].start_ns, 199);
+    assert_int_equal(calls[0].end_ns, 400);
+    assert_int_equal(calls[0].args[0], 3);
+    assert_int_equal(calls[0].flags, SYSCALL_WAITS_ONLY | SYSCALL_UNFINISHED);
+    assert_int_equal(calls[1].start_ns, 499);
+    assert_int_equal(calls[1].end_ns, 900);
+    model_free(model);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_call_known_by_its_waits_spans_just_those),
         cmocka_unit_test(entries_pair_with_exits),
         cmocka_unit_test(a_call_in_progress_at_attach_has_an_open_start),
         cmocka_unit_test(a_clone_child_returns_without_a_slice),

@@ -138,28 +138,52 @@ static bool is_paced_client(const struct model_index *index, const struct sleep 
     return false;
 }
 
+static bool follows_a_send(const struct model_index *index, const struct thread *thread,
+                           const struct syscall *call)
+{
+    if (call->flags & SYSCALL_WAITS_ONLY)
+        return call->flags & SYSCALL_AFTER_WAKING;
+    return call > thread->syscalls.items && index_roles(index, call - 1) & ROLE_SEND;
+}
+
+/* Where sends are not recorded: the thread took work from one thread, and then woke another. */
+static bool asked_on_behalf(const struct model_index *index, const struct sleep *sleep)
+{
+    const struct syscall *call = sleep->call;
+    const struct interval *before = sleep_before(sleep->thread, sleep->interval);
+    if (!sleep->waker || !before || call == sleep->thread->syscalls.items)
+        return false;
+    const uint32_t roles = index_roles(index, call - 1);
+    return takes_work(roles, call - 1) && !(roles & ROLE_ACCEPT) &&
+           before->waker != sleep->interval->waker &&
+           sleep_is_round_trip(index, sleep, sleep->waker);
+}
+
 static enum need judge_receive(const struct idleness *idleness, const struct sleep *sleep)
 {
     const struct model_index *index = idleness->index;
     const struct syscall *call = sleep->call;
-    const bool follows_send =
-        call > sleep->thread->syscalls.items && index_roles(index, call - 1) & ROLE_SEND;
+    const bool follows_send = follows_a_send(index, sleep->thread, call);
     /* poll's descriptor is in memory; a thread that has just sent polls for the answer. */
     if (call->flags & SYSCALL_OPEN_START || (sleep->roles & ROLE_POLL_ONE && !follows_send))
         return NEED_NONE;
-    const uint64_t fd = sleep->roles & ROLE_POLL_ONE ? call[-1].args[0] : call->args[0];
-    const uint64_t use =
-        map_get(&idleness->index->lessons->descriptors, descriptor_key(sleep->thread, fd));
+    const bool waits_only = call->flags & SYSCALL_WAITS_ONLY;
+    const uint64_t fd = (sleep->roles & ROLE_POLL_ONE && !waits_only ? call - 1 : call)->args[0];
+    const uint64_t use = map_get(&index->lessons->descriptors, descriptor_key(sleep->thread, fd));
     const thread_id self = index_id_of(index, sleep->thread);
     const thread_id peer = sleep->waker ? index_id_of(index, sleep->waker) : THREAD_NONE;
     if (use == ACCEPTED || map_get(&idleness->index->lessons->callers, pair_key(peer, self)))
         return NEED_NONE;
     if (window_ns(sleep->window) < index->min_piece_ns)
         return NEED_MAYBE;
-    const bool asked_server =
-        use == CONNECTED && follows_send && (uint32_t)call[-1].args[0] == (uint32_t)fd;
     const bool asked_callee =
         follows_send && map_get(&index->lessons->callers, pair_key(self, peer));
+    if (waits_only && (asked_callee || asked_on_behalf(index, sleep)))
+        return NEED_REPLY;
+    if (waits_only)
+        return follows_send ? NEED_MAYBE : NEED_NONE;
+    const bool asked_server =
+        use == CONNECTED && follows_send && (uint32_t)call[-1].args[0] == (uint32_t)fd;
     if (asked_server || asked_callee || spoke_first(index, sleep, fd) ||
         is_paced_client(index, sleep, fd))
         return NEED_REPLY;

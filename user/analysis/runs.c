@@ -2,8 +2,16 @@
  * Long times on a CPU. A run lasts from one wait for work, such as a poll or a sleep, to the next:
  * a stall does not end it. A syscall that computes for long is a run of its own.
  */
+#include "analysis/index/kernel_frames.h"
 #include "analysis/outliers.h"
 #include "base/text.h"
+
+/* So many ticks in polls and socket calls show an event loop. */
+#define LEAST_LOOP_TICKS 3
+/* The kernel's counts show nearly every round, so a gap this many times the median is real. */
+#define COUNTED_GAP_FACTOR 6
+/* By chance, one gap between those ticks in 2^24 is so many times as long as the median gap. */
+#define SAMPLED_GAP_FACTOR 24
 
 /* By `over_ns` it is known that the run does not go on. */
 static void add_run(struct outliers *runs, uint64_t over_ns, struct outlier run)
@@ -38,6 +46,53 @@ static uint64_t ready_ns_of(const struct thread *thread, uint64_t running_ns)
     return wait.preempted ? 0 : wait.ready_ns;
 }
 
+static int compare_lengths(const void *left, const void *right)
+{
+    return compare_u64(window_ns(*(const struct window *)left),
+                       window_ns(*(const struct window *)right));
+}
+
+/*
+ * Where polls that do not sleep are not recorded, a saturated event loop looks like one long run.
+ * Ticks follow its I/O or land in it, and only a gap between those that chance cannot explain is
+ * a run.
+ */
+static void split_at_ticks(struct outliers *runs, const struct thread *thread, struct window awake,
+                           bool ends_in_wait, uint64_t over_ns)
+{
+    VEC(struct window) gaps = {0};
+    struct window gap = awake;
+    bool has_ticks = false;
+    size_t counted = 0;
+    for (size_t i = vec_count_up_to(&thread->samples, time_ns, awake.start_ns);
+         i < thread->samples.count && thread->samples.items[i].time_ns < awake.end_ns; i++) {
+        const struct sample *tick = &thread->samples.items[i];
+        has_ticks |= tick->kind == SAMPLE_TICK;
+        counted += (tick->flags & SAMPLE_AFTER_IO) != 0;
+        if (tick->flags & SAMPLE_AFTER_IO ||
+            (tick->kind == SAMPLE_TICK &&
+             index_stack_is(&runs->analysis->index, tick->kernel, kernel_serves_events))) {
+            *vec_add(&gaps) = (struct window){gap.start_ns, tick->time_ns};
+            gap.start_ns = tick->time_ns;
+        }
+    }
+    *vec_add(&gaps) = gap;
+    vec_sort(&gaps, compare_lengths);
+    const uint64_t factor = 2 * counted >= gaps.count ? COUNTED_GAP_FACTOR : SAMPLED_GAP_FACTOR;
+    const uint64_t least_ns =
+        gaps.count > LEAST_LOOP_TICKS ? factor * window_ns(gaps.items[gaps.count / 2]) : 0;
+    vec_foreach(each, &gaps)
+        if (has_ticks && window_ns(*each) >= least_ns)
+            add_run(runs, each->end_ns < awake.end_ns ? each->end_ns : over_ns,
+                    (struct outlier){.thread = thread,
+                                     .window = *each,
+                                     .ready_ns = each->start_ns == awake.start_ns
+                                                     ? ready_ns_of(thread, awake.start_ns)
+                                                     : 0,
+                                     .ends_in_wait = ends_in_wait || each->end_ns < awake.end_ns});
+    vec_fini(&gaps);
+}
+
 static void split_at_syscalls(struct outliers *runs, const struct thread *thread,
                               struct window awake, bool ends_in_wait, uint64_t over_ns)
 {
@@ -45,6 +100,10 @@ static void split_at_syscalls(struct outliers *runs, const struct thread *thread
     if (window_ns(awake) < index->min_stall_ns)
         return;
     uint64_t ready_ns = ready_ns_of(thread, awake.start_ns);
+    if (index->model->has_waits_only) {
+        split_at_ticks(runs, thread, awake, ends_in_wait, over_ns);
+        return;
+    }
     for (size_t i = vec_count_up_to(&thread->syscalls, end_ns, awake.start_ns);
          i < thread->syscalls.count && thread->syscalls.items[i].start_ns < awake.end_ns; i++) {
         const struct syscall *call = &thread->syscalls.items[i];
@@ -114,6 +173,8 @@ static const struct finding *explain_run(struct analysis *analysis, const struct
         !run->ends_in_wait &&
         (began_earlier || is_most_of(window_ns(run->window), window_ns(analysis->report->window)));
     finding->remark = began_earlier ? "or longer" : run->call ? "in one syscall" : "";
+    if (analysis->index.model->has_waits_only && !began_earlier)
+        finding->remark = "unless it polled unseen";
     if (finding->stalled_ns > run->duration_ns / 10)
         finding->remark =
             arena_printf(&explainer->arena, "%s%swithin %s", finding->remark,

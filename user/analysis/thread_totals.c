@@ -73,7 +73,7 @@ static void add_life(struct report *report, const struct thread *thread)
     if (thread->is_target)
         *vec_add(&report->threads) = (struct report_thread){
             task_copy(&report->store, thread_task(thread)), thread->start_ns, thread->died, times,
-            forgotten->syscalls + thread->syscalls.count};
+            thread_has_whole_syscalls(thread) ? forgotten->syscalls + thread->syscalls.count : 0};
 }
 
 void thread_totals_add(struct analysis *analysis)
@@ -88,6 +88,7 @@ void thread_totals_add(struct analysis *analysis)
             continue;
         const struct report_task task = task_copy(&report->store, thread_task(thread));
         report->has_syscalls |= thread->syscalls.count > 0;
+        report->has_waits_only = model->has_waits_only;
         add_waits(report, model, thread, task);
         add_syscalls(report, model, thread, task);
     }

@@ -44,6 +44,9 @@ struct call_builder *call_builder_new(const struct model *model, struct function
     builder->buffer.budget_edges = budget_edges;
     builder->flow.shadow.pacer =
         (struct pacer){.thread = own, .buffer = &builder->buffer, .floor_ns = own->start_ns};
+    /* Calls that are known only by their waits cannot be paired by counting. */
+    if (!thread_has_whole_syscalls(own))
+        builder->flow.shadow.pacer.next_syscall = own->syscalls.count;
     return builder;
 }
 
@@ -331,7 +334,7 @@ static void return_to_untraced_code(struct call_builder *builder, const struct b
 static void leave_traced_code(struct call_builder *builder, const struct branch *branch)
 {
     if (branch->kind == BRANCH_SYSCALL && builder->synced) {
-        if (!builder->flow.shadow.pacer.thread->syscalls.count)
+        if (!thread_has_whole_syscalls(builder->flow.shadow.pacer.thread))
             go_away(builder, "syscall");
         add_step(builder, STEP_SYSCALL);
         builder->pause = (struct pause){branch->from, true};

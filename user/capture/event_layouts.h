@@ -53,6 +53,9 @@ static const struct event_layout event_layouts[EVENT_KINDS] = {
     [EVENT_PRIORITY] = {LAYOUT(tid, F(priority.priority), F(priority.policy))},
     [EVENT_STOP] = {LAYOUT(tid, F(stop.by_tid), F(stop.kind), F(stop.signal))},
     [EVENT_THAW] = {LAYOUT(tid, )},
+    [EVENT_SYSCALL_WAIT] = {LAYOUT(tid, F(enter.args[0]), F(enter.args[1]), F(enter.args[2]),
+                                   F(enter.args[3]), F(enter.number), F(enter.abi),
+                                   F(enter.is_continued))},
 };
 
 #undef LAYOUT

@@ -173,6 +173,8 @@ const struct option_spec OPTION_SPECS[] = {
      "attach to these processes, or pick them from perf's file"},
     {"kernel", 0, NULL, FOR_RECORD, set_flag, AT(record.kernel),
      "add syscalls and scheduling, through BPF; needs root"},
+    {"syscalls", 0, "all|waits", FOR_RECORD, set_choice, AT(record.syscalls),
+     "waits names only those that wait, and costs less (all)"},
     {"duration", 'd', "TIME", FOR_RECORD, set_positive_time, AT(record.duration_ns),
      "stop after TIME; else at Ctrl-C or the target's exit"},
     {"user", 0, "NAME", FOR_RECORD, set_text, AT(user), "run COMMAND as that user"},

@@ -169,6 +169,11 @@ static int take_triggers(struct options *options, struct error *error)
         const struct trigger_spec *spec = vec_last(&record->triggers.list);
         if (!record->kernel && trigger_needs_kernel(spec))
             return error_set(error, EINVAL, "--trigger %s needs --kernel", *text);
+        if (spec->kind == TRIGGER_SYSCALL && record->syscalls == SYSCALLS_WAITS)
+            return error_set(error, EINVAL,
+                             "--trigger %s times a whole call, whose start and end --syscalls "
+                             "waits does not see; use --syscalls all, or --trigger stall:TIME",
+                             *text);
         /* What fires a trigger is worth reporting. */
         if (spec->kind == TRIGGER_STALL)
             options->report.min_stall_ns =
@@ -192,6 +197,8 @@ static int check_together(struct options *options, struct error *error)
                          COMMAND_NAMES[options->command]);
     if (options->command == COMMAND_RECORD && !options->pids.count == !options->launch.count)
         return error_set(error, EINVAL, "give either -p PID or -- COMMAND");
+    if (options->record.syscalls == SYSCALLS_WAITS && !options->record.kernel)
+        return error_set(error, EINVAL, "--syscalls waits needs --kernel");
     if (options->user && !options->launch.count)
         return error_set(error, EINVAL, "--user applies only to a launched command");
     if (options->timeline_path && ends_with(options->timeline_path, ".json"))

@@ -12,7 +12,9 @@ enum syscall_phase {
     PHASE_UNKNOWN, /* at attach and after a loss: it may be inside a call that we missed */
     PHASE_NEWBORN, /* yet to return from the clone that made it */
     PHASE_OUTSIDE,
-    PHASE_INSIDE, /* the last of thread.syscalls is open */
+    PHASE_INSIDE,  /* the last of thread.syscalls is open */
+    PHASE_WAITING, /* likewise, and it is taken to end when the thread next runs */
+    PHASE_RESUMED, /* the thread has run since then, but may still be in that call */
 };
 
 /* The start of a wake-up; see struct interval. */
@@ -51,6 +53,7 @@ struct track {
     bool born;             /* it began during the recording */
     bool placed;           /* its state rests on events, not on a snapshot or a guess */
     bool exiting;          /* it has begun to exit */
+    bool has_woken;        /* another thread, since its last EVENT_SYSCALL_WAIT */
     bool took_over;        /* it has its leader's tid, and its EVENT_EXEC is still to come */
     uint64_t seen_ns;      /* when its state was last confirmed */
     uint64_t losses_seen;  /* how many losses had been announced by seen_ns */
@@ -223,6 +226,9 @@ void unreported_finish(struct model_builder *builder);
 
 void syscalls_enter(struct model_builder *builder, const struct event *event);
 void syscalls_exit(struct model_builder *builder, const struct event *event);
+void syscalls_wait(struct model_builder *builder, const struct event *event);
+/* The thread gets a CPU. */
+void syscalls_resume(struct track *track, uint64_t at_ns);
 /* Takes the call that a thread was found in at attach, unless events have told us better. */
 void syscalls_snapshot(struct track *track, const struct event *event);
 /* Ends an open call as unfinished; the thread's phase is then unknown. */

@@ -28,6 +28,7 @@ static const uint8_t event_bytes[EVENT_KINDS] = {
 static const struct event_handler handlers[EVENT_KINDS] = {
     [EVENT_SYSCALL_ENTER] = {syscalls_enter, .is_kernel_event = true},
     [EVENT_SYSCALL_EXIT] = {syscalls_exit, .is_kernel_event = true},
+    [EVENT_SYSCALL_WAIT] = {syscalls_wait, .is_kernel_event = true},
     [EVENT_SWITCH] = {scheduling_switch, .is_kernel_event = true, .is_switch = true},
     [EVENT_WAKING] = {scheduling_waking, .is_kernel_event = true},
     [EVENT_WAKEUP] = {scheduling_wakeup, .is_kernel_event = true},

@@ -43,6 +43,9 @@ struct interval {
 enum syscall_flags {
     SYSCALL_OPEN_START = 1 << 0, /* its entry is not in the model, so it has no arguments */
     SYSCALL_UNFINISHED = 1 << 1, /* its exit was not seen, so it has no result */
+    /* It spans only the call's waits: it began earlier and ended later. It has no result either. */
+    SYSCALL_WAITS_ONLY = 1 << 2,
+    SYSCALL_AFTER_WAKING = 1 << 3, /* with that: the thread woke another since its last call */
 };
 
 struct syscall {
@@ -235,8 +238,9 @@ struct model {
     uint64_t sample_period_ns; /* between a running thread's ticks; 0 if not known */
     bool is_cut_off;           /* the file ends early, or is damaged from some point on */
     bool has_wakeups;          /* else a sleep includes the wait for a CPU that follows it */
-    bool lacks_wake_context;   /* a waker in CONTEXT_TASK may only have been interrupted */
-    bool lacks_times;          /* the input has none, so each thread's samples are evenly spaced */
+    bool has_waits_only; /* syscalls that never left the CPU are missing; see SYSCALL_WAITS_ONLY */
+    bool lacks_wake_context; /* a waker in CONTEXT_TASK may only have been interrupted */
+    bool lacks_times;        /* the input has none, so each thread's samples are evenly spaced */
     VEC(struct thread) threads;
     VEC(struct process) processes;
     VEC(struct cpu) cpus;
@@ -277,6 +281,11 @@ static inline uint64_t sched_slice_end_ns(const struct model *model, const struc
                                           const struct sched_slice *slice)
 {
     return slice == vec_last(&cpu->slices) ? model->end_ns : slice[1].start_ns;
+}
+
+static inline bool thread_has_whole_syscalls(const struct thread *thread)
+{
+    return thread->syscalls.count && !(thread->syscalls.items[0].flags & SYSCALL_WAITS_ONLY);
 }
 
 static inline bool state_is_blocked(enum thread_state state)

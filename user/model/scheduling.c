@@ -1,6 +1,8 @@
 /* Thread states and sched slices, from switches, wake-ups and migrations. */
 #include "model/build_state.h"
 
+/* Delivers what a thread sends over loopback, on top of that thread. */
+#define SOFTIRQ_NET_RX 3
 #define MAX_PLACEMENT_NS (50 * NS_PER_US)
 
 static bool runs_on(const struct track *track, uint16_t cpu)
@@ -36,6 +38,7 @@ static void start_running(struct model_builder *builder, struct track *track, ui
     displace_holder(builder, cpu);
     track->cpu = cpu;
     track->early_waking.time_ns = 0;
+    syscalls_resume(track, builder->now_ns);
     timeline_set_state(builder, track, builder->now_ns, THREAD_RUNNING, 0);
     timeline_set_holder(builder, cpu, builder->now_ns, track);
 }
@@ -291,6 +294,8 @@ void scheduling_waking(struct model_builder *builder, const struct event *event)
         return;
     if (waking.context == CONTEXT_TASK)
         unreported_note_waker(waker, track);
+    waker->has_woken |= waking.context == CONTEXT_TASK || (waking.context == CONTEXT_SOFTIRQ &&
+                                                           waking.context_number == SOFTIRQ_NET_RX);
     if (UNLIKELY(is_already_woken(track)))
         unreported_switch(builder, track, track->cpu);
     if (state_is_blocked(track->state))

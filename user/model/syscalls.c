@@ -1,9 +1,13 @@
-/* Pairs each thread's syscall entries and exits. By thread alone: sigreturn loses its number. */
+/*
+ * Pairs each thread's syscall entries and exits. By thread alone: sigreturn loses its number.
+ * A recording of waits has neither, and a call then spans the waits that were seen in it.
+ */
 #include "model/build_state.h"
 
 #include <string.h>
 
 #define X32_SYSCALL_BIT (UINT32_C(1) << 30)
+#define WAITS_ONLY_FLAGS (SYSCALL_WAITS_ONLY | SYSCALL_UNFINISHED)
 
 enum {
     X86_64_CLONE = 56,
@@ -50,7 +54,7 @@ bool syscalls_in_exec(const struct track *track)
 
 void syscalls_abandon(struct track *track, uint64_t at_ns)
 {
-    if (track->phase == PHASE_INSIDE) {
+    if (track->phase == PHASE_INSIDE || track->phase == PHASE_WAITING) {
         struct syscall *call = vec_last(&track->thread.syscalls);
         call->end_ns = max_u64(at_ns, call->start_ns);
         call->flags |= SYSCALL_UNFINISHED;
@@ -102,14 +106,53 @@ void syscalls_snapshot(struct track *track, const struct event *event)
     if (!event->task.syscall_plus_one || track->phase != PHASE_UNKNOWN ||
         track->thread.syscalls.count || !state_is_blocked(track->state))
         return;
+    const bool waits_only = event->task.flags & TASK_WAITS_ONLY;
     *vec_add(&track->thread.syscalls) = (struct syscall){
         .start_ns = track->thread.start_ns,
         .end_ns = track->thread.start_ns,
         .number = event->task.syscall_plus_one - 1,
         .abi = known_abi(event->task.syscall_abi),
-        .flags = SYSCALL_OPEN_START,
+        .flags = SYSCALL_OPEN_START | (waits_only ? WAITS_ONLY_FLAGS : 0),
     };
-    track->phase = PHASE_INSIDE;
+    track->phase = waits_only ? PHASE_WAITING : PHASE_INSIDE;
+}
+
+void syscalls_wait(struct model_builder *builder, const struct event *event)
+{
+    struct track *track = identity_current(builder, event->tid, event->cpu);
+    if (track_is_idle(track))
+        return;
+    builder->model->has_waits_only = true;
+    losses_settle(builder, track);
+    struct thread *thread = &track->thread;
+    if (!event->enter.is_continued || track->phase != PHASE_RESUMED ||
+        vec_last(&thread->syscalls)->number != event->enter.number) {
+        syscalls_abandon(track, 0);
+        if (builder->in_scene)
+            thread->syscalls.count = 0;
+        struct syscall *call = vec_add(&thread->syscalls);
+        *call = (struct syscall){
+            .start_ns = builder->now_ns,
+            .end_ns = builder->now_ns,
+            .number = event->enter.number,
+            .abi = known_abi(event->enter.abi),
+            .flags = WAITS_ONLY_FLAGS | (track->has_woken ? SYSCALL_AFTER_WAKING : 0),
+        };
+        memcpy(call->args, event->enter.args, sizeof(call->args));
+    }
+    track->has_woken = false;
+    track->phase = PHASE_WAITING;
+}
+
+void syscalls_resume(struct track *track, uint64_t at_ns)
+{
+    if (track->phase != PHASE_WAITING)
+        return;
+    struct syscall *call = vec_last(&track->thread.syscalls);
+    call->end_ns = max_u64(at_ns, call->start_ns);
+    const bool is_empty = call->end_ns == call->start_ns;
+    track->thread.syscalls.count -= is_empty;
+    track->phase = is_empty ? PHASE_UNKNOWN : PHASE_RESUMED;
 }
 
 /* Since when a call whose entry we lack has certainly been in progress. */

@@ -275,6 +275,7 @@ void windows_apply_outline(const struct model_builder *builder, struct model *mo
     model->recording_end_ns = outline->end_ns;
     model->has_samples = outline->has_samples;
     model->has_wakeups = outline->has_wakeups;
+    model->has_waits_only = outline->has_waits_only;
     for (size_t i = 0; i < min_u64(model->processes.count, outline->processes.count); i++)
         model->processes.items[i].name = outline->processes.items[i].name;
     for (size_t i = 0; i < min_u64(model->threads.count, outline->threads.count); i++) {

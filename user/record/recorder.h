@@ -18,6 +18,11 @@ enum stacks_choice {
     STACKS_NONE,
 };
 
+enum syscalls_choice {
+    SYSCALLS_ALL,
+    SYSCALLS_WAITS,
+};
+
 struct stop_request {
     int fd; /* becomes readable, and stays so */
 };
@@ -27,6 +32,7 @@ struct record_options {
     uint64_t duration_ns; /* 0 for no limit */
     enum calls_choice calls;
     enum stacks_choice stacks;
+    enum syscalls_choice syscalls;
     uint32_t sample_rate_hz;
     uint32_t counted_events; /* a bit for each enum counted_event */
     uint64_t min_stall_ns;   /* waits of about this length get a stack */

@@ -86,6 +86,7 @@ static int open_bpf(struct recorder *recorder, struct error *error)
         .ring_bytes = options->ring_bytes,
         .wait_stacks = has_mappings && options->stacks != STACKS_NONE,
         .other_stacks = has_mappings && options->stacks == STACKS_ALL,
+        .waits_only = options->syscalls == SYSCALLS_WAITS,
         .sample_targets = has_mappings && wants_samples(options),
         .sample_rate_hz = options->sample_rate_hz,
         .triggers = &options->triggers,

@@ -51,6 +51,9 @@ void blind_spots_list(struct report *report)
     if (!report->has_wakeups)
         add(report, "wake-ups and other tasks, and so most causes; add --kernel, or use perf sched "
                     "record");
+    else if (report->has_waits_only)
+        add(report,
+            "syscalls that did not wait, and any call's length or result; use --syscalls all");
     else if (!report->has_syscalls)
         add(report, "syscalls, so a wait for a lock or a reply may have passed for idleness");
     tell_unknown_time(report);

@@ -139,6 +139,7 @@ static void add_report(struct report *into, const struct report *from)
     into->is_cut_off |= from->is_cut_off;
     into->has_wakeups |= from->has_wakeups;
     into->has_syscalls |= from->has_syscalls;
+    into->has_waits_only |= from->has_waits_only;
     into->has_tracer |= from->has_tracer;
     into->lacks_times |= from->lacks_times;
     add_counts(&into->counts, &from->counts);

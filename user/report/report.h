@@ -135,7 +135,8 @@ struct report {
     bool is_cut_off;
     bool has_wakeups;
     bool has_syscalls;
-    bool has_tracer; /* the recording tells the tracer's threads from others */
+    bool has_waits_only; /* see struct model */
+    bool has_tracer;     /* the recording tells the tracer's threads from others */
     bool lacks_times;
     struct report_counts counts;
     struct report_verdict verdict;

@@ -47,6 +47,7 @@ enum event_kind {
     EVENT_PRIORITY, /* .priority that `tid` has from now on, while it runs on `cpu` */
     EVENT_STOP, /* .stop; why `tid` is off its CPU. STOP_FREEZER also freezes a sleeping thread */
     EVENT_THAW, /* `tid` is no longer frozen, and sleeps on */
+    EVENT_SYSCALL_WAIT, /* .enter; `tid` is about to leave `cpu` within that call */
     EVENT_KINDS
 };
 
@@ -86,7 +87,8 @@ enum syscall_abi {
 enum task_flags {
     TASK_TARGET = 1 << 0,
     TASK_KERNEL_THREAD = 1 << 1,
-    TASK_TRACER = 1 << 2, /* a thread of the program that made the recording */
+    TASK_TRACER = 1 << 2,     /* a thread of the program that made the recording */
+    TASK_WAITS_ONLY = 1 << 3, /* its syscalls come as EVENT_SYSCALL_WAIT alone */
 };
 
 enum lost_kind {
@@ -104,7 +106,8 @@ enum sample_kind {
 };
 
 enum sample_flags {
-    SAMPLE_PARTIAL = 1 << 0, /* the user stack lacks its outermost frames */
+    SAMPLE_PARTIAL = 1 << 0,  /* the user stack lacks its outermost frames */
+    SAMPLE_AFTER_IO = 1 << 1, /* with TASK_WAITS_ONLY: it read or sent since its last tick */
 };
 
 enum stop_kind {
@@ -129,7 +132,8 @@ struct event {
     union {
         struct {
             uint32_t number;
-            uint8_t abi;                 /* enum syscall_abi */
+            uint8_t abi;          /* enum syscall_abi */
+            uint8_t is_continued; /* EVENT_SYSCALL_WAIT: its last wait was in this very call */
             uint64_t args[SYSCALL_ARGS]; /* 0 beyond those that the call takes */
         } enter;
         struct {

@@ -4,6 +4,9 @@
 #include "analysis/index/locks.h"
 #include "runtimes/frames.h"
 
+/* How long a woken waiter takes to find the lock taken and sleep again. */
+#define LONGEST_RETRY_NS (50 * NS_PER_US)
+
 static bool is_shown(const struct model_index *index, const struct thread *thread,
                      const struct syscall *call, struct code_place place)
 {
@@ -35,6 +38,11 @@ static bool continues(const struct model_index *index, const struct segment *las
     const struct thread *thread = last->thread;
     const struct syscall *before = thread_syscall_at(thread, last->interval->start_ns);
     const struct syscall *after = thread_syscall_at(thread, next->interval->start_ns);
+    /* Where that syscall would not be recorded, its wake-up or the time with the lock shows. */
+    if (before && after && after->flags & SYSCALL_WAITS_ONLY &&
+        (after->flags & SYSCALL_AFTER_WAKING ||
+         after->start_ns - before->end_ns >= LONGEST_RETRY_NS))
+        return false;
     return before && after == before + 1 && lock_key(index, thread, before) &&
            lock_key(index, thread, before) == lock_key(index, thread, after);
 }

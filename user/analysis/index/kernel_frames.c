@@ -25,6 +25,15 @@ bool kernel_takes_lock(const struct stack *kernel)
     return stack_find(kernel, WAIT_DEPTH, locks) != NULL;
 }
 
+bool kernel_serves_events(const struct stack *kernel)
+{
+    static const char *const calls[] = {"sys_epoll_",     "sys_poll",           "sys_ppoll",
+                                        "sys_select",     "sys_pselect",        "sys_accept",
+                                        "sock_read_iter", "sock_write_iter",    "sys_send",
+                                        "sys_recv",       "sys_io_uring_enter", NULL};
+    return stack_find(kernel, UINT32_MAX, calls) != NULL;
+}
+
 bool kernel_is_in_fault(const struct stack *kernel)
 {
     static const char *const faults[] = {"page_fault", "handle_mm_fault", "do_user_addr_fault",

@@ -88,7 +88,9 @@ static fxt_string describe_syscall(struct fxt *fxt, const struct syscall *call)
     const struct syscall_info *info = syscall_info(call->abi, call->number);
     if (!(call->flags & SYSCALL_OPEN_START))
         add_syscall_args(fxt, call, info);
-    if (call->flags & SYSCALL_UNFINISHED) {
+    if (call->flags & SYSCALL_WAITS_ONLY) {
+        fxt_arg_true(fxt, "waits_only");
+    } else if (call->flags & SYSCALL_UNFINISHED) {
         fxt_arg_true(fxt, "unfinished");
     } else {
         fxt_arg_int(fxt, "result", call->result);

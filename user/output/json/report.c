@@ -93,7 +93,7 @@ static void put_threads(struct json *json, const struct report *report)
         json_open_object(json, NULL);
         json_task(json, "name", totals->task);
         json_states(json, totals->times);
-        json_uint(json, "syscalls", totals->syscalls);
+        json_uint_if(json, "syscalls", !report->has_waits_only, totals->syscalls);
         json_close_object(json);
     }
     json_close_array(json);

@@ -107,6 +107,10 @@ static int fit_to_kernel(struct kernel_bpf *skeleton, const struct notifier *not
                          strerror(errno));
     struct tracepoints known = list_tracepoints(btf);
     skeleton->rodata->settings.switch_has_state = tracepoint_arg_count(&known, "sched_switch") >= 4;
+    const bool sees_resume = bpf_program__autoload(skeleton->progs.on_resume) &&
+                             tracepoint_arg_count(&known, "sched_exit_tp") >= 0;
+    skeleton->rodata->settings.sees_resume = sees_resume;
+    bpf_program__set_autoload(skeleton->progs.on_resume, sees_resume);
 
     struct bpf_program *program = NULL;
     while ((program = bpf_object__next_program(skeleton->obj, program))) {
@@ -154,6 +158,10 @@ static int configure(struct kernel_bpf *skeleton, const struct bpf_load_options 
             info && info->arg_count && strcmp(info->args[0].name, "fd") == 0;
     }
     bpf_program__set_autoload(skeleton->progs.on_signal, settings->crash_trigger.threshold_ns);
+    bpf_program__set_autoload(skeleton->progs.on_syscall_enter, !settings->waits_only);
+    bpf_program__set_autoload(skeleton->progs.on_syscall_exit, !settings->waits_only);
+    bpf_program__set_autoload(skeleton->progs.on_resume,
+                              settings->waits_only && settings->wait_stacks);
     return fit_to_kernel(skeleton, options->notifier, error);
 }
 

@@ -63,13 +63,15 @@ static void read_stack(struct bpf_messages *messages, const struct stack_message
         user.size_bytes = copy_waiting_stack(message->head.tid, message->registers.sp, &into);
     }
     const uint64_t late_ns = sub_or_zero(time_ns, messages->end_ns);
+    const bool is_after_io = message->reason == STACK_AT_TICK_AFTER_IO;
     const struct raw_stack stack = {
         .time_ns = time_ns - late_ns,
         .age_ns = sub_or_zero(message->age_ns, late_ns),
         .pid = message->pid,
         .tid = message->head.tid,
         .cpu = message->head.cpu,
-        .kind = message->reason,
+        .kind = is_after_io ? SAMPLE_TICK : message->reason,
+        .is_after_io = is_after_io,
         .event_name = message->reason == STACK_AT_SIGNAL ? "fatal signal" : NULL,
         .kernel = (const uint64_t *)message->kernel,
         .kernel_count = message->kernel_bytes / sizeof(*message->kernel),

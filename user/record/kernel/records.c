@@ -67,6 +67,16 @@ static void decode_enter(const struct record_syscall_enter *record, struct event
         event->enter.args[i] = i < count ? record->args[i] : 0;
 }
 
+static void decode_wait(const struct record_syscall_enter *record, struct event *event)
+{
+    event->kind = EVENT_SYSCALL_WAIT;
+    event->enter.number = split_number(record->number, &event->enter.abi);
+    event->enter.is_continued = (uint8_t)record->stamp == RECORD_SYSCALL_WAITS_AGAIN;
+    const struct syscall_info *info = syscall_info(event->enter.abi, event->enter.number);
+    for (uint32_t i = 0; i < SYSCALL_ARGS; i++)
+        event->enter.args[i] = !info || i < info->arg_count ? record->args[i] : 0;
+}
+
 static void decode_exit(const struct record_syscall_exit *record, struct event *event)
 {
     event->kind = EVENT_SYSCALL_EXIT;
@@ -115,7 +125,8 @@ static void decode_task(const struct record_task *record, enum event_kind kind, 
     event->task.parent_tid = record->other_tid;
     event->task.flags = (record->flags & RECORD_TASK_TARGET ? TASK_TARGET : 0) |
                         (record->flags & RECORD_TASK_KERNEL_THREAD ? TASK_KERNEL_THREAD : 0) |
-                        (record->flags & RECORD_TASK_TRACER ? TASK_TRACER : 0);
+                        (record->flags & RECORD_TASK_TRACER ? TASK_TRACER : 0) |
+                        (record->flags & RECORD_TASK_WAITS_ONLY ? TASK_WAITS_ONLY : 0);
     event->task.quota_groups[0] = record->quota_groups[0];
     event->task.quota_groups[1] = record->quota_groups[1];
     event->task.state = THREAD_UNKNOWN;
@@ -198,6 +209,10 @@ bool kernel_record_decode(const __u64 *record, struct event *event)
         return true;
     case RECORD_SYSCALL_EXIT:
         decode_exit(any, event);
+        return true;
+    case RECORD_SYSCALL_WAITS:
+    case RECORD_SYSCALL_WAITS_AGAIN:
+        decode_wait(any, event);
         return true;
     case RECORD_SWITCH:
         decode_switch(any, event);

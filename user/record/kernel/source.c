@@ -17,6 +17,7 @@
 #define MIN_STACK_RING_BYTES (8 * MIB)
 #define MAX_STACK_RING_BYTES (16 * MIB)
 #define SMALL_MESSAGE_RING_BYTES (256 * KIB)
+#define WAKER_LIFE_NS (10 * NS_PER_S)
 #define EPOCH_NS NS_PER_S
 #define FREEZER_DELAY_NS (20 * NS_PER_MS)
 #define SKIP_CHECK_NS (40 * NS_PER_MS)
@@ -282,6 +283,8 @@ int bpf_source_new(const struct source_context *context, const struct bpf_option
         .message_ring_bytes = takes_stacks ? stack_ring_bytes() : SMALL_MESSAGE_RING_BYTES,
         .settings = {.launched_pid = context->target->launched ? context->target->pids.items[0] : 0,
                      .long_wait_ns = options->long_wait_ns,
+                     .waker_life_ns = max_u64(WAKER_LIFE_NS, options->window_ns),
+                     .waits_only = options->waits_only,
                      .wait_stacks = options->wait_stacks,
                      .other_stacks = options->other_stacks,
                      .sample_targets = options->sample_targets},

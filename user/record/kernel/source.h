@@ -8,6 +8,7 @@ struct bpf_options {
     uint64_t ring_bytes; /* for each CPU; 0 for the default */
     bool wait_stacks;    /* see struct kernel_settings */
     bool other_stacks;
+    bool waits_only;
     bool sample_targets;
     uint32_t sample_rate_hz;
     uint64_t long_wait_ns;

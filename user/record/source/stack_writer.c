@@ -47,7 +47,8 @@ enum unwind_end stack_writer_add(struct stack_writer *writer, const struct raw_s
         .kind = EVENT_SAMPLE,
         .text = stack->event_name,
         .sample = {.kind = (uint8_t)stack->kind,
-                   .flags = user.end == UNWIND_REACHED_ENTRY ? 0 : SAMPLE_PARTIAL,
+                   .flags = (user.end == UNWIND_REACHED_ENTRY ? 0 : SAMPLE_PARTIAL) |
+                            (stack->is_after_io ? SAMPLE_AFTER_IO : 0),
                    .frame_count = (uint16_t)(kernel_count + user.count),
                    .kernel_count = (uint16_t)kernel_count,
                    .age_ns = stack->age_ns,

@@ -1,0 +1,113 @@
+"""Throughput and p99 of real servers under default settings, against perf record.
+
+Server and load have a CPU each, since whether they share one matters more than any recorder does.
+Each figure is the median of its ratios to the untraced run of the same round.
+"""
+import csv
+import json
+import re
+import signal
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from selftests.accuracy import targets
+from selftests.accuracy.stage import ON_CLIENT_CPU, Stage
+from selftests.lib.tracing import TIMEOUT_S, Word, words
+from tests.bench.figures import Figures
+from tests.bench.recorders import PERF_EVENTS, Recorder, in_turns, ours, perf, untraced
+
+REDIS_ROUNDS = 11
+REDIS_REQUESTS = 50_000
+OTHER_ROUNDS = 3
+MS_PER_UNIT = {"us": 1e-3, "ms": 1.0, "s": 1e3}
+# The least throughput and the highest p99, as shares of untraced.
+REDIS_TARGETS = {"default": (0.85, 1.5), "--syscalls waits": (0.95, 1.2)}
+
+
+@dataclass(frozen=True)
+class Served:
+    per_second: float
+    p99_ms: float
+
+
+def load(*command: Word) -> str:
+    return subprocess.run(words(*ON_CLIENT_CPU, *command), capture_output=True, text=True,
+                          check=True, timeout=TIMEOUT_S).stdout
+
+
+def redis_benchmark(server: targets.Target, recorder: Recorder) -> Served:
+    with recorder(server.pid):
+        text = load("redis-benchmark", "-h", "127.0.0.1", "-p", server.port, "-t", "get",
+                    "-n", REDIS_REQUESTS, "--csv")
+    [row] = csv.DictReader(text.splitlines())
+    return Served(float(row["rps"]), float(row["p99_latency_ms"]))
+
+
+def wrk(server: targets.Target, recorder: Recorder) -> Served:
+    with recorder(server.pid):
+        text = load("wrk", "-t1", "-c50", "-d1s", "--latency", f"http://127.0.0.1:{server.port}/")
+    found = re.search(r"99%\s+([\d.]+)(\w+).*Requests/sec:\s+([\d.]+)", text, re.DOTALL)
+    assert found, text
+    return Served(float(found[3]), float(found[1]) * MS_PER_UNIT[found[2]])
+
+
+def pgbench(server: targets.Target, recorder: Recorder) -> Served:
+    """One client's selects. Its backend exists, and can be recorded, only once it is under way."""
+    children = Path(f"/proc/{server.pid}/task/{server.pid}/children")
+    with subprocess.Popen(
+            words(*ON_CLIENT_CPU, "pgbench", "-h", server.folder, "-U", "postgres", "-n", "-S",
+                  "-T", 60, "--log", f"--log-prefix={server.folder}/latencies"),
+            stdout=subprocess.DEVNULL) as client:
+        log = server.folder / f"latencies.{client.pid}"
+        while not (log.exists() and log.stat().st_size):
+            assert client.poll() is None, "pgbench failed"
+            time.sleep(0.02)
+        with recorder(int(children.read_text().split()[-1])):
+            start_s = time.time()
+            time.sleep(1)
+            client.send_signal(signal.SIGALRM)  # which is how -T ends it
+    rows = (line.split() for line in log.read_text().splitlines())
+    latencies_us = [int(latency_us) for _, _, latency_us, _, end_s, end_us in rows
+                    if 0 <= int(end_s) + int(end_us) / 1e6 - start_s < 1]
+    log.unlink()
+    return Served(len(latencies_us), statistics.quantiles(latencies_us, n=100)[-1] / 1e3)
+
+
+def compare(figures: Figures, folder: Path, name: str, rounds: int,
+            serve: Callable[[Recorder], Served], bounds: Mapping[str, tuple[float, float]]) -> None:
+    recorders = {"untraced": untraced, "perf record": perf(folder, *PERF_EVENTS),
+                 "--syscalls waits": ours(folder, "--kernel", "--syscalls", "waits"),
+                 "default": ours(folder, "--kernel")}
+    taken = in_turns(rounds, recorders, serve)
+    plain = taken.pop("untraced")
+    figures.show(f"{name}, untraced", statistics.median(s.per_second for s in plain), "req/s")
+    figures.show(f"{name}, untraced: p99", statistics.median(s.p99_ms for s in plain), "ms")
+    for who, served in taken.items():
+        least, most = bounds.get(who, (None, None))
+        pairs = list(zip(served, plain))
+        figures.show(f"{name}, {who}: throughput kept",
+                     statistics.median(s.per_second / p.per_second for s, p in pairs),
+                     at_least=least)
+        figures.show(f"{name}, {who}: p99",
+                     statistics.median(s.p99_ms / p.p99_ms for s, p in pairs), "times",
+                     at_most=most)
+    report = json.loads((folder / "report.json").read_text())
+    figures.show(f"{name}, default: events lost", report["lost"]["kernel_events"], at_most=0)
+
+
+def run(figures: Figures, folder: Path) -> None:
+    with Stage() as stage:
+        redis = targets.redis(stage)
+        compare(figures, folder, "redis", REDIS_ROUNDS, lambda r: redis_benchmark(redis, r),
+                REDIS_TARGETS)
+    with Stage() as stage:
+        nginx = targets.nginx_worker(stage)
+        compare(figures, folder, "nginx", OTHER_ROUNDS, lambda r: wrk(nginx, r), {})
+    with Stage() as stage:
+        postgres = targets.postmaster(stage)
+        load("pgbench", "-h", postgres.folder, "-U", "postgres", "-i", "-q")
+        compare(figures, folder, "PostgreSQL", OTHER_ROUNDS, lambda r: pgbench(postgres, r), {})
