@@ -12,6 +12,7 @@
 #include "bpf/kernel/cpu_rings.h"
 #include "bpf/kernel/freezers.h"
 #include "bpf/kernel/quota.h"
+#include "bpf/kernel/task_fields.h"
 #include "bpf/lib/visible_ids.h"
 
 #define IDENTITY_CACHE_SIZE (1U << 16)
@@ -165,6 +166,17 @@ static __always_inline identity_t identify_current(void)
     if (is_up_to_date(identity))
         return identity;
     return root_tid ? learn_identity(bpf_get_current_task()) : 0;
+}
+
+/* For the programs that every syscall runs: true spares them all else. */
+static __always_inline bool is_known_bystander(void)
+{
+    /* Recent kernels compile the first to a load; the second is always a call. */
+    const __u32 root_tid = has_task_pt_regs() ? (__u32)bpf_get_current_task_btf()->pid
+                                              : (__u32)bpf_get_current_pid_tgid();
+    const __u32 entry = *(volatile identity_t *)&identities[root_tid % IDENTITY_CACHE_SIZE];
+    const __u32 ignored = IDENTITY_WATCHED | IDENTITY_SHARES_QUOTA;
+    return (entry & ~ignored) == (recording << IDENTITY_EPOCH_SHIFT | root_tid);
 }
 
 /*

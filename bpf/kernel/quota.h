@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "bpf/lib/common.h"
+#include "bpf/kernel/task_fields.h"
 
 #define NO_QUOTA (~0ULL)
 #define MAX_CGROUP_DEPTH 12
@@ -119,14 +119,14 @@ VERIFIED_ONCE __u64 tightest_group(__u64 queue_address)
     return (__u64)tightest;
 }
 
-/* `task`, which has just become runnable, is a tracepoint's own pointer. */
+/* `task`, which has just become runnable, must suit TASK_READ. */
 static __always_inline void quota_read(const struct task_struct *task,
                                        struct quota_reading *reading)
 {
     reading->queue = NULL;
-    if (!kernel_has_quotas() || !task->se.parent)
+    if (!kernel_has_quotas() || !TASK_READ(task, se.parent))
         return;
-    if (bpf_core_field_exists(task->throttled) && !task->throttled)
+    if (bpf_core_field_exists(task->throttled) && !TASK_READ(task, throttled))
         return;
     const struct cfs_rq *queue = BPF_CORE_READ(task, se.cfs_rq);
     reading->queue = queue;

@@ -20,7 +20,7 @@ struct call_registers {
 static __always_inline bool read_call_registers(const struct task_struct *task,
                                                 struct call_registers *registers)
 {
-    return !(task->flags & PF_IO_WORKER) &&
+    return !(TASK_READ(task, flags) & PF_IO_WORKER) &&
            !bpf_probe_read_kernel(registers, sizeof(*registers), &user_registers_of(task)->bx) &&
            (__s32)registers->orig_ax >= 0 && registers->ax == NO_RESULT_YET;
 }
@@ -36,10 +36,10 @@ static __always_inline bool continue_call(struct open_call *call, const struct t
 {
     __u64 sum = registers->di + 3 * registers->si + 5 * registers->dx + 7 * registers->cx;
     if (bpf_core_field_exists(task->ioac.syscw))
-        sum += 11 * (task->ioac.syscr + task->ioac.syscw);
+        sum += 11 * (TASK_READ(task, ioac.syscr) + TASK_READ(task, ioac.syscw));
     const __u32 fingerprint = sum ^ sum >> 32;
     if (call->is_open && call->number == number && call->fingerprint == fingerprint &&
-        task->thread_info.flags & TIF_NEED_FPU_LOAD_BITS)
+        TASK_READ(task, thread_info.flags) & TIF_NEED_FPU_LOAD_BITS)
         return true;
     *call = (struct open_call){.number = number,
                                .fingerprint = fingerprint,
@@ -50,14 +50,18 @@ static __always_inline bool continue_call(struct open_call *call, const struct t
 }
 
 /* Sends the outgoing target's syscall, if it is in one, and makes that the CPU's open call. */
-SUBPROGRAM void send_saved_call(struct cpu_state *cpu, const struct task_struct *task, __u32 tid)
+VERIFIED_ONCE int send_saved_call(__u32 tid)
 {
+    const struct task_struct *task = current_task();
+    struct cpu_state *cpu = own_cpu_state();
+    if (!settings.waits_only || !cpu)
+        return 0;
     struct call_registers registers;
     if (!read_call_registers(task, &registers)) {
         cpu->call.is_open = false;
-        return;
+        return 0;
     }
-    const bool is_i386 = task->thread_info.status & TS_COMPAT;
+    const bool is_i386 = TASK_READ(task, thread_info.status) & TS_COMPAT;
     const __u32 number = registers.orig_ax | (is_i386 ? RECORD_SYSCALL_I386 : 0);
     const bool is_same = continue_call(&cpu->call, task, &registers, number);
     cpu->call.fd = registers.di;
@@ -65,7 +69,7 @@ SUBPROGRAM void send_saved_call(struct cpu_state *cpu, const struct task_struct 
     struct ring_slot slot;
     struct record_syscall_enter *record = record_reserve(cpu, &slot);
     if (!record)
-        return;
+        return 0;
     record->tid = tid;
     record->number = number;
     record->args[0] = is_i386 ? (__u32)registers.bx : registers.di;
@@ -74,6 +78,7 @@ SUBPROGRAM void send_saved_call(struct cpu_state *cpu, const struct task_struct 
     record->args[3] = is_i386 ? (__u32)registers.si : registers.r10;
     record_submit(&slot, record, is_same ? RECORD_SYSCALL_WAITS_AGAIN : RECORD_SYSCALL_WAITS,
                   RECORD_WORDS(*record));
+    return 0;
 }
 
 /* As a target gets the CPU after a long wait in `call`: sends the file that it waited for. */

@@ -19,8 +19,22 @@ static __always_inline __u32 outgoing_state(const __u64 *args, const struct task
     return state_with_freezing(state, prev->flags, task_has_frozen_bit(prev));
 }
 
+VERIFIED_ONCE int send_steal(__u64 stolen_ns)
+{
+    struct cpu_state *cpu = own_cpu_state();
+    struct ring_slot slot;
+    struct record_steal *record =
+        cpu ? record_reserve_evidence(cpu, &slot, cpu->switched_ns) : NULL;
+    if (!record)
+        return 0;
+    record->no_tid = 0;
+    record->stolen_ns = stolen_ns;
+    record_submit(&slot, record, RECORD_STEAL, RECORD_WORDS(*record));
+    return 0;
+}
+
 /* Time that the hypervisor takes causes no switch. The kernel only learns its sum. */
-static __always_inline void send_steal(struct cpu_state *cpu, const struct task_struct *prev)
+static __always_inline void check_steal(struct cpu_state *cpu, const struct task_struct *prev)
 {
     if (!bpf_core_field_exists(prev->se.cfs_rq) ||
         !bpf_core_field_exists(((struct rq *)0)->prev_steal_time_rq))
@@ -28,15 +42,8 @@ static __always_inline void send_steal(struct cpu_state *cpu, const struct task_
     const __u64 before_ns = cpu->stolen_ns;
     cpu->stolen_ns = prev->se.cfs_rq->rq->prev_steal_time_rq;
     const __s64 stolen_ns = (__s64)(cpu->stolen_ns - before_ns);
-    if (!before_ns || stolen_ns < MIN_STEAL_NS)
-        return;
-    struct ring_slot slot;
-    struct record_steal *record = record_reserve_evidence(cpu, &slot, cpu->switched_ns);
-    if (!record)
-        return;
-    record->no_tid = 0;
-    record->stolen_ns = stolen_ns;
-    record_submit(&slot, record, RECORD_STEAL, RECORD_WORDS(*record));
+    if (before_ns && stolen_ns >= MIN_STEAL_NS)
+        send_steal(stolen_ns);
 }
 
 /* Reports what happened to the outgoing task, with no event, since the CPU's last reported switch.
@@ -50,7 +57,7 @@ static __always_inline void end_sched_slice(struct cpu_state *cpu, const struct 
     if (tid && priority_differs(&cpu->priority, tid, prev->prio, prev->policy) &&
         !(prev->flags & PF_EXITING && cpu->priority.tid != tid))
         report_priority(&cpu->priority, tid, prev->prio, prev->policy, bpf_ktime_get_ns());
-    send_steal(cpu, prev);
+    check_steal(cpu, prev);
 }
 
 static __always_inline void begin_sched_slice(struct cpu_state *cpu, const struct task_struct *next,
@@ -61,6 +68,26 @@ static __always_inline void begin_sched_slice(struct cpu_state *cpu, const struc
     cpu->first_call_ns = 0;
     cpu->priority = (struct priority_reading){now_ns, identity_id(incoming), (__s16)next->prio,
                                               next->policy, recording};
+}
+
+union switch_words {
+    struct record_switch record;
+    __u64 words[RECORD_WORDS(struct record_switch)];
+};
+
+/* Sends a struct record_switch, and returns its time. Inlined, its paths would multiply those of
+ * on_switch. */
+VERIFIED_ONCE __u64 send_switch(__u64 first_word, __u64 second_word)
+{
+    struct cpu_state *cpu = own_cpu_state();
+    struct ring_slot slot = {0};
+    union switch_words *packed = cpu ? record_reserve(cpu, &slot) : NULL;
+    if (packed) {
+        packed->words[1] = first_word;
+        packed->words[2] = second_word;
+        record_submit(&slot, packed, RECORD_SWITCH, RECORD_WORDS(*packed));
+    }
+    return slot.time_ns;
 }
 
 SEC("tp_btf/sched_switch")
@@ -82,26 +109,24 @@ int on_switch(const __u64 *args)
     cpu->soft.serving = (struct interrupt){0};
     end_sched_slice(cpu, prev, outgoing);
     if (settings.waits_only && outgoing & IDENTITY_TARGET && !(state & TASK_DEAD))
-        send_saved_call(cpu, prev, identity_id(outgoing));
+        send_saved_call(identity_id(outgoing));
 
-    struct ring_slot slot;
-    struct record_switch *record = record_reserve(cpu, &slot);
-    if (record) {
-        record->tid = identity_id(outgoing);
-        record->next_tid = identity_id(incoming);
-        record->state = state;
-        record->flags = flags;
-        record->next_policy = next->policy;
-        record->priority = (__s16)prev->prio;
-        record->next_priority = (__s16)next->prio;
-        record_submit(&slot, record, RECORD_SWITCH, RECORD_WORDS(*record));
-    }
+    const union switch_words packed = {.record = {.tid = identity_id(outgoing),
+                                                  .next_tid = identity_id(incoming),
+                                                  .state = state,
+                                                  .flags = flags,
+                                                  .next_policy = next->policy,
+                                                  .priority = (__s16)prev->prio,
+                                                  .next_priority = (__s16)next->prio}};
+    const __u64 now_ns = send_switch(packed.words[1], packed.words[2]);
     const bool is_runnable = !state || flags & RECORD_SWITCH_PREEMPT;
     if (state & TASK_ANY_STOP && !is_runnable)
-        explain_stop(prev, outgoing, state, slot.time_ns + 1);
-    watch_switch_out(cpu, prev, outgoing, state, is_runnable, slot.time_ns);
-    begin_sched_slice(cpu, next, incoming, slot.time_ns);
-    watch_switch_in(cpu, next, incoming, slot.time_ns);
+        explain_stop(address_of(prev), outgoing, state, now_ns + 1);
+    flush_faults(cpu);
+    if (outgoing & IDENTITY_WATCHED)
+        watch_switch_out(outgoing, state, is_runnable, now_ns);
+    begin_sched_slice(cpu, next, incoming, now_ns);
+    watch_switch_in(cpu, next, incoming, now_ns);
     return 0;
 }
 

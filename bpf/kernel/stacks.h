@@ -79,8 +79,9 @@ static __always_inline void describe_stack(struct stack_message *message, identi
 }
 
 /* Under a uprobe, a thread steps through a copy of the instruction, which cannot be unwound. */
-static __always_inline __u64 undisplaced(const struct task_struct *task, __u64 ip)
+VERIFIED_ONCE __u64 undisplaced(__u64 task_address, __u64 ip)
 {
+    const struct task_struct *task = (const struct task_struct *)task_address;
     if (!bpf_core_field_exists(task->utask))
         return ip;
     const struct uprobe_task *stepping = BPF_CORE_READ(task, utask);
@@ -99,7 +100,7 @@ SUBPROGRAM bool read_user_registers(const struct task_struct *task, struct stack
     if (bpf_probe_read_kernel(&message->registers, sizeof(message->registers),
                               user_registers_of(task)))
         return false;
-    message->registers.ip = undisplaced(task, message->registers.ip);
+    message->registers.ip = undisplaced(address_of(task), message->registers.ip);
     return true;
 }
 

@@ -24,7 +24,7 @@ static __always_inline void note_request(const struct cpu_state *cpu, __u64 key,
     struct stop_origin origin = {.kind = kind, .signal = signal};
     if (!cpu->hard.serving.context && !cpu->soft.serving.context &&
         !(BPF_CORE_READ(task, flags) & PF_KTHREAD))
-        origin.by_tid = identity_id(identify_current());
+        origin.by_tid = identity_id(recall_current());
     bpf_map_update_elem(&stop_requests, &key, &origin, BPF_ANY);
 }
 
@@ -83,7 +83,7 @@ VERIFIED_ONCE int freezer_writer(__u32 fd)
     bpf_probe_read_kernel_str(name, sizeof(name), BPF_CORE_READ(file, f_path.dentry, d_name.name));
     if (name[0] != wanted.words[0] || name[1] != wanted.words[1])
         return 0;
-    return (int)identity_id(identify_current());
+    return (int)identity_id(recall_current());
 }
 
 __noinline int poll_freezers(int fd)

@@ -33,29 +33,29 @@ VERIFIED_ONCE int send_stop(__u32 tid, __u64 at_ns, __u32 kind, __u32 by_tid, __
 }
 
 /* Sends the origin of a task's stop, if that is known. Not for a v1 freeze: see settle_freeze. */
-static __always_inline void explain_stop(const struct task_struct *task, identity_t identity,
-                                         __u32 state, __u64 now_ns)
+VERIFIED_ONCE int explain_stop(__u64 task_address, identity_t identity, __u32 state, __u64 now_ns)
 {
+    const struct task_struct *task = (const struct task_struct *)task_address;
     if (state & TASK_TRACED) {
         const struct task_struct *debugger = BPF_CORE_READ(task, parent);
         identity_t by = cached_identity(BPF_CORE_READ(debugger, pid));
         if (!is_up_to_date(by))
             by = learn_identity((__u64)debugger);
-        send_stop(identity_id(identity), now_ns, RECORD_STOP_PTRACE, identity_id(by), 0);
-        return;
+        return send_stop(identity_id(identity), now_ns, RECORD_STOP_PTRACE, identity_id(by), 0);
     }
     const __u64 key = state & TASK_STOPPED ? (__u64)BPF_CORE_READ(task, tgid)
                                            : (__u64)BPF_CORE_READ(task, cgroups, dfl_cgrp);
     const struct stop_origin *origin = bpf_map_lookup_elem(&stop_requests, &key);
     if (origin)
         send_stop(identity_id(identity), now_ns, origin->kind, origin->by_tid, origin->signal);
+    return 0;
 }
 
 /* The tracer holds a launched command with ptrace while it sets breakpoints. */
-static __always_inline bool is_held_by_tracer(const struct task_struct *task, __u32 state)
+VERIFIED_ONCE int is_traced_by_us(__u64 task_address)
 {
-    return state & TASK_TRACED &&
-           visible_pid(BPF_CORE_READ(task, parent)) == common_settings.tracer_pid;
+    const struct task_struct *task = (const struct task_struct *)task_address;
+    return visible_pid(BPF_CORE_READ(task, parent)) == common_settings.tracer_pid;
 }
 
 static __always_inline enum freeze_phase freeze_phase_of(__u32 state)

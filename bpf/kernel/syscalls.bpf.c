@@ -27,8 +27,7 @@ static __always_inline void note_first_call(struct cpu_state *cpu, __u64 now_ns)
         cpu->first_call_ns = now_ns;
 }
 
-SEC("tp_btf/sys_enter")
-int on_syscall_enter(const __u64 *args)
+SUBPROGRAM int enter_syscall(const __u64 *args)
 {
     struct cpu_state *cpu = this_cpu();
     const identity_t task = cpu ? identify_current() : 0;
@@ -67,6 +66,13 @@ int on_syscall_enter(const __u64 *args)
     return 0;
 }
 
+/* The work is in a function of its own, so that others' syscalls save no registers for it. */
+SEC("tp_btf/sys_enter")
+int on_syscall_enter(const __u64 *args)
+{
+    return is_known_bystander() ? 0 : enter_syscall(args);
+}
+
 static __always_inline void explain_slow_call(struct cpu_state *cpu, identity_t task,
                                               const struct pt_regs *regs)
 {
@@ -78,13 +84,18 @@ static __always_inline void explain_slow_call(struct cpu_state *cpu, identity_t 
         send_user_stack(task, cpu->call.long_wait_since_ns);
 }
 
-SEC("tp_btf/sys_exit")
-int on_syscall_exit(const __u64 *args)
+static __always_inline bool may_have_written_freezer(const __u64 *args)
+{
+    return freezer_count && args[1] - FREEZER_STATE_BYTES <= 1 &&
+           ((const struct pt_regs *)args[0])->orig_ax == SYSCALL_WRITE;
+}
+
+SUBPROGRAM int exit_syscall(const __u64 *args)
 {
     struct cpu_state *cpu = this_cpu();
     const identity_t task = cpu ? identify_current() : 0;
     const struct pt_regs *regs = (const struct pt_regs *)args[0];
-    if (freezer_count && args[1] - FREEZER_STATE_BYTES <= 1 && regs->orig_ax == SYSCALL_WRITE)
+    if (may_have_written_freezer(args))
         poll_freezers((int)regs->di);
     if (!cpu || !(task & IDENTITY_TARGET))
         return 0;
@@ -103,4 +114,10 @@ int on_syscall_exit(const __u64 *args)
     record->result = (__s64)args[1];
     record_submit(&slot, record, RECORD_SYSCALL_EXIT, RECORD_WORDS(*record));
     return 0;
+}
+
+SEC("tp_btf/sys_exit")
+int on_syscall_exit(const __u64 *args)
+{
+    return is_known_bystander() && !may_have_written_freezer(args) ? 0 : exit_syscall(args);
 }

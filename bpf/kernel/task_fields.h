@@ -37,6 +37,9 @@ static __always_inline const struct task_struct *current_task(void)
     return (const struct task_struct *)bpf_get_current_task();
 }
 
+/* Reads a member of what current_task gave, or of a tracepoint's pointer. */
+#define TASK_READ(task, member) (has_task_pt_regs() ? (task)->member : BPF_CORE_READ(task, member))
+
 /* To be read with bpf_probe_read_kernel. They lie at the top of the kernel stack. */
 static __always_inline const struct pt_regs *user_registers_of(const struct task_struct *task)
 {

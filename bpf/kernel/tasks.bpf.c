@@ -28,7 +28,7 @@ int list_tasks(const struct bpf_iter__task *iterator)
     if (identity & IDENTITY_TARGET || !record.state)
         announce_task(cpu, &record, identity, RECORD_TASK, false);
     if (identity & IDENTITY_TARGET && record.state & TASK_ANY_STOP)
-        explain_stop(task, identity, record.state, bpf_ktime_get_ns());
+        explain_stop(address_of(task), identity, record.state, bpf_ktime_get_ns());
     return 0;
 }
 

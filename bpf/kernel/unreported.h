@@ -9,6 +9,7 @@
 #pragma once
 
 #include "bpf/kernel/cpu_rings.h"
+#include "bpf/kernel/task_fields.h"
 
 static __always_inline bool kernel_has_sched_info(void)
 {
@@ -38,14 +39,14 @@ VERIFIED_ONCE __u64 unreported_arrival_ns(__u64 task_address, __u64 now_ns)
     return now_ns - ran_ns < latest_ns ? now_ns - ran_ns : latest_ns;
 }
 
-/* At a switch-out. `task` is a tracepoint's own pointer. */
+/* At a switch-out. `task` must suit TASK_READ. */
 static __always_inline void note_queue_statistics(struct watch *watch,
                                                   const struct task_struct *task)
 {
     if (!kernel_has_sched_info())
         return;
-    watch->run_delay_ns = task->sched_info.run_delay;
-    watch->migration_count = task->se.nr_migrations;
+    watch->run_delay_ns = TASK_READ(task, sched_info.run_delay);
+    watch->migration_count = TASK_READ(task, se.nr_migrations);
 }
 
 /* How long a task has been queued since its last switch-out; 0 if unknown. */

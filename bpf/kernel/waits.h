@@ -16,6 +16,15 @@
 /* How many wake-ups away from a target a thread is still watched. */
 #define MAX_WATCH_DISTANCE 3
 
+VERIFIED_ONCE int watch_target(__u32 id)
+{
+    const struct watch fresh = {0};
+    bpf_map_update_elem(&watches, &id, &fresh, BPF_NOEXIST);
+    if (!bpf_map_lookup_elem(&watches, &id))
+        watches_ran_out = 1;
+    return 0;
+}
+
 static __always_inline struct watch *watch_of(identity_t identity)
 {
     const __u32 id = identity_id(identity);
@@ -24,12 +33,8 @@ static __always_inline struct watch *watch_of(identity_t identity)
     struct watch *watch = bpf_map_lookup_elem(&watches, &id);
     if (watch || !(identity & IDENTITY_TARGET))
         return watch;
-    const struct watch fresh = {0};
-    bpf_map_update_elem(&watches, &id, &fresh, BPF_NOEXIST);
-    watch = bpf_map_lookup_elem(&watches, &id);
-    if (!watch)
-        watches_ran_out = 1;
-    return watch;
+    watch_target(id);
+    return bpf_map_lookup_elem(&watches, &id);
 }
 
 static __always_inline bool is_uninterruptible(__u32 state)
@@ -40,7 +45,8 @@ static __always_inline bool is_uninterruptible(__u32 state)
 /* Whether a thread in this state is kept from its work, rather than waiting for some. */
 static __always_inline bool is_stalled_in(const struct task_struct *task, __u32 state)
 {
-    return is_uninterruptible(state) || (state & TASK_ANY_STOP && !is_held_by_tracer(task, state));
+    return is_uninterruptible(state) ||
+           (state & TASK_ANY_STOP && !(state & TASK_TRACED && is_traced_by_us(address_of(task))));
 }
 
 static __always_inline void watch_leave_queue(struct watch *watch)
@@ -129,21 +135,22 @@ static __always_inline bool needs_parking(const struct cpu_state *cpu, identity_
     return settings.waits_only ? !settings.sees_resume : !cpu->call.is_open;
 }
 
-static __always_inline void watch_switch_out(struct cpu_state *cpu, const struct task_struct *task,
-                                             identity_t identity, __u32 state, bool is_runnable,
-                                             __u64 now_ns)
+/* Runs in the outgoing task. */
+VERIFIED_ONCE int watch_switch_out(identity_t identity, __u32 state, __u32 is_runnable,
+                                   __u64 now_ns)
 {
+    const struct task_struct *task = current_task();
+    const struct cpu_state *cpu = own_cpu_state();
     struct watch *watch = watch_of(identity);
-    flush_faults(cpu);
-    if (!watch)
-        return;
+    if (!cpu || !watch)
+        return 0;
     if (state & TASK_DEAD || has_expired(watch, identity, now_ns)) {
         const __u32 id = identity_id(identity);
         if (!(identity & IDENTITY_TARGET))
             identities[identity % IDENTITY_CACHE_SIZE] = identity & ~IDENTITY_WATCHED;
         watch_leave_queue(watch);
         bpf_map_delete_elem(&watches, &id);
-        return;
+        return 0;
     }
     watch->off_since_ns = now_ns;
     watch->call = cpu->call;
@@ -162,6 +169,7 @@ static __always_inline void watch_switch_out(struct cpu_state *cpu, const struct
         if (!watch->has_parked_stack)
             send_user_stack(identity, now_ns);
     }
+    return 0;
 }
 
 /* Many short waits within one syscall add up to a long one. */
@@ -235,34 +243,45 @@ VERIFIED_ONCE int recover_switch_in(__u64 task_address, identity_t identity)
     return 0;
 }
 
-static __always_inline void watch_switch_in(struct cpu_state *cpu, const struct task_struct *task,
-                                            identity_t identity, __u64 now_ns)
+/* Returns the start of the wait that ends, if that needs a kernel stack; else 0. */
+VERIFIED_ONCE __u64 watch_arrive(identity_t identity, __u64 now_ns)
 {
+    struct cpu_state *cpu = own_cpu_state();
     struct watch *watch = watch_of(identity);
-    cpu->call = (struct open_call){0};
-    cpu->runs_watched = watch != NULL;
-    cpu->stack_due_since_ns = 0;
-    if (!watch)
-        return;
+    if (!cpu || !watch)
+        return 0;
+    const struct task_struct *task = (const struct task_struct *)cpu->switched_to;
     const __u64 since_ns = watch->off_since_ns;
     watch_end_wait(watch, task, identity, now_ns);
+    cpu->runs_watched = true;
     cpu->call = watch->call;
 
     const bool is_long = since_ns && ends_long_wait(&cpu->call, since_ns, now_ns);
     if (settings.waits_only && is_long)
         explain_saved_call(&cpu->call, task, identity, now_ns);
-    if (is_long && may_take_stack(identity)) {
-        if (settings.sees_resume && identity & IDENTITY_TARGET)
-            cpu->stack_due_since_ns = since_ns;
-        struct stack_scratch *scratch = stack_begin(cpu, identity, STACK_AT_WAIT, since_ns);
-        if (scratch) {
-            read_kernel_stack(task, &scratch->message);
-            stack_send(cpu, scratch);
-        }
-        if (watch->has_parked_stack)
-            send_parked_stack(identity, since_ns);
-    }
+    const bool needs_stack = is_long && may_take_stack(identity);
+    if (needs_stack && watch->has_parked_stack)
+        send_parked_stack(identity, since_ns);
+    if (needs_stack && settings.sees_resume && identity & IDENTITY_TARGET)
+        cpu->stack_due_since_ns = since_ns;
     watch_drop_parked_stack(watch, identity);
+    return needs_stack ? since_ns : 0;
+}
+
+/* `task` is a tracepoint's own pointer, and already in the CPU's `switched_to`. */
+static __always_inline void watch_switch_in(struct cpu_state *cpu, const struct task_struct *task,
+                                            identity_t identity, __u64 now_ns)
+{
+    cpu->call = (struct open_call){0};
+    cpu->runs_watched = false;
+    cpu->stack_due_since_ns = 0;
+    const __u64 since_ns = identity & IDENTITY_WATCHED ? watch_arrive(identity, now_ns) : 0;
+    struct stack_scratch *scratch =
+        since_ns ? stack_begin(cpu, identity, STACK_AT_WAIT, since_ns) : NULL;
+    if (scratch) {
+        read_kernel_stack(task, &scratch->message);
+        stack_send(cpu, scratch);
+    }
 }
 
 static __always_inline void watch_waking(void *context, struct cpu_state *cpu,

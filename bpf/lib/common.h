@@ -18,7 +18,7 @@
 /*
  * A function that the verifier checks once, and not on every path to it: for those with loops.
  * Linux 5.10 allows it only numbers, so kernel addresses are passed as such, and it must return
- * one.
+ * one. Such a kernel also allows only 8 calls within one another.
  */
 #define VERIFIED_ONCE __weak __noinline
 

@@ -16,7 +16,7 @@ VERIFIED_ONCE int number_at_level(__u64 pid_address, __u64 level)
 }
 
 /* Negative if it has none in the tracer's namespace. */
-VERIFIED_ONCE int number_of_pid(__u64 pid_address)
+static __always_inline int number_of_pid(__u64 pid_address)
 {
     const __u64 deepest = BPF_CORE_READ((const struct pid *)pid_address, level);
 #pragma clang loop unroll(disable)
@@ -28,10 +28,16 @@ VERIFIED_ONCE int number_of_pid(__u64 pid_address)
     return -1;
 }
 
-SUBPROGRAM __u32 visible_id(const struct task_struct *task)
+VERIFIED_ONCE __u32 visible_id_at(__u64 task_address)
 {
+    const struct task_struct *task = (const struct task_struct *)task_address;
     const int number = number_of_pid((__u64)BPF_CORE_READ(task, thread_pid));
     return number >= 0 ? number : RECORD_FOREIGN_ID_BASE + BPF_CORE_READ(task, pid);
+}
+
+static __always_inline __u32 visible_id(const struct task_struct *task)
+{
+    return visible_id_at(address_of(task));
 }
 
 static __always_inline __u32 visible_pid(const struct task_struct *task)
