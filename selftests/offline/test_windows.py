@@ -84,6 +84,17 @@ class Windows(Case):
         self.assertEqual(short["threads"], whole["threads"])
         self.assertEqual(short["stalls"][0]["duration_ns"], whole["stalls"][0]["duration_ns"])
 
+    def test_what_reaches_back_beyond_the_history_is_marked(self) -> None:
+        path = self.generate("busy-holder", 30_000)
+        whole, short = self.convert(path, 0, 0, 0)[0], self.convert(path, 50_000, 4000, 40_000)[0]
+        for report, is_cut in ((whole, False), (short, True)):
+            wait, run = report["stalls"][0], report["longest_runs"][0]
+            self.assertEqual((wait["cause"], wait["culprits"][0]["tid"], wait["began_earlier"]),
+                             ("lock_wait", HOLDER, False))
+            self.assertEqual((run["tid"], run["began_earlier"]), (HOLDER, is_cut))
+            self.assertEqual(any("further back" in part["text"] for part in wait["parts"]), is_cut)
+        self.assertEqual(short["stalls"][0]["duration_ns"], whole["stalls"][0]["duration_ns"])
+
 
 class Limit(Case):
     def setUp(self) -> None:

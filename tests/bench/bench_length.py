@@ -3,6 +3,7 @@ import json
 import os
 import subprocess
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -41,7 +42,8 @@ def convert(figures: Figures, folder: Path, millions: int) -> tuple[float, float
                    check=True)
     with memory_cgroup() as group:
         process = subprocess.Popen(
-            words(*group.prefix(), HYBRIDTRACE, "convert", "capture", "--json", "report.json"),
+            words(*group.prefix(), HYBRIDTRACE, "convert", "capture", "--json", "report.json",
+                  "-o", f"{millions}.fxt.gz"),
             cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         _, process.returncode, usage = os.wait4(process.pid, 0)
     assert process.returncode == 0, f"{what}: wait status {process.returncode}"
@@ -51,13 +53,13 @@ def convert(figures: Figures, folder: Path, millions: int) -> tuple[float, float
     figures.show(f"{what}: planted stalls found",
                  len(json.loads((folder / "report.json").read_text())["stalls"]),
                  at_least=PLANTED_STALLS)
-    if perfetto.TOOL.exists():
-        rows = perfetto.query(folder / "trace.fxt.gz", ROWS)[0][0][0]
-        assert isinstance(rows, int)
-        figures.show(f"{what}: rows that Perfetto loaded", rows, at_most=DEFAULT_ROWS)
-    else:
-        print(f"  {what}: not loaded in Perfetto, as {perfetto.TOOL} is missing; set SHARED")
     return cpu_s, peak_mb
+
+
+def loaded_rows(timeline: Path) -> int:
+    rows = perfetto.query(timeline, ROWS)[0][0][0]
+    assert isinstance(rows, int)
+    return rows
 
 
 def run(figures: Figures, folder: Path) -> None:
@@ -65,3 +67,11 @@ def run(figures: Figures, folder: Path) -> None:
     long_s, long_mb = convert(figures, folder, 100)
     figures.show("ten times the events: CPU time", long_s / short_s, "times", at_most=12)
     figures.show("ten times the events: memory", long_mb / short_mb, "times", at_most=1.2)
+    if not perfetto.TOOL.exists():
+        print(f"  not loaded in Perfetto, as {perfetto.TOOL} is missing: set SHARED")
+        return
+    with ThreadPoolExecutor() as pool:
+        counts = pool.map(loaded_rows, (folder / "10.fxt.gz", folder / "100.fxt.gz"))
+    for millions, rows in zip((10, 100), counts):
+        figures.show(f"{millions} million events: rows that Perfetto loaded", rows,
+                     at_most=DEFAULT_ROWS)

@@ -57,12 +57,13 @@ static void nothing_is_counted_twice_or_lost_however_little_is_kept(void **state
         struct error error;
         assert_int_equal(capture_flush(noisy.capture.writer, &error), 0);
 
-        struct conversion_options options = {
-            .input_name = "capture",
-            .report = {.min_stall_ns = 100 * NS_PER_US, .top = 3},
-            .timeline = {.jobs = 1, .limit_rows = seed % 3 ? 0 : 300, .min_call_ns = seed % 2 * 999},
-            .timeline_fd = nowhere,
-            .timeline_name = "nowhere"};
+        struct conversion_options options = {.input_name = "capture",
+                                             .report = {.min_stall_ns = 100 * NS_PER_US, .top = 3},
+                                             .timeline = {.jobs = 1,
+                                                          .limit_rows = seed % 3 ? 0 : 300,
+                                                          .min_call_ns = seed % 2 * 999},
+                                             .timeline_fd = nowhere,
+                                             .timeline_name = "nowhere"};
         struct conversion whole, cut;
         assert_int_equal(conversion_run(&whole, noisy.capture.fd, &options, &error), 0);
         options.sizes = (struct window_sizes){1000 + seed * 300, seed % 4 * 500, seed % 5 * 5000};

@@ -59,6 +59,9 @@ static void emit_queued(struct path_walk *walk, const struct segment *piece, str
         interval > piece->thread->intervals.items && interval[-1].state == THREAD_RUNNABLE;
     if (interval->flags & INTERVAL_OPEN_START) /* it may have been running all along */
         emit_unknown(walk, *piece, window, MISSING_STATE, false);
+    else if (cause == CAUSE_UNKNOWN && interval->cpu < walk->index->model->cpus.count &&
+             window.start_ns < walk->index->model->cpus.items[interval->cpu].forgotten_ns)
+        emit_unknown(walk, *piece, window, MISSING_HISTORY, true);
     else if (cause == CAUSE_UNKNOWN)
         emit_unknown(walk, *piece, window,
                      loss_end_ns(walk->index->model, window) ? MISSING_LOST_EVENTS
@@ -245,7 +248,13 @@ static void emit_unseen(struct path_walk *walk, const struct segment *piece)
         emit_unknown(walk, *piece, held, MISSING_LOST_EVENTS, true);
         rest.start_ns += window_ns(held);
     }
-    emit_unknown(walk, *piece, rest, is_lost ? MISSING_LOST_EVENTS : MISSING_STATE, false);
+    const bool is_forgotten = !lost && rest.start_ns >= piece->thread->start_ns &&
+                              rest.start_ns < piece->thread->forgotten.until_ns;
+    emit_unknown(walk, *piece, rest,
+                 is_lost        ? MISSING_LOST_EVENTS
+                 : is_forgotten ? MISSING_HISTORY
+                                : MISSING_STATE,
+                 false);
     walk->met_idleness |= !is_held(walk->path, piece->link);
 }
 

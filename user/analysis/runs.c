@@ -167,13 +167,12 @@ static const struct finding *explain_run(struct analysis *analysis, const struct
     finding->duration_ns = run->duration_ns;
     finding->caller = caller ? caller->function->name : NULL;
     finding->longest_stall_ns = stall ? stall_share_ns(stall, busy) : 0;
-    const bool began_earlier =
-        run->window.start_ns == run->thread->forgotten.until_ns && run->window.start_ns;
-    finding->is_endless =
-        !run->ends_in_wait &&
-        (began_earlier || is_most_of(window_ns(run->window), window_ns(analysis->report->window)));
-    finding->remark = began_earlier ? "or longer" : run->call ? "in one syscall" : "";
-    if (analysis->index.model->has_waits_only && !began_earlier)
+    finding->began_earlier = thread_forgot_before(run->thread, run->window.start_ns);
+    finding->is_endless = !run->ends_in_wait &&
+                          (finding->began_earlier ||
+                           is_most_of(window_ns(run->window), window_ns(analysis->report->window)));
+    finding->remark = run->call ? "in one syscall" : "";
+    if (analysis->index.model->has_waits_only)
         finding->remark = "unless it polled unseen";
     if (finding->stalled_ns > run->duration_ns / 10)
         finding->remark =

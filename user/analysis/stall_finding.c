@@ -128,6 +128,7 @@ const struct finding *stall_explain(struct explainer *explainer, const struct st
     }
     struct finding *finding =
         explain_breakdown(explainer, stall->thread, stall->searched, effort, LIST_STALLS);
+    finding->began_earlier = thread_forgot_before(stall->thread, stall->window.start_ns);
     const struct part *part = breakdown_main_stall(breakdown);
     const struct segment *own = breakdown_own_segment(breakdown, part);
     const struct stall_site site = stall_site_of(breakdown);

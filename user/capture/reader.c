@@ -7,12 +7,15 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <sys/mman.h>
 
 /* What a file may unpack to. A real event takes two bytes; a deep stack shrinks 1,100 times. */
 #define FREE_GROWTH_BYTES (64 * MIB)
 #define GROWTH_LIMIT 10000
 #define FREE_EVENTS 4000000
 #define EVENTS_PER_BYTE_LIMIT 16
+#define DROP_STEP_BYTES (16 * MIB)
+#define DROP_STEP_EVENTS 4000000
 
 struct capture_reader {
     const char *name;
@@ -23,6 +26,8 @@ struct capture_reader {
     struct chunk_unpacker unpacker;
     struct event_merge *merge;
     size_t failures_told;
+    struct cursor mapping; /* of a file; else empty */
+    uint64_t events_since_drop;
 };
 
 /* What is kept during the one pass over the file. */
@@ -182,11 +187,23 @@ static void scan_chunk(struct chunk_scan *scan, struct cursor *file)
         add_events(scan, &(struct chunk){.header = chunk.header});
 }
 
+/* The pages stay in the cache, but no longer count as ours. */
+static void drop_pages(const struct capture_reader *reader)
+{
+    if (cursor_left(&reader->mapping))
+        madvise((void *)reader->mapping.next, cursor_left(&reader->mapping), MADV_DONTNEED);
+}
+
 static void scan_file(struct capture_reader *reader, struct cursor file)
 {
     struct chunk_scan scan = {.reader = reader};
-    while (cursor_left(&file))
+    for (const uint8_t *dropped = file.next; cursor_left(&file);) {
         scan_chunk(&scan, &file);
+        if ((size_t)(file.next - dropped) >= DROP_STEP_BYTES && !reader->contents.pt.pieces.count) {
+            drop_pages(reader);
+            dropped = file.next;
+        }
+    }
     if (scan.events_may_be_missing)
         add_hole(&scan, NULL);
     map_fini(&scan.last_piece_by_ring);
@@ -223,19 +240,21 @@ static int check_growth(const struct capture_reader *reader, uint64_t file_bytes
                      text_count(events).text);
 }
 
-int capture_reader_new(const uint8_t *file, size_t size_bytes, const char *name,
+static int open_reader(struct cursor cursor, bool is_mapped, const char *name,
                        const struct notifier *notifier, struct capture_reader **out,
                        struct error *error)
 {
-    struct cursor cursor = cursor_over(file, size_bytes);
+    const struct cursor whole = cursor;
     const int status = check_header(&cursor, name, error);
     if (status)
         return status;
     struct capture_reader *reader = xcalloc(1, sizeof(*reader));
     reader->name = name;
     reader->notifier = notifier;
+    if (is_mapped)
+        reader->mapping = whole;
     scan_file(reader, cursor);
-    const int refusal = check_growth(reader, size_bytes, error);
+    const int refusal = check_growth(reader, cursor_left(&whole), error);
     if (refusal) {
         capture_reader_free(reader);
         return refusal;
@@ -244,6 +263,20 @@ int capture_reader_new(const uint8_t *file, size_t size_bytes, const char *name,
     reader->merge = event_merge_new(reader->event_chunks.items, reader->event_chunks.count);
     *out = reader;
     return 0;
+}
+
+int capture_reader_new(const uint8_t *file, size_t size_bytes, const char *name,
+                       const struct notifier *notifier, struct capture_reader **out,
+                       struct error *error)
+{
+    return open_reader(cursor_over(file, size_bytes), false, name, notifier, out, error);
+}
+
+int capture_reader_new_mapped(const uint8_t *file, size_t size_bytes, const char *name,
+                              const struct notifier *notifier, struct capture_reader **out,
+                              struct error *error)
+{
+    return open_reader(cursor_over(file, size_bytes), true, name, notifier, out, error);
 }
 
 void capture_reader_free(struct capture_reader *reader)
@@ -273,6 +306,10 @@ struct cursor capture_read_module(struct capture_reader *reader, size_t index)
 size_t capture_read_events(struct capture_reader *reader, const struct event **events)
 {
     const size_t count = event_merge_next(reader->merge, events);
+    if (UNLIKELY((reader->events_since_drop += count) >= DROP_STEP_EVENTS)) {
+        drop_pages(reader);
+        reader->events_since_drop = 0;
+    }
     if (!count && event_merge_failures(reader->merge) > reader->failures_told) {
         reader->failures_told = event_merge_failures(reader->merge);
         notify(reader->notifier,

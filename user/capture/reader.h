@@ -34,6 +34,10 @@ bool capture_detect(const uint8_t *file, size_t size_bytes);
 int capture_reader_new(const uint8_t *file, size_t size_bytes, const char *name,
                        const struct notifier *notifier, struct capture_reader **out,
                        struct error *error);
+/* The same for a read-only mapping of a file, whose pages it lets go as it reads them. */
+int capture_reader_new_mapped(const uint8_t *file, size_t size_bytes, const char *name,
+                              const struct notifier *notifier, struct capture_reader **out,
+                              struct error *error);
 void capture_reader_free(struct capture_reader *reader);
 
 /* Owned by the reader; the caller may move a vector out, leaving it zeroed. */

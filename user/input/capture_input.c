@@ -6,11 +6,8 @@
 #include "model/builder.h"
 
 #include <errno.h>
-#include <sys/mman.h>
 
 #define PROGRESS_STEP_EVENTS 65536
-/* So often, the pages of the file that have been read stop counting as our memory. */
-#define DROP_STEP_EVENTS 4000000
 
 /* A module that cannot be read costs only names, so it is no reason to fail. */
 static void read_modules(struct capture_reader *reader, struct module_set *modules,
@@ -74,8 +71,6 @@ static int read_model(struct recording *recording, struct capture_reader *reader
         }
         if (done - shown >= PROGRESS_STEP_EVENTS) {
             progress_show(progress, "reading events", done, contents->event_count);
-            if (done / DROP_STEP_EVENTS != shown / DROP_STEP_EVENTS)
-                madvise((void *)recording->file, recording->file_bytes, MADV_DONTNEED);
             shown = done;
         }
     }
@@ -96,8 +91,8 @@ int capture_input_read(struct recording *recording, const char *name,
                        const struct recording_options *options, struct error *error)
 {
     struct capture_reader *reader;
-    int status = capture_reader_new(recording->file, recording->file_bytes, name, options->notifier,
-                                    &reader, error);
+    int status = capture_reader_new_mapped(recording->file, recording->file_bytes, name,
+                                           options->notifier, &reader, error);
     if (status)
         return status;
     read_modules(reader, recording->modules, name, options->notifier);

@@ -189,6 +189,7 @@ struct cpu {
     VEC(struct sched_slice) slices;
     VEC(struct interrupt_burst) interrupts; /* by start; those of different sources may overlap */
     VEC(struct steal) steals;
+    uint64_t forgotten_ns; /* in a series of models: there were slices before this first one */
 };
 
 struct gap {
@@ -286,6 +287,12 @@ static inline uint64_t sched_slice_end_ns(const struct model *model, const struc
 static inline bool thread_has_whole_syscalls(const struct thread *thread)
 {
     return thread->syscalls.count && !(thread->syscalls.items[0].flags & SYSCALL_WAITS_ONLY);
+}
+
+/* Whatever seems to begin then may have begun earlier. */
+static inline bool thread_forgot_before(const struct thread *thread, uint64_t at_ns)
+{
+    return thread->forgotten.until_ns && at_ns <= thread->forgotten.until_ns;
 }
 
 static inline bool state_is_blocked(enum thread_state state)

@@ -139,7 +139,10 @@ static void keep_cpu(struct cpu *cpu, size_t most, uint64_t cut_ns)
     const uint64_t since_ns = min_u64(max_u64(time_of_last(&cpu->slices, start_ns, most),
                                               time_of_last(&cpu->interrupts, burst.end_ns, most)),
                                       cut_ns);
+    const size_t count = cpu->slices.count;
     keep_since(&cpu->slices, start_ns, since_ns);
+    if (cpu->slices.count && cpu->slices.count < count)
+        cpu->forgotten_ns = cpu->slices.items->start_ns;
     keep_since(&cpu->interrupts, burst.end_ns, since_ns);
     keep_since(&cpu->steals, time_ns, since_ns);
 }

@@ -100,6 +100,7 @@ struct finding {
     const char *caller;        /* runs: a function around the place's that has nearly all ticks */
     uint64_t usual_ns;         /* waits and calls: the median of their kind */
     bool is_endless;           /* runs: it fills most of the recording, and no wait ends it */
+    bool began_earlier;        /* stalls and runs: it may reach back further than was kept */
     bool is_inferred;          /* stalls: the cause is a guess, which a line names */
     bool is_unproven;          /* stalls: it may have been running, or idle */
     struct state_times times;

@@ -4,6 +4,8 @@
  * then 3 ms, and so on. On CPU 1 a waiter blocks on a lock from the second tenth to the eighth,
  * while its holder computes.
  *
+ * long_capture FILE busy-holder EVENTS: the same, but the holder keeps yielding its CPU.
+ *
  * long_capture FILE story STEPS SEED: writes a random story instead.
  */
 #include "capture/writer.h"
@@ -94,6 +96,14 @@ static void serve(struct scene *scene)
     }
 }
 
+static void fidget(struct scene *scene)
+{
+    enter(scene, 1, HOLDER, SYS_sched_yield, 0, 0);
+    switch_to(scene, 1, HOLDER, THREAD_RUNNABLE, 0);
+    switch_to(scene, 1, 0, THREAD_RUNNABLE, HOLDER);
+    leave(scene, 1, HOLDER, SYS_sched_yield, 0);
+}
+
 static void disturb(struct scene *scene, uint64_t tenth)
 {
     wake(scene, 0, NEIGHBOUR, 0);
@@ -114,7 +124,7 @@ static void disturb(struct scene *scene, uint64_t tenth)
     }
 }
 
-static uint64_t write_server(struct capture_writer *writer, uint64_t events)
+static uint64_t write_server(struct capture_writer *writer, uint64_t events, bool is_holder_busy)
 {
     static const char *const names[] = {"server", "waiter", "holder"};
     struct scene scene = {.writer = writer, .time_ns = STORY_START_NS};
@@ -129,8 +139,11 @@ static uint64_t write_server(struct capture_writer *writer, uint64_t events)
     switch_to(&scene, 1, 0, THREAD_RUNNABLE, WAITER);
     switch_to(&scene, 1, WAITER, THREAD_SLEEPING, 0);
     for (uint64_t tenth = 1; tenth <= 10; tenth++) {
-        while (scene.count < events / 10 * tenth)
+        while (scene.count < events / 10 * tenth) {
             serve(&scene);
+            if (is_holder_busy && tenth > 2 && tenth <= 8)
+                fidget(&scene);
+        }
         if (tenth < 10)
             disturb(&scene, tenth);
     }
@@ -145,8 +158,10 @@ static void add_to_capture(void *writer, const struct event *event)
 int main(int argc, char **argv)
 {
     const bool is_story = argc == 5 && strcmp(argv[2], "story") == 0;
-    if (!is_story && (argc != 4 || strcmp(argv[2], "server") != 0)) {
-        fputs("usage: long_capture FILE server EVENTS | FILE story STEPS SEED\n", stderr);
+    const bool is_holder_busy = argc == 4 && strcmp(argv[2], "busy-holder") == 0;
+    if (!is_story && !is_holder_busy && (argc != 4 || strcmp(argv[2], "server") != 0)) {
+        fputs("usage: long_capture FILE server|busy-holder EVENTS, or FILE story STEPS SEED\n",
+              stderr);
         return 2;
     }
     const int fd = open(argv[1], O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
@@ -159,7 +174,7 @@ int main(int argc, char **argv)
     capture_add_start(writer, STORY_START_NS);
     capture_add_end(writer, is_story ? random_story(strtoull(argv[4], NULL, 10), (uint32_t)count,
                                                     &(struct event_sink){add_to_capture, writer})
-                                     : write_server(writer, count));
+                                     : write_server(writer, count, is_holder_busy));
     struct error error;
     const bool failed = capture_flush(writer, &error);
     if (failed)

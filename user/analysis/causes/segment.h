@@ -19,7 +19,8 @@ enum missing {
     MISSING_STATE,
     MISSING_WAKER,
     MISSING_KERNEL_STACK,
-    MISSING_TIME, /* the chain of wakers was too long to follow */
+    MISSING_TIME,    /* the chain of wakers was too long to follow */
+    MISSING_HISTORY, /* it was recorded, but this model of a series no longer holds it */
 };
 
 struct segment {

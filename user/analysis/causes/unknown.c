@@ -40,6 +40,7 @@ static const char *missing_text(enum missing missing)
         [MISSING_WAKER] = "who or what ended the sleep",
         [MISSING_KERNEL_STACK] = "what it waited for in the kernel, which needs a kernel stack",
         [MISSING_TIME] = "the end of a chain of wake-ups that was too long to follow",
+        [MISSING_HISTORY] = "its early part, which is further back than the analysis keeps",
     };
     return texts[missing];
 }
@@ -61,7 +62,8 @@ static void describe(struct story *story, const struct cause_view *view)
         phrase_task(&story->summary, view->shown->task);
         phrase_add(&story->summary, is_supposed ? " or an interrupt woke it" : " woke it");
     }
-    phrase_add(&story->summary, "; the recording does not show %s", missing);
+    phrase_add(&story->summary, "; the %s does not show %s",
+               view->segment->missing == MISSING_HISTORY ? "report" : "recording", missing);
     story_culprits(story, view, "ended by");
     if (is_supposed)
         story_guess(story, "that it was that task, and not an interrupt on its CPU");

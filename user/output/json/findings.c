@@ -132,6 +132,7 @@ void json_stall(struct json *json, const char *key, const struct finding *stall)
     json_task(json, "thread", stall->task);
     json_times(json, stall->window.start_ns, stall->duration_ns);
     json_uint(json, "end_ns", stall->window.end_ns);
+    json_bool(json, "began_earlier", stall->began_earlier);
     json_string(json, "cause", stall->parts.items[0].cause);
     json_string(json, "root_cause", stall->parts.items[0].root_cause);
     json_bool(json, "is_inferred", stall->is_inferred || stall->is_unproven);

@@ -99,6 +99,7 @@ static void put_outliers(struct json *json, const char *key, const struct report
         json_open_object(json, NULL);
         json_task(json, "thread", finding->task);
         json_times(json, finding->window.start_ns, finding->duration_ns);
+        json_bool(json, "began_earlier", finding->began_earlier);
         json_uint(json, "end_ns", finding->window.end_ns);
         json_uint(json, "count", groups->items[i].durations.count);
         json_string(json, "syscall", finding->place.syscall);

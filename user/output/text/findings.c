@@ -29,6 +29,8 @@ static void put_finding(const struct page *page, const struct finding *finding, 
     add_time(page, &text, finding->window.start_ns);
     if (alike)
         phrase_add(&text, ", %s like it", text_count(alike).text);
+    if (finding->began_earlier)
+        phrase_add(&text, ", or from earlier");
     if (*finding->remark)
         phrase_add(&text, "   %s", finding->remark);
     fprintf(page->out, "%s%*s%s  ", page->bold, PAGE_INDENT - 2,
