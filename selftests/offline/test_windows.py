@@ -12,7 +12,7 @@ from typing import Any
 from selftests.lib import fxt
 from selftests.lib.paths import BUILD, HYBRIDTRACE
 
-WAITER, HOLDER = 701, 702
+WAITER, HOLDER, STARVED = 701, 702, 703
 ALL_HISTORY = 1 << 30
 
 
@@ -88,12 +88,14 @@ class Windows(Case):
         path = self.generate("busy-holder", 30_000)
         whole, short = self.convert(path, 0, 0, 0)[0], self.convert(path, 50_000, 4000, 40_000)[0]
         for report, is_cut in ((whole, False), (short, True)):
-            wait, run = report["stalls"][0], report["longest_runs"][0]
+            (queued, wait), run = report["stalls"][:2], report["longest_runs"][0]
             self.assertEqual((wait["cause"], wait["culprits"][0]["tid"], wait["began_earlier"]),
                              ("lock_wait", HOLDER, False))
             self.assertEqual((run["tid"], run["began_earlier"]), (HOLDER, is_cut))
-            self.assertEqual(any("further back" in part["text"] for part in wait["parts"]), is_cut)
-        self.assertEqual(short["stalls"][0]["duration_ns"], whole["stalls"][0]["duration_ns"])
+            self.assertEqual((queued["tid"], queued["began_earlier"]), (STARVED, False))
+            self.assertEqual(any("further back" in p["text"] for p in queued["parts"]), is_cut)
+        self.assertEqual([stall["duration_ns"] for stall in short["stalls"]],
+                         [stall["duration_ns"] for stall in whole["stalls"]])
 
 
 class Limit(Case):

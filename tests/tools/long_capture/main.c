@@ -4,7 +4,8 @@
  * then 3 ms, and so on. On CPU 1 a waiter blocks on a lock from the second tenth to the eighth,
  * while its holder computes.
  *
- * long_capture FILE busy-holder EVENTS: the same, but the holder keeps yielding its CPU.
+ * long_capture FILE busy-holder EVENTS: the same, but the holder keeps yielding its CPU, and a
+ * fourth thread is queued behind the server from the first tenth to the ninth.
  *
  * long_capture FILE story STEPS SEED: writes a random story instead.
  */
@@ -23,7 +24,7 @@
 enum {
     SERVER = 700,
     WAITER = 701,
-    HOLDER = 702,
+    HOLDER = 702, STARVED = 703,
     NEIGHBOUR = 800
 };
 
@@ -126,7 +127,7 @@ static void disturb(struct scene *scene, uint64_t tenth)
 
 static uint64_t write_server(struct capture_writer *writer, uint64_t events, bool is_holder_busy)
 {
-    static const char *const names[] = {"server", "waiter", "holder"};
+    static const char *const names[] = {"server", "waiter", "holder", "starved"};
     struct scene scene = {.writer = writer, .time_ns = STORY_START_NS};
     for (uint32_t i = 0; i < ARRAY_SIZE(names); i++)
         add(&scene, CPU_UNKNOWN, SERVER + i,
@@ -143,6 +144,12 @@ static uint64_t write_server(struct capture_writer *writer, uint64_t events, boo
             serve(&scene);
             if (is_holder_busy && tenth > 2 && tenth <= 8)
                 fidget(&scene);
+        }
+        if (is_holder_busy && tenth == 1)
+            wake(&scene, 0, STARVED, 0);
+        if (is_holder_busy && tenth == 9) {
+            switch_to(&scene, 0, SERVER, THREAD_RUNNABLE, STARVED);
+            switch_to(&scene, 0, STARVED, THREAD_SLEEPING, SERVER);
         }
         if (tenth < 10)
             disturb(&scene, tenth);
