@@ -54,7 +54,7 @@ static void enter(struct scene *scene, uint16_t cpu, uint32_t tid, uint32_t numb
 {
     add(scene, cpu, tid,
         (struct event){.kind = EVENT_SYSCALL_ENTER,
-                       .enter = {number, ABI_X86_64, {first, second}}});
+                       .enter = {number, ABI_X86_64, .args = {first, second}}});
 }
 
 static void leave(struct scene *scene, uint16_t cpu, uint32_t tid, uint32_t number, int64_t result)
