@@ -2,6 +2,7 @@
 
 #include "arch/x86_64/syscall.h"
 #include "base/alloc.h"
+#include "base/kernel_pages.h"
 #include "record/perf/proc.h"
 
 #include <bpf/bpf.h>
@@ -26,6 +27,8 @@
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define TRACEPOINT_SECTION "tp_btf/"
+/* About what the maps of fixed size take. */
+#define OTHER_MAPS_BYTES (6 * MIB)
 #define DEBUG_HINT "set HYBRIDTRACE_DEBUG=1 to see libbpf's log"
 
 static bool may_trace(void)
@@ -213,6 +216,7 @@ int bpf_load(struct loaded_bpf *loaded, const struct bpf_load_options *options, 
     bpf_map__set_max_entries(skeleton->maps.messages, (__u32)options->message_ring_bytes);
     if (options->settings.wait_stacks || options->settings.sample_targets)
         bpf_map__set_max_entries(skeleton->maps.stack_scratches, 2 * rings->cpu_count);
+    kernel_pages_warm(options->message_ring_bytes + OTHER_MAPS_BYTES);
     if ((result = kernel_bpf__load(skeleton)))
         return load_failure(-result, error);
 
@@ -250,6 +254,7 @@ int bpf_open_uprobe_skeleton(struct uprobe_bpf **out, const char *option,
         bpf_map__set_autocreate(each,
                                 bpf_map__is_internal(each) || each == skeleton->maps.messages);
     bpf_map__set_max_entries(skeleton->maps.messages, (__u32)message_ring_bytes);
+    kernel_pages_warm(message_ring_bytes);
     return configure_common(&skeleton->rodata->common_settings, message_ring_bytes, error);
 }
 
