@@ -77,6 +77,7 @@ static int start_sources(struct recorder *recorder, struct error *error)
     const uint64_t duration_ns = recorder->options->duration_ns;
     recorder->start_ns = recorder->flushed_ns = recorder->paired_ns = clock_now_ns();
     recorder->deadline_ns = duration_ns ? recorder->start_ns + duration_ns : UINT64_MAX;
+    code_tracker_note_drained(recorder->context.code, recorder->start_ns);
     if (!recorder->options->window_ns)
         capture_add_start(capture, recorder->start_ns);
     return capture_flush(capture, error);
@@ -140,8 +141,10 @@ static void avoid_the_targets(struct recorder *recorder, uint64_t now_ns)
 
 void recorder_drain(struct recorder *recorder)
 {
+    const uint64_t start_ns = clock_now_ns();
     vec_foreach(source, &recorder->sources)
         (*source)->ops->drain(*source);
+    code_tracker_note_drained(recorder->context.code, start_ns);
 }
 
 void recorder_remark(struct recorder *recorder, uint64_t since_ns)

@@ -22,7 +22,8 @@ void module_store_init(struct module_store *store, struct capture_writer *captur
                        const struct notifier *notifier)
 {
     const struct module_set_options options = {.notifier = notifier, .is_recording = true};
-    *store = (struct module_store){.capture = capture, .set = module_set_new(NULL, &options)};
+    *store = (struct module_store){
+        .capture = capture, .drained_ns = UINT64_MAX, .set = module_set_new(NULL, &options)};
 }
 
 static void free_module(struct module_store *store, struct stored_module *stored)

@@ -30,7 +30,8 @@ struct module_store {
     struct map by_id;
     size_t idle_count;
     uint64_t releases;
-    bool keeps_code; /* write a target's module's code before evicting it */
+    uint64_t drained_ns; /* see code_tracker_note_drained; UINT64_MAX before that */
+    bool keeps_code;     /* write a target's module's code before evicting it */
 };
 
 void module_store_init(struct module_store *store, struct capture_writer *capture,

@@ -74,7 +74,8 @@ static void forget_old_mappings(struct process_image *image, struct module_store
     struct address_space *space = &image->space;
     const size_t limit = store->modules.count > CROWDED_MODULE_COUNT ? CROWDED_ENDED_MAPPING_LIMIT
                                                                      : ENDED_MAPPING_LIMIT;
-    const uint64_t needed_from_ns = sub_or_zero(now_ns, LATE_STACK_LIMIT_NS);
+    const uint64_t needed_from_ns =
+        sub_or_zero(min_u64(now_ns, store->drained_ns), LATE_STACK_LIMIT_NS);
     if (!space->ended_count || (space->ended_count < limit &&
                                 space->items[0].end_ns + LATE_STACK_LIMIT_NS / 8 >= needed_from_ns))
         return;

@@ -131,6 +131,7 @@ static void sweep(struct code_tracker *tracker)
 static void drop_old_images(struct code_tracker *tracker, uint64_t time_ns)
 {
     sweep(tracker);
+    time_ns = min_u64(time_ns, tracker->store.drained_ns);
     while (tracker->first_ended) {
         const bool crowded = tracker->store.modules.count > CROWDED_MODULE_COUNT;
         if (tracker->ended_count <= (crowded ? CROWDED_ENDED_IMAGE_LIMIT : ENDED_IMAGE_LIMIT) &&
@@ -421,6 +422,11 @@ void code_tracker_locate_kernel(struct code_tracker *tracker, const uint64_t *ad
         frames[i] =
             (struct location){.module = tracker->kernel->id, .offset = addresses[i] - (i > 0)};
     module_store_use(&tracker->store, frames, count);
+}
+
+void code_tracker_note_drained(struct code_tracker *tracker, uint64_t time_ns)
+{
+    tracker->store.drained_ns = time_ns;
 }
 
 void code_tracker_keep_code(struct code_tracker *tracker)

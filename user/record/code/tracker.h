@@ -47,6 +47,9 @@ void code_tracker_lose(struct code_tracker *tracker, uint64_t start_ns, uint64_t
 /* Reads /proc maps again for each target that a loss has left in doubt. */
 void code_tracker_recover(struct code_tracker *tracker);
 
+/* Says that the stacks from before that time have come. What later ones may need is then kept. */
+void code_tracker_note_drained(struct code_tracker *tracker, uint64_t time_ns);
+
 /* Hears of the targets' mapping records, and of losses. It must not call the tracker back. */
 struct mapping_listener {
     void (*on_mapping)(void *context, const struct code_mapping *mapping);
@@ -60,8 +63,8 @@ void code_tracker_listen(struct code_tracker *tracker, struct mapping_listener l
 /*
  * These turn addresses into locations, and remember them so that their names are saved. A process
  * that is not followed yet is from then on, but without EVENT_MAP. The mappings are those of
- * `time_ns`, which may lie up to two seconds before the latest record. Where they are not known
- * for that moment, a location has no module.
+ * `time_ns`, which may lie up to two seconds before the latest record or drain. Where they are not
+ * known for that moment, a location has no module.
  */
 struct unwind_result code_tracker_unwind(struct code_tracker *tracker, uint32_t pid,
                                          uint64_t time_ns, const struct stack_copy *stack,
