@@ -2,6 +2,7 @@
 
 #include "perf/ring.h"
 #include "record/perf/proc.h"
+#include "record/source/time_slice.h"
 
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -16,7 +17,9 @@ void clone_fence_add(struct clone_fence *fence, uint32_t pid, const struct perf_
                                          .exclude_kernel = 1};
     struct id_list tids = {0};
     proc_list_threads(pid, &tids);
+    struct time_slice slice = time_slice_begin();
     vec_foreach(tid, &tids) {
+        time_slice_check(&slice);
         const int fd = perf_open(&idle, (pid_t)*tid, -1);
         if (fd >= 0)
             *vec_add(&fence->fds) = fd;
@@ -32,7 +35,10 @@ void clone_fence_wait(const struct clone_fence *fence)
 
 void clone_fence_close(struct clone_fence *fence)
 {
-    vec_foreach(fd, &fence->fds)
+    struct time_slice slice = time_slice_begin();
+    vec_foreach(fd, &fence->fds) {
         close(*fd);
+        time_slice_check(&slice);
+    }
     vec_fini(&fence->fds);
 }

@@ -1,9 +1,11 @@
 #include "record/perf/event_set.h"
 
 #include "base/descriptors.h"
+#include "base/kernel_pages.h"
 #include "base/map.h"
 #include "record/perf/clone_fence.h"
 #include "record/perf/proc.h"
+#include "record/source/time_slice.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -66,6 +68,7 @@ static int open_event(struct perf_event_attr *attr, pid_t tid, int cpu)
 static int map_rings(struct opening *opening, struct perf_cpu *cpu, int fd)
 {
     const struct perf_set_options *options = &opening->options;
+    kernel_pages_warm(options->data_bytes);
     int result = perf_ring_map(&cpu->ring, fd, options->data_bytes);
     cpu->ring.stack_room_bytes = options->attr.sample_stack_user;
     if (!result && options->aux_bytes)
@@ -116,6 +119,7 @@ static int open_on_process(struct opening *opening, uint32_t pid)
     struct map seen = {0};
     struct id_list tids = {0};
     int result = 0;
+    struct time_slice slice = time_slice_begin();
     opening->pid = pid;
     for (int scan = 0; scan < MAX_SCANS && !result; scan++) {
         const size_t seen_before = seen.count;
@@ -126,6 +130,7 @@ static int open_on_process(struct opening *opening, uint32_t pid)
             if (!map_get(&seen, tids.items[i]))
                 result = open_on_every_cpu(opening, (pid_t)tids.items[i]);
             map_set(&seen, tids.items[i], true);
+            time_slice_check(&slice);
         }
         if (seen.count == seen_before)
             break;
@@ -301,8 +306,11 @@ void perf_set_close(struct perf_set *set)
     vec_foreach(cpu, &set->cpus) {
         aux_ring_unmap(&cpu->aux);
         perf_ring_unmap(&cpu->ring);
-        vec_foreach(fd, &cpu->fds)
+        struct time_slice slice = time_slice_begin();
+        vec_foreach(fd, &cpu->fds) {
             close(*fd);
+            time_slice_check(&slice);
+        }
         vec_fini(&cpu->fds);
     }
     vec_fini(&set->cpus);
@@ -322,9 +330,13 @@ void perf_cpu_set_paused(const struct perf_cpu *cpu, bool paused)
 
 int perf_cpu_enable(const struct perf_cpu *cpu)
 {
-    for (size_t i = 0; i < cpu->fds.count; i++)
+    struct time_slice slice = time_slice_begin();
+    for (size_t i = 0; i < cpu->fds.count; i++) {
         if (ioctl(cpu->fds.items[i], PERF_EVENT_IOC_ENABLE, 0))
             return -errno;
+        if (!cpu->aux.data)
+            time_slice_check(&slice);
+    }
     return 0;
 }
 
@@ -364,8 +376,12 @@ int perf_set_start(struct perf_set *set, struct error *error)
 
 void perf_cpu_disable(const struct perf_cpu *cpu)
 {
-    for (size_t i = 0; i < cpu->fds.count; i++)
+    struct time_slice slice = time_slice_begin();
+    for (size_t i = 0; i < cpu->fds.count; i++) {
         ioctl(cpu->fds.items[i], PERF_EVENT_IOC_DISABLE, 0);
+        if (!cpu->aux.data) /* which would be overwritten meanwhile */
+            time_slice_check(&slice);
+    }
 }
 
 void perf_set_disable(struct perf_set *set)

@@ -3,6 +3,7 @@
 #include "base/map.h"
 #include "perf/task_events.h"
 #include "record/perf/proc.h"
+#include "record/source/time_slice.h"
 
 /* A thread that is ready to run and has not switched for this long is taken to be running. */
 #define SWITCH_PATIENCE_NS (500 * NS_PER_MS)
@@ -133,9 +134,12 @@ void sideband_tasks_attach(struct sideband_tasks *tasks)
         process->awaits_exec = context->target->launched;
         struct id_list tids = {0};
         proc_list_threads(pid, &tids);
-        vec_foreach(tid, &tids)
+        struct time_slice slice = time_slice_begin();
+        vec_foreach(tid, &tids) {
             if (!tasks->with_threads || describe_thread(tasks, pid, *tid))
                 task_events_note_thread(&tasks->events, pid, *tid);
+            time_slice_check(&slice);
+        }
         vec_fini(&tids);
         if (process->awaits_exec)
             code_tracker_follow_from_exec(context->code, pid);

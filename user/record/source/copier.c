@@ -2,7 +2,7 @@
 
 #include "base/threads.h"
 #include "base/vec.h"
-#include "trace/clock.h"
+#include "record/source/time_slice.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -17,12 +17,6 @@
 #define TICK_NS (50 * NS_PER_MS)
 /* A worker that has not ended its round by then gets its own priority back, for that round. */
 #define PATIENCE_NS (100 * NS_PER_MS)
-/*
- * A priority counts only within a cgroup or an autogroup, so both threads also sleep for a moment
- * after each slice of work.
- */
-#define SLICE_NS (NS_PER_MS / 2)
-#define PAUSE_US 20
 
 struct watched_ring {
     struct copied_ring ring;
@@ -48,21 +42,13 @@ struct copier {
     bool is_raised;
 
     cpu_set_t preferred_cpus; /* the worker's alone */
-    uint64_t slice_start_ns;
+    struct time_slice slice;
 };
-
-static void pause_after_slice(uint64_t *slice_start_ns)
-{
-    if (clock_now_ns() - *slice_start_ns < SLICE_NS)
-        return;
-    usleep(PAUSE_US);
-    *slice_start_ns = clock_now_ns();
-}
 
 void copier_give_way(struct copier *copier)
 {
     if (copier && !__atomic_load_n(&copier->is_raised, __ATOMIC_RELAXED))
-        pause_after_slice(&copier->slice_start_ns);
+        time_slice_check(&copier->slice);
 }
 
 static void before_batch(struct spool_pool *pool)
@@ -126,7 +112,7 @@ void copier_hurry(struct copier *copier)
 /* The rings wake the worker when a quarter full, so one that keeps up is never copied for. */
 static void copy_filling_rings(struct copier *copier)
 {
-    uint64_t slice_start_ns = clock_now_ns();
+    struct time_slice slice = time_slice_begin();
     vec_foreach(watched, &copier->rings) {
         struct spool *spool = watched->ring.spool;
         uint64_t left = spool_ring_fill(spool);
@@ -137,7 +123,7 @@ static void copy_filling_rings(struct copier *copier)
         for (uint64_t moved; left && (moved = spool_spill(spool));) {
             left = sub_or_zero(left, moved);
             watched->copied += moved;
-            pause_after_slice(&slice_start_ns);
+            time_slice_check(&slice);
         }
     }
 }
@@ -248,7 +234,7 @@ void copier_wait(struct copier *copier, uint64_t until_ns, uint64_t longest_ns)
     const uint64_t wait_ns = min_u64(longest_ns, sub_or_zero(until_ns, clock_now_ns()));
     if (poll(&(struct pollfd){.fd = copier->wake_fd, .events = POLLIN}, 1, timeout_ms(wait_ns)) > 0)
         eventfd_read(copier->wake_fd, &count);
-    copier->slice_start_ns = clock_now_ns();
+    copier->slice = time_slice_begin();
 }
 
 void copier_prefer_cpus(struct copier *copier, const cpu_set_t *cpus)
