@@ -3,6 +3,7 @@
 #include "base/threads.h"
 #include "cli/disk_budget.h"
 #include "record/flight_recorder.h"
+#include "record/placement.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -18,6 +19,7 @@ struct conversion {
 };
 
 struct converter {
+    const struct target *target;
     struct console *console;
     const struct stop_request *stop;
     pthread_t thread;
@@ -93,8 +95,8 @@ static void *convert_all(void *context)
 {
     struct converter *converter = context;
     pthread_setname_np(pthread_self(), "ht-convert");
-    thread_become_background();
     for (struct conversion job; await_job(converter, &job);) {
+        placement_give_way(converter->target);
         const uint32_t number = job.take->number;
         const bool is_converted = convert(converter, job);
         end_job(converter);
@@ -104,11 +106,13 @@ static void *convert_all(void *context)
     return NULL;
 }
 
-int converter_new(const struct options *options, struct console *console,
-                  const struct stop_request *stop, struct converter **out, struct error *error)
+int converter_new(const struct options *options, const struct target *target,
+                  struct console *console, const struct stop_request *stop, struct converter **out,
+                  struct error *error)
 {
     struct converter *converter = xmalloc(sizeof(*converter));
     *converter = (struct converter){
+        .target = target,
         .console = console,
         .stop = stop,
         .budget = {.limit_bytes = options->disk_budget_bytes, .notifier = &console->notifier},

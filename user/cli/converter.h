@@ -9,8 +9,9 @@
 struct converter;
 
 /* A conversion that fails makes `stop`'s request. All is borrowed. */
-int converter_new(const struct options *options, struct console *console,
-                  const struct stop_request *stop, struct converter **out, struct error *error);
+int converter_new(const struct options *options, const struct target *target,
+                  struct console *console, const struct stop_request *stop, struct converter **out,
+                  struct error *error);
 /* NULL if a snapshot of that severity is worth saving now, or else the reason why not. */
 const char *converter_refusal(struct converter *converter, uint64_t severity);
 /* Takes a take whose capture is written. */

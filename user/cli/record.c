@@ -2,10 +2,10 @@
 
 #include "base/descriptors.h"
 #include "base/text.h"
-#include "base/threads.h"
 #include "cli/interruption.h"
 #include "cli/snapshots.h"
 #include "cli/take.h"
+#include "record/placement.h"
 
 #include <errno.h>
 
@@ -97,7 +97,7 @@ static int record_everything(struct session *session, struct error *error)
     if (result && !is_cut)
         return result;
     result = take_end_capture(take, result, &session->console->notifier, error);
-    thread_become_background();
+    placement_give_way(&session->target);
     struct error later;
     const int converted = take_convert(take, session->console, result ? &later : error);
     if (result && converted)
@@ -128,9 +128,10 @@ int command_record(const struct options *options, struct console *console, struc
     if (!result)
         result = interruption_listen(&session.recording.stop, error);
     if (!result)
-        result = options->record.window_ns ? snapshots_new(options, console, session.recording.stop,
-                                                           &session.snapshots, error)
-                                           : take_new(options, 0, &session.take, error);
+        result = options->record.window_ns
+                     ? snapshots_new(options, target, console, session.recording.stop,
+                                     &session.snapshots, error)
+                     : take_new(options, 0, &session.take, error);
     if (!result)
         result = start_recorder(&session, error);
     if (!result)

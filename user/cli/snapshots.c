@@ -27,14 +27,16 @@ static void show_progress(void *context, const char *step, uint64_t done, uint64
         progress_show(&snapshots->console->progress, step, done, total);
 }
 
-int snapshots_new(const struct options *options, struct console *console,
-                  const struct stop_request *stop, struct snapshots **out, struct error *error)
+int snapshots_new(const struct options *options, const struct target *target,
+                  struct console *console, const struct stop_request *stop, struct snapshots **out,
+                  struct error *error)
 {
     struct snapshots *snapshots = *out = xmalloc(sizeof(*snapshots));
     *snapshots = (struct snapshots){
         .options = options, .console = console, .progress = {show_progress, snapshots}};
     const int result = take_new(options, options->snapshots != 1, &snapshots->next, error);
-    return result ? result : converter_new(options, console, stop, &snapshots->converter, error);
+    return result ? result
+                  : converter_new(options, target, console, stop, &snapshots->converter, error);
 }
 
 const struct progress *snapshots_progress(const struct snapshots *snapshots)

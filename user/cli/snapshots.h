@@ -7,8 +7,9 @@
 struct snapshots;
 
 /* Opens the first one's files. All is borrowed. Free after a failure too. */
-int snapshots_new(const struct options *options, struct console *console,
-                  const struct stop_request *stop, struct snapshots **out, struct error *error);
+int snapshots_new(const struct options *options, const struct target *target,
+                  struct console *console, const struct stop_request *stop, struct snapshots **out,
+                  struct error *error);
 /* For the recorder: the console's progress, but silent while a conversion has the terminal. */
 const struct progress *snapshots_progress(const struct snapshots *snapshots);
 /* Moves an earlier series aside, and arms the triggers. */

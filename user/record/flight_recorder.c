@@ -283,6 +283,7 @@ int flight_save(struct flight *flight, int fd, const char *name, struct error *e
 {
     struct recorder *recorder = flight->recorder;
     struct capture_writer *capture = recorder->context.capture;
+    copier_hurry(recorder->context.copier);
     const uint64_t end_ns = clock_now_ns();
     const uint64_t start_ns = choose_start_ns(flight, end_ns);
     write_triggers(flight);
@@ -297,6 +298,7 @@ int flight_save(struct flight *flight, int fd, const char *name, struct error *e
     snapshot_tasks(recorder);
     drain_with_losses(recorder);
     flight->saved_until_ns = clock_now_ns();
+    copier_relax(recorder->context.copier);
     capture_add_clock_pair(capture, clock_pair_now());
     code_tracker_write_mappings(recorder->context.code);
     code_tracker_save(recorder->context.code, recorder->pt != NULL);
