@@ -8,6 +8,7 @@
 #define RESIDENT_BLOCKS 16
 
 struct spool_block {
+    struct spool_pool *pool;
     struct spool_block *next;
     uint64_t start;
     struct spool_copy copied;
@@ -36,9 +37,9 @@ void spool_pool_fini(struct spool_pool *pool)
     *pool = (struct spool_pool){0};
 }
 
-static uint8_t *bytes_of(const struct spool_pool *pool, const struct spool_block *block)
+static uint8_t *bytes_of(const struct spool_block *block)
 {
-    return pool->bytes + (size_t)(block - pool->blocks) * SPOOL_BLOCK_BYTES;
+    return block->pool->bytes + (size_t)(block - block->pool->blocks) * SPOOL_BLOCK_BYTES;
 }
 
 static void push(struct spool_block **stack, struct spool_block *block)
@@ -60,10 +61,11 @@ static struct spool_block *take_block(struct spool_pool *pool)
                                                           : &pool->blocks[pool->used_count++];
 }
 
-static void release_block(struct spool_pool *pool, struct spool_block *block)
+static void release_block(struct spool_block *block)
 {
+    struct spool_pool *pool = block->pool;
     if (block - pool->blocks >= RESIDENT_BLOCKS)
-        madvise(bytes_of(pool, block), SPOOL_BLOCK_BYTES, MADV_DONTNEED);
+        madvise(bytes_of(block), SPOOL_BLOCK_BYTES, MADV_DONTNEED);
     push(&pool->free_blocks, block);
 }
 
@@ -80,9 +82,9 @@ uint64_t spool_spill(struct spool *spool)
     struct spool_block *block = take_block(spool->pool);
     if (!block)
         return 0;
-    const struct spool_copy copied =
-        spool->copy(spool, from, spool_head(spool), bytes_of(spool->pool, block));
-    *block = (struct spool_block){.start = from, .copied = copied};
+    *block = (struct spool_block){.pool = spool->pool, .start = from};
+    const struct spool_copy copied = spool->copy(spool, from, spool_head(spool), bytes_of(block));
+    block->copied = copied;
     if (copied.end == from) {
         push(&spool->pool->free_blocks, block);
         return 0;
@@ -111,14 +113,14 @@ static struct spool_block *next_spilled(struct spool *spool)
         spool->queued = block->next;
         if (block->start == spool->position)
             return block;
-        release_block(spool->pool, block);
+        release_block(block);
     }
 }
 
 bool spool_read(struct spool *spool, uint64_t until, struct cursor *records)
 {
     if (spool->lent)
-        release_block(spool->pool, spool->lent);
+        release_block(spool->lent);
     spool->lent = NULL;
     const uint64_t from = spool->position;
     if (from >= until)
@@ -139,7 +141,7 @@ bool spool_read(struct spool *spool, uint64_t until, struct cursor *records)
     /* The second thread may not have come to its own swap yet. */
     move_tail(spool, from, spool->lent->copied.end);
     spool->position = spool->lent->copied.end;
-    *records = cursor_over(bytes_of(spool->pool, spool->lent), spool->lent->copied.size_bytes);
+    *records = cursor_over(bytes_of(spool->lent), spool->lent->copied.size_bytes);
     return true;
 }
 
