@@ -38,7 +38,8 @@ def show_delays(figures: Figures, what: str, watchers: Workload, pid: int, recor
 def show_attaching(figures: Figures, folder: Path) -> None:
     watchers = Workload(scenario("bystander", "real-time"))
     idle = Workload(scenario("syscalls", "loop", 1))
-    for what, options in (("--kernel", ["--kernel"]), ("no --kernel", [])):
+    for options in (("--kernel",), ()):
+        what = " ".join(options) or "no --kernel"
         show_delays(figures, f"SCHED_FIFO bystander, {what}", watchers, idle.pid,
                     ours(folder, *options), recording_s=0.1)
     idle.kill()
