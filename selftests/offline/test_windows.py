@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from selftests.lib import fxt
-from selftests.lib.paths import BUILD, HYBRIDTRACE
+from selftests.lib.paths import BUILD, HYBRIDTRACE, ROOT
 
 WAITER, HOLDER, STARVED = 701, 702, 703
 ALL_HISTORY = 1 << 30
@@ -62,6 +62,12 @@ class Windows(Case):
                 report = self.assert_same(self.generate("story", 3000, seed),
                                           [(3001, 30_000, ALL_HISTORY), (20_000, 30_000, 150_000)])
                 self.assertTrue(report["stalls"])
+
+    def test_a_real_capture(self) -> None:
+        report = self.assert_same(ROOT / "tests/fixtures/convoy.capture",
+                                  [(2000, 30_000, ALL_HISTORY), (7001, 30_000, ALL_HISTORY),
+                                   (30_000, 30_000, 100_000)])
+        self.assertTrue(report["stalls"] and report["longest_runs"])
 
     def test_a_wait_across_many_windows_is_whole_though_the_history_is_short(self) -> None:
         report = self.assert_same(self.generate("server", 30_000),
@@ -115,7 +121,8 @@ class Limit(Case):
         self.assertFalse(whole.select("note"))
         said, part = self.run_convert("--timeline-limit", 20_000)
         self.assertIn("over the --timeline-limit of 20,000", said)
-        rows = len(part.slices) + len(part.instants) + 2 * len(part.switches) + len(part.wakings)
+        # A switch begins a sched slice, and a state of each of its two threads.
+        rows = len(part.slices) + len(part.instants) + 3 * len(part.switches) + len(part.wakings)
         self.assertTrue(15_000 < rows <= 20_000, rows)
 
         holes = [(s.start_ns, s.end_ns) for s in part.select("note")]

@@ -171,8 +171,15 @@ static uint64_t settled_ns(const struct thread *thread, uint64_t cut_ns, uint64_
     if (thread->died)
         return cut_ns;
     uint64_t open_ns[] = {thread->end_ns, cut_ns, cut_ns};
-    if (thread->samples.count)
-        open_ns[1] = vec_last(&thread->samples)->time_ns;
+    /* The user stack of a wait comes last, and may overrule all the stacks of its syscall. */
+    const uint64_t waiting_ns = wait_start_ns(thread, sub_or_zero(thread->end_ns, 1));
+    for (size_t i = vec_first_from(&thread->samples, time_ns, waiting_ns); i--;) {
+        const struct sample *sample = &thread->samples.items[i];
+        if (sample->kind != SAMPLE_MARK && (sample->user || sample->kernel)) {
+            open_ns[1] = sample->time_ns;
+            break;
+        }
+    }
     vec_foreach(probe, &thread->probes)
         if (probe->end_ns == thread->end_ns && probe->start_ns > horizon_ns)
             open_ns[2] = min_u64(open_ns[2], probe->start_ns);

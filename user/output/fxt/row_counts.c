@@ -7,6 +7,8 @@
 #define MAX_BUCKETS 200000
 /* Its slice, the instant on its culprit, and the flow between them. */
 #define ROWS_PER_STALL 3
+/* The idle task and an unknown one have no intervals, but get a state at each switch. */
+#define ROWS_PER_IDLE_SLICE 3
 /* The inside of a finding is kept so many times further from its edges than its surroundings. */
 #define INSIDE_WEIGHT 8
 /* One such part of the limit is left for what each period draws again at its start. */
@@ -26,7 +28,7 @@ uint64_t rows_at_most(const struct span_inputs *inputs, uint64_t min_stall_ns)
     for (size_t i = 0; inputs->pt && i < inputs->pt->pieces.count; i++)
         rows += CALLS_PER_PT_BYTE * inputs->pt->pieces.items[i].size_bytes;
     vec_foreach(cpu, &model->cpus)
-        rows += cpu->slices.count;
+        rows += ROWS_PER_IDLE_SLICE * cpu->slices.count;
     vec_foreach(thread, &model->threads) {
         rows += thread->intervals.count;
         if (!thread->is_target)
@@ -87,7 +89,11 @@ void row_counts_add_model(struct row_counts *rows, const struct model *model)
 {
     vec_foreach(cpu, &model->cpus)
         vec_foreach(slice, &cpu->slices)
-            add_rows(rows, slice->start_ns, model_owns(model, slice->start_ns));
+            if (model_owns(model, slice->start_ns))
+                add_rows(rows, slice->start_ns,
+                         slice->thread == THREAD_IDLE_TASK || slice->thread == THREAD_NONE
+                             ? ROWS_PER_IDLE_SLICE
+                             : 1);
     vec_foreach(thread, &model->threads)
         vec_foreach(interval, &thread->intervals)
             add_rows(rows, interval->start_ns, model_owns(model, interval->start_ns));
@@ -239,7 +245,7 @@ struct periods row_counts_choose(const struct row_counts *rows, const struct rep
     vec_foreach(each, &choice.candidates) {
         if (!each->is_kept)
             continue;
-        if (!each->bucket || !each[-1].is_kept)
+        if (!kept.count || !each[-1].is_kept)
             vec_add(&kept)->start_ns = bucket_start_ns(rows, each->bucket);
         vec_last(&kept)->end_ns = bucket_start_ns(rows, each->bucket + 1);
     }
