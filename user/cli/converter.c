@@ -98,6 +98,7 @@ static void *convert_all(void *context)
     for (struct conversion job; await_job(converter, &job);) {
         placement_give_way(converter->target);
         const uint32_t number = job.take->number;
+        placement_give_way(converter->target);
         const bool is_converted = convert(converter, job);
         end_job(converter);
         if (is_converted && number)
