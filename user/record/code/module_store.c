@@ -32,6 +32,7 @@ static void free_module(struct module_store *store, struct stored_module *stored
     module_set_remove(store->set, stored->id);
     close_if_open(stored->perf_map.folder_fd);
     map_fini(&stored->used_offsets);
+    map_fini(&stored->seen_offsets);
     free(stored);
 }
 
@@ -252,8 +253,15 @@ void module_store_use(struct module_store *store, const struct location *locatio
 {
     for (size_t i = 0; i < count; i++) {
         struct stored_module *stored = module_store_get(store, locations[i].module);
-        if (stored && !map_get(&stored->used_offsets, locations[i].offset))
-            map_set(&stored->used_offsets, locations[i].offset, 1);
+        if (!stored)
+            continue;
+        /* A JIT reuses its addresses, so each save names them anew. */
+        struct map *known =
+            kind_of(stored) == MODULE_JIT ? &stored->used_offsets : &stored->seen_offsets;
+        if (map_get(known, locations[i].offset))
+            continue;
+        map_set(known, locations[i].offset, 1);
+        map_set(&stored->used_offsets, locations[i].offset, 1);
     }
 }
 

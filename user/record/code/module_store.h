@@ -21,6 +21,7 @@ struct stored_module {
     bool in_target;      /* PT may need its code */
     bool saved_whole;
     struct map used_offsets; /* the set of offsets whose names are not saved yet */
+    struct map seen_offsets; /* and those that are, which a flight recorder's history keeps */
 };
 
 struct module_store {
