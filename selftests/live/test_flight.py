@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from selftests.lib.capture import read_events
@@ -152,7 +153,8 @@ class Window(FlightTest):
         again = hybridtrace("report", traced.capture, "--json", "-", cwd=traced.folder)
         self.assertEqual(json.loads(again.stdout), traced.report)
 
-    def catch_stalls(self, count: int) -> None:
+    def catch_stalls(self, count: int, spinners: Sequence[subprocess.Popen[bytes]] = ()) -> None:
+        """A conversion gives way to the spinners, so they rest during all but the first."""
         tracer = self.tracer("-p", self.server.pid, "--kernel", "--trigger", STALL,
                              "--window", f"{100 * SLOWDOWN}ms", "--snapshots", 0,
                              "--json", "report.json")
@@ -161,7 +163,12 @@ class Window(FlightTest):
             self.server.go("s")
             self.server.read_until("end_ns")
             assert tracer.process.stdout
+            tracer.read_until("saving the window")
+            for spinner in spinners if number > 1 else ():
+                spinner.send_signal(signal.SIGSTOP)
             tracer.read_until("is converted")
+            for spinner in spinners:
+                spinner.send_signal(signal.SIGCONT)
             os.read(tracer.process.stdout.fileno(), 1 << 16)
             report = json.loads((tracer.folder / f"report.{number}.json").read_text())
             self.assert_caught(report, self.server)
@@ -177,11 +184,12 @@ class Window(FlightTest):
 
     @noisy
     def test_also_when_every_cpu_is_saturated(self) -> None:
-        for _ in range(2 * len(os.sched_getaffinity(0))):
-            spinner = subprocess.Popen(["sh", "-c", "while :; do :; done"])
+        spinners = [subprocess.Popen(["sh", "-c", "while :; do :; done"])
+                    for _ in range(2 * len(os.sched_getaffinity(0)))]
+        for spinner in spinners:
             self.addCleanup(spinner.wait)
             self.addCleanup(spinner.kill)
-        self.catch_stalls(4 if IS_EMULATED else 20)  # there, each takes half a minute
+        self.catch_stalls(4 if IS_EMULATED else 20, spinners)  # there, each takes half a minute
 
 
 class WhileConverting(FlightTest):
@@ -279,7 +287,7 @@ class Series(LiveTest):
 
     def test_an_earlier_one_is_moved_aside_once_and_whole(self) -> None:
         folder = self.new_folder()
-        others = {name: b"no snapshot" for name in ("trace.fxt.gz", "trace.01.fxt.gz", "trace.1.fxt")}
+        others = dict.fromkeys(("trace.fxt.gz", "trace.01.fxt.gz", "trace.1.fxt"), b"no snapshot")
         for name, data in others.items():
             (folder / name).write_bytes(data)
         self.run_series(folder, 4, "--json", "report.json")

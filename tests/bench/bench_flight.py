@@ -2,6 +2,7 @@
 import json
 import os
 import re
+import signal
 import statistics
 import subprocess
 import time
@@ -29,7 +30,12 @@ def freeze_delays_us(folder: Path, spinners: int) -> list[float]:
     assert tracer.process.stdout
     for _ in range(SNAPSHOTS):
         server.go("s")
+        tracer.read_until("saving the window")
+        for other in others:  # the conversion would give way to them
+            other.send_signal(signal.SIGSTOP)
         tracer.read_until("is converted")
+        for other in others:
+            other.send_signal(signal.SIGCONT)
         os.read(tracer.process.stdout.fileno(), 1 << 16)
     tracer.interrupt()
     server.kill()
