@@ -32,6 +32,18 @@ int list_tasks(const struct bpf_iter__task *iterator)
     return 0;
 }
 
+/* `other_tid` is that of struct record_task; at an exec, 0 stands for the task's own. */
+VERIFIED_ONCE int announce_change(__u64 task_address, __u32 kind, __u32 other_tid)
+{
+    struct cpu_state *cpu = own_cpu_state();
+    struct record_task record = {0};
+    const identity_t identity = describe_task((const struct task_struct *)task_address, &record);
+    record.other_tid = other_tid || kind == RECORD_FORK ? other_tid : record.tid;
+    if (cpu)
+        announce_task(cpu, &record, identity, kind, false);
+    return 0;
+}
+
 /* Unlike sched_process_fork, this also sees io_uring's workers. */
 SEC("tp_btf/task_newtask")
 int on_fork(const __u64 *args)
@@ -45,9 +57,7 @@ int on_fork(const __u64 *args)
     if (child->pid == child->tgid)
         set_target_pid(visible_id(child), settings.launched_pid && parent & IDENTITY_TARGET);
 
-    struct record_task record = {.other_tid = identity_id(parent)};
-    announce_task(cpu, &record, describe_task(child, &record), RECORD_FORK, false);
-    return 0;
+    return announce_change(address_of(child), RECORD_FORK, identity_id(parent));
 }
 
 SEC("tp_btf/sched_process_exec")
@@ -63,12 +73,7 @@ int on_exec(const __u64 *args)
         learn_identity(address_of(task));
     }
 
-    struct record_task record = {0};
-    const identity_t identity = describe_task(task, &record);
-    const identity_t former = cached_identity(args[1]);
-    record.other_tid = identity_id(former ? former : identity);
-    announce_task(cpu, &record, identity, RECORD_EXEC, false);
-    return 0;
+    return announce_change(address_of(task), RECORD_EXEC, identity_id(cached_identity(args[1])));
 }
 
 SEC("tp_btf/task_rename")

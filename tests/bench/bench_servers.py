@@ -60,7 +60,7 @@ def pgbench(server: targets.Target, recorder: Recorder) -> Served:
     children = Path(f"/proc/{server.pid}/task/{server.pid}/children")
     with subprocess.Popen(
             words(*ON_CLIENT_CPU, "pgbench", "-h", server.folder, "-U", "postgres", "-n", "-S",
-                  "-T", 60, "--log", f"--log-prefix={server.folder}/latencies"),
+                  "-T", 60, "--log", f"--log-prefix={server.folder}/latencies", "postgres"),
             stdout=subprocess.DEVNULL) as client:
         log = server.folder / f"latencies.{client.pid}"
         while not (log.exists() and log.stat().st_size):
@@ -109,5 +109,5 @@ def run(figures: Figures, folder: Path) -> None:
         compare(figures, folder, "nginx", OTHER_ROUNDS, lambda r: wrk(nginx, r), {})
     with Stage() as stage:
         postgres = targets.postmaster(stage)
-        load("pgbench", "-h", postgres.folder, "-U", "postgres", "-i", "-q")
+        load("pgbench", "-h", postgres.folder, "-U", "postgres", "-i", "-q", "postgres")
         compare(figures, folder, "PostgreSQL", OTHER_ROUNDS, lambda r: pgbench(postgres, r), {})
