@@ -50,7 +50,7 @@ static void add_enter(struct cpu_events *stream, uint32_t number, uint64_t fd, u
     add(stream, 500,
         (struct event){.kind = EVENT_SYSCALL_ENTER,
                        .tid = stream->tid,
-                       .enter = {number, ABI_X86_64, {fd, address, 16384}}});
+                       .enter = {number, ABI_X86_64, .args = {fd, address, 16384}}});
 }
 
 static void add_exit(struct cpu_events *stream, uint32_t number, uint64_t result)

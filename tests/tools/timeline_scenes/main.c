@@ -25,7 +25,7 @@
     {time, id, cpu, EVENT_WAKING, .waking = {waker, context, number}}, \
     {(time) + 10, id, cpu, EVENT_WAKEUP, .wakeup = {target}}
 #define ENTER(time, cpu, id, abi, number, ...) \
-    {time, id, cpu, EVENT_SYSCALL_ENTER, .enter = {number, abi, {__VA_ARGS__}}}
+    {time, id, cpu, EVENT_SYSCALL_ENTER, .enter = {number, abi, .args = {__VA_ARGS__}}}
 #define LEAVE(time, cpu, id, abi, number, result) \
     {time, id, cpu, EVENT_SYSCALL_EXIT, .exit = {number, abi, result}}
 
