@@ -232,6 +232,9 @@ VERIFIED_ONCE int recover_switch_in(__u64 task_address, identity_t identity)
     struct watch *watch = bpf_map_lookup_elem(&watches, &id);
     if (!watch)
         return 0;
+    struct cpu_state *cpu = settings.waits_only ? own_cpu_state() : NULL;
+    if (cpu) /* no syscall event has told it since */
+        cpu->call = watch->call;
     const __u64 since_ns = watch->off_since_ns;
     if (since_ns && arrival_ns > since_ns) {
         watch_end_wait(watch, (const struct task_struct *)task_address, identity, arrival_ns);

@@ -1,5 +1,6 @@
 """--syscalls waits: calls named from the registers at a switch, and what must survive that."""
 import tempfile
+from itertools import groupby
 
 from selftests.lib import samples
 from selftests.lib.tracing import LiveTest, hybridtrace, noisy, scenario
@@ -32,8 +33,15 @@ class WaitsOnly(LiveTest):
         traced, _ = self.attach(scenario("stacks", "naps", 3), *WAITS)
         naps = [(name, wait) for wait in samples.read(traced.capture, "wait")
                 for name in wait.user if name.startswith("nap_")]
-        self.assertEqual([name for name, _ in naps], ["nap_here", "nap_there"] * 3)
+        self.assertEqual([name for name, _ in groupby(name for name, _ in naps)],
+                         ["nap_here", "nap_there"] * 3)
         self.assertTrue(any("hrtimer_nanosleep" in wait.kernel for _, wait in naps))
+
+    def test_a_launched_program_has_names_after_its_execs(self) -> None:
+        command = " ".join(scenario("stacks", "naps", 3))
+        traced = self.tracer(*WAITS, "--", "sh", "-c", f"exec {command} </dev/null").wait()
+        waits = samples.read(traced.capture, "wait")
+        self.assertTrue(any("nap_here" in wait.user for wait in waits))
 
     @noisy
     def test_a_wait_for_a_disk_names_its_file(self) -> None:

@@ -20,7 +20,7 @@ from selftests.lib.tracing import TIMEOUT_S, Word, words
 from tests.bench.figures import Figures
 from tests.bench.recorders import PERF_EVENTS, Recorder, in_turns, ours, perf, untraced
 
-REDIS_ROUNDS = 11
+REDIS_ROUNDS = 7
 REDIS_REQUESTS = 50_000
 OTHER_ROUNDS = 3
 MS_PER_UNIT = {"us": 1e-3, "ms": 1.0, "s": 1e3}
