@@ -87,7 +87,8 @@ static void add_trigger(struct analysis *analysis, const struct trigger *trigger
         .start_tsc = trigger->start_tsc,
         .value = (int64_t)trigger->value,
         .freeze_delay_ns = trigger->freeze_delay_ns,
-        .has_pt = analysis->pt_since_ns,
+        /* A trigger that came while PT was frozen for another did not freeze it. */
+        .has_pt = analysis->pt_since_ns && trigger->freeze_delay_ns,
         .pt_before_ns =
             sub_or_zero(trigger->time_ns, max_u64(analysis->pt_since_ns, report->window.start_ns))};
     added.stall_says_all = added.stall && !trigger->has_indicator &&
