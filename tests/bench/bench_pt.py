@@ -71,8 +71,7 @@ def converting(data: Path, output: str, *options: Word) -> list[Word]:
     """Removes the last output, so that freeing it is not timed."""
     for old in data.parent.glob("trace.fxt*"):
         old.unlink()
-    return [HYBRIDTRACE, "convert", data, "-o", data.parent / output,
-            "--timeline-limit", 0, *options]
+    return [HYBRIDTRACE, "convert", data, "-o", data.parent / output, *options]
 
 
 def show_against_perf(figures: Figures, data: Path, title: str) -> None:
@@ -96,8 +95,8 @@ def show_against_perf(figures: Figures, data: Path, title: str) -> None:
 
 def show_scaling(figures: Figures, folder: Path) -> None:
     data = generate(folder, "sqlite3", "normal", 64 * MIB)
-    runs = [[watch(*converting(data, "trace.fxt", "-j", jobs)) for jobs in (1, 2)]
-            for _ in range(5)]
+    runs = [[watch(*converting(data, "trace.fxt", "-j", jobs, "--timeline-limit", 0))
+             for jobs in (1, 2)] for _ in range(5)]
     figures.show("64 MiB on one thread", median(one.wall_s for one, _ in runs), "s")
     figures.show("  two threads are faster by",
                  median(one.wall_s / two.wall_s for one, two in runs), "times", at_least=1.6)

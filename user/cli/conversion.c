@@ -1,9 +1,16 @@
 #include "cli/conversion.h"
 
 #include "analysis/analysis.h"
+#include "base/output_file.h"
 #include "cli/pipeline.h"
 #include "output/fxt/row_counts.h"
 #include "report/merge.h"
+
+#include <errno.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define EDGES_PER_CHECK (UINT64_C(1) << 20)
 
 struct converter {
     struct conversion *conversion;
@@ -71,12 +78,16 @@ static void count_stall(void *context, struct window stall)
     row_counts_add_stall(&converter->rows, stall);
 }
 
-static void count_all_but_spans(struct converter *converter, const struct model *model,
-                                const struct analysis *analysis)
+static void count_stalls(struct converter *converter, const struct analysis *analysis)
 {
     *vec_add(&converter->stall_times) = (struct window){UINT64_MAX, 0};
     analysis_each_stall_time(analysis, count_stall, converter);
-    row_counts_add_model(&converter->rows, model);
+}
+
+static bool is_over_limit(const struct converter *converter)
+{
+    const uint64_t limit_rows = converter->options->timeline.limit_rows;
+    return limit_rows && row_counts_total(&converter->rows) > limit_rows;
 }
 
 /* False if everything fits. */
@@ -84,7 +95,7 @@ static bool choose_periods(struct converter *converter)
 {
     const struct row_counts *rows = &converter->rows;
     const uint64_t limit_rows = converter->options->timeline.limit_rows;
-    if (!limit_rows || row_counts_total(rows) <= limit_rows)
+    if (!is_over_limit(converter))
         return false;
     struct periods *drawn = &converter->drawn;
     vec_fini(drawn);
@@ -142,23 +153,60 @@ static struct pt_window *decode_only(struct span_inputs *inputs, const struct pe
     return windows;
 }
 
-/* The spans are generated twice: to count them, and then to draw those that fit. */
-static void convert_large_model(struct converter *converter)
+/* Counts every span, and draws them too for as long as the timeline may still fit. */
+struct first_draft {
+    struct converter *converter;
+    struct span_sink counter;
+    struct span_sink drawer; /* its `add` is NULL if nothing is drawn, or no longer */
+    uint64_t unchecked_edges;
+};
+
+static void draft_edges(void *context, thread_id thread, const struct span_edge *edges,
+                        size_t count)
+{
+    struct first_draft *draft = context;
+    draft->counter.add(draft->counter.context, thread, edges, count);
+    if (!draft->drawer.add)
+        return;
+    draft->drawer.add(draft->drawer.context, thread, edges, count);
+    if ((draft->unchecked_edges += count) < EDGES_PER_CHECK)
+        return;
+    draft->unchecked_edges = 0;
+    if (is_over_limit(draft->converter))
+        draft->drawer.add = NULL;
+}
+
+static void draft_frequency(void *context, thread_id thread, uint64_t time_ns, uint64_t mhz)
+{
+    const struct first_draft *draft = context;
+    if (draft->drawer.add)
+        draft->drawer.set_frequency(draft->drawer.context, thread, time_ns, mhz);
+}
+
+static bool can_start_over(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && S_ISREG(status.st_mode) && !status.st_size &&
+           !lseek(fd, 0, SEEK_CUR);
+}
+
+/* False, with errno, if the file could not be emptied. */
+static bool discard_draft(struct converter *converter)
+{
+    const int fd = converter->options->timeline_fd;
+    struct error ignored;
+    timeline_finish(converter->timeline, "", &ignored);
+    converter->timeline = NULL;
+    return ftruncate(fd, 0) == 0 && !lseek(fd, 0, SEEK_SET);
+}
+
+static void draw_what_fits(struct converter *converter)
 {
     const struct model *model = converter->inputs.model;
     struct span_inputs inputs = converter->inputs;
-    struct analysis *analysis = analysis_new(model, &converter->options->report);
-    start_counting(converter);
-    struct pt_window *decoded = decode_only(&inputs, &converter->drawn);
-    const struct span_sink counter = row_counts_span_sink(&converter->rows);
-    analysis_follow_calls(analysis, &inputs, &counter);
-    free(decoded);
-    converter->conversion->report = analysis_report(analysis);
-    count_all_but_spans(converter, model, analysis);
-
     start_drawing(converter);
     timeline_add_model(converter->timeline, model);
-    decoded = decode_only(&inputs, &converter->drawn);
+    struct pt_window *decoded = decode_only(&inputs, &converter->drawn);
     inputs.notifier = NULL;
     const struct span_sink drawer = timeline_span_sink(converter->timeline);
     if (converter->conversion->omission.rows)
@@ -166,24 +214,57 @@ static void convert_large_model(struct converter *converter)
     else
         spans_generate(&inputs, &drawer, &(struct call_counts){0});
     free(decoded);
-    draw_stalls(converter, analysis);
-    timeline_add_triggers(converter->timeline, converter->conversion->report);
-    analysis_free(analysis);
 }
 
-static void convert_model(struct converter *converter)
+/*
+ * Most timelines that might pass the limit do not, so one is drawn as its spans are counted. They
+ * are generated a second time only if it does, or if the output cannot be taken back.
+ */
+static int convert_large_model(struct converter *converter, struct error *error)
+{
+    const struct conversion_options *options = converter->options;
+    const struct model *model = converter->inputs.model;
+    struct span_inputs inputs = converter->inputs;
+    struct analysis *analysis = analysis_new(model, &options->report);
+    start_counting(converter);
+    row_counts_add_model(&converter->rows, model);
+    struct first_draft draft = {converter, .counter = row_counts_span_sink(&converter->rows)};
+    if (can_start_over(options->timeline_fd) && !is_over_limit(converter)) {
+        converter->timeline = timeline_start(options->timeline_fd, &inputs, &options->timeline);
+        draft.drawer = timeline_span_sink(converter->timeline);
+    }
+    struct pt_window *decoded = decode_only(&inputs, &converter->drawn);
+    analysis_follow_calls(analysis, &inputs,
+                          &(struct span_sink){draft_edges, &draft, draft_frequency});
+    free(decoded);
+    converter->conversion->report = analysis_report(analysis);
+    count_stalls(converter, analysis);
+
+    int result = 0;
+    if (converter->timeline && is_over_limit(converter) && !discard_draft(converter))
+        result = write_error(error, errno, options->timeline_name);
+    else if (!converter->timeline)
+        draw_what_fits(converter);
+    if (!result) {
+        draw_stalls(converter, analysis);
+        timeline_add_triggers(converter->timeline, converter->conversion->report);
+    }
+    analysis_free(analysis);
+    return result;
+}
+
+static int convert_model(struct converter *converter, struct error *error)
 {
     const struct conversion_options *options = converter->options;
     if (counts_rows(converter) && rows_at_most(&converter->inputs, options->report.min_stall_ns) >
-                                      options->timeline.limit_rows) {
-        convert_large_model(converter);
-        return;
-    }
+                                      options->timeline.limit_rows)
+        return convert_large_model(converter, error);
     if (wants_timeline(converter))
         converter->timeline =
             timeline_start(options->timeline_fd, &converter->inputs, &options->timeline);
     converter->conversion->report =
         pipeline_run(&converter->inputs, &options->report, converter->timeline);
+    return 0;
 }
 
 /* ---- A series of models ---- */
@@ -201,8 +282,10 @@ static void report_on(void *context, const struct model *model)
     struct analysis *analysis =
         analysis_new_in_series(model, &converter->options->report, &converter->lessons);
     struct report *earlier = converter->conversion->report, *later = analysis_report(analysis);
-    if (wants_timeline(converter))
-        count_all_but_spans(converter, model, analysis);
+    if (wants_timeline(converter)) {
+        count_stalls(converter, analysis);
+        row_counts_add_model(&converter->rows, model);
+    }
     analysis_free(analysis);
     converter->conversion->report = earlier ? report_merge(earlier, later) : later;
     if (earlier) {
@@ -294,8 +377,7 @@ static int convert(struct converter *converter, int input_fd, struct error *erro
     };
     if (converter->is_series)
         return convert_series(converter, error);
-    convert_model(converter);
-    return 0;
+    return convert_model(converter, error);
 }
 
 int conversion_run(struct conversion *conversion, int input_fd,
