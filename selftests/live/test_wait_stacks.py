@@ -12,7 +12,7 @@ WAIT_NS = 30_000_000
 
 
 def forget_identity(tracer_pid: int, tid: int) -> int:
-    """Clears a target's words in bpf/kernel/identity.h's cache, as the recorder does every two minutes."""
+    """Clears a target's words in BPF's identity cache, as the recorder does every two minutes."""
     count, target_and_watched = 0, 3 << 22
     with open(f"/proc/{tracer_pid}/mem", "r+b", buffering=0) as memory:
         for line in Path(f"/proc/{tracer_pid}/maps").read_text().splitlines():

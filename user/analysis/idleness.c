@@ -248,13 +248,23 @@ bool idleness_guesses_reply(const struct model_index *index, const struct thread
            is_paced_client(index, &(struct sleep){.thread = thread, .call = call}, call->args[0]);
 }
 
+/* A lock's holder is already held up when a long wait for that lock begins. */
+static enum need judge_unseen_call(const struct model_index *index, const struct sleep *sleep)
+{
+    if (!sleep->waker)
+        return NEED_NONE;
+    const struct interval *then = thread_interval_at(sleep->waker, sleep->window.start_ns);
+    const bool was_held_up =
+        then && (then->state == THREAD_UNINTERRUPTIBLE ||
+                 (then->state == THREAD_RUNNABLE && then->flags & INTERVAL_PREEMPTED));
+    return was_held_up || sleep_is_round_trip(index, sleep, sleep->waker) ? NEED_MAYBE : NEED_NONE;
+}
+
 enum need idleness_judge(const struct idleness *idleness, const struct sleep *sleep)
 {
     if (!sleep->call)
-        return sleep->waker && !sleep->thread->syscalls.count &&
-                       sleep_is_round_trip(idleness->index, sleep, sleep->waker)
-                   ? NEED_MAYBE
-                   : NEED_NONE;
+        return sleep->thread->syscalls.count ? NEED_NONE
+                                             : judge_unseen_call(idleness->index, sleep);
     if (sleep->roles & ROLE_TIMER)
         return holds_request(idleness->index, sleep) ? NEED_REPLY : NEED_NONE;
     if (sleep->roles & (ROLE_SEND | ROLE_CONNECT))

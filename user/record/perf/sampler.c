@@ -207,7 +207,11 @@ static void rate_limit_waits(struct sampler *sampler, const struct perf_cpu *cpu
 
 static int sampler_start(struct source *source, struct error *error)
 {
-    return perf_set_start(&sampler_of(source)->set, error);
+    struct sampler *sampler = sampler_of(source);
+    const int result = perf_set_start(&sampler->set, error);
+    /* Stacks stay cut until fill_holes has seen the first. */
+    copier_expect_early_work(sampler->set.context->copier);
+    return result;
 }
 
 static void sampler_drain(struct source *source)

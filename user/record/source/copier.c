@@ -17,6 +17,7 @@
 #define TICK_NS (50 * NS_PER_MS)
 /* A worker that has not ended its round by then gets its own priority back, for that round. */
 #define PATIENCE_NS (100 * NS_PER_MS)
+#define SHORT_PATIENCE_NS (10 * NS_PER_MS)
 
 struct watched_ring {
     struct copied_ring ring;
@@ -42,6 +43,7 @@ struct copier {
     bool is_raised;
 
     cpu_set_t preferred_cpus; /* the worker's alone */
+    uint64_t impatient_until_ns;
     struct time_slice slice;
 };
 
@@ -215,6 +217,12 @@ static void lower_worker(struct copier *copier)
         set_worker(copier, copier->low_policy, &copier->preferred_cpus);
 }
 
+void copier_expect_early_work(struct copier *copier)
+{
+    if (copier)
+        copier->impatient_until_ns = clock_now_ns() + PATIENCE_NS;
+}
+
 void copier_relax(struct copier *copier)
 {
     __atomic_store_n(&copier->due_ns, clock_now_ns() + PATIENCE_NS, __ATOMIC_RELAXED);
@@ -224,8 +232,9 @@ void copier_relax(struct copier *copier)
 void copier_wait(struct copier *copier, uint64_t until_ns, uint64_t longest_ns)
 {
     const uint64_t now_ns = clock_now_ns();
-    __atomic_store_n(&copier->due_ns, min_u64(until_ns, now_ns + longest_ns + PATIENCE_NS),
-                     __ATOMIC_RELAXED);
+    const uint64_t patience_ns =
+        now_ns < copier->impatient_until_ns ? SHORT_PATIENCE_NS : longest_ns + PATIENCE_NS;
+    __atomic_store_n(&copier->due_ns, min_u64(until_ns, now_ns + patience_ns), __ATOMIC_RELAXED);
     /* With news waiting, it may have been raised just for that. */
     eventfd_t count = 0;
     if (eventfd_read(copier->wake_fd, &count) == 0 || now_ns >= until_ns)

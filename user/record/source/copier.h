@@ -44,6 +44,8 @@ void copier_stop(struct copier *copier);
 void copier_wait(struct copier *copier, uint64_t until_ns, uint64_t longest_ns);
 /* Gives the worker its own priority until its next wait, or until copier_relax. */
 void copier_hurry(struct copier *copier);
+/* For the next 100 ms, a starved worker gets its priority back ten times as soon. Accepts NULL. */
+void copier_expect_early_work(struct copier *copier);
 /* Begins a round of work at the low priority, without waiting. */
 void copier_relax(struct copier *copier);
 /* Keeps the worker to these CPUs, except when it is starved there. */
