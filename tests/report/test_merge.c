@@ -1,3 +1,4 @@
+#include "analysis/analysis.h"
 #include "report/merge.h"
 #include "tests/support/plot.h"
 
@@ -68,6 +69,23 @@ static void the_reports_of_parts_merge_into_that_of_the_whole(void **state)
     free(text);
 }
 
+static void two_threads_report_the_same_as_one(void **state)
+{
+    struct plot *plot = *state;
+    const uint32_t targets = 50;
+    for (uint32_t tid = 1; tid <= targets; tid++)
+        plot_target(plot, tid, tid % 3 ? "reader" : "writer");
+    uint64_t at_us = 0;
+    for (uint32_t step = 0; step < 2000; step++, at_us += 100 + step * 37 % 1500)
+        plot_run(plot, at_us, 0, 1 + step * 7 % targets);
+    assert_true(plot_report(plot, at_us)->counts.stalls > 1900);
+    char *json = xstrdup(plot_json(plot));
+    report_free(plot->report);
+    plot->report = analysis_report_in_halves(plot->model, &plot->options, 2);
+    assert_string_equal(plot_json(plot), json);
+    free(json);
+}
+
 static void a_percentile_is_a_duration_that_occurred_within_the_stated_error(void **state)
 {
     (void)state;
@@ -87,6 +105,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         plot_test(the_reports_of_parts_merge_into_that_of_the_whole),
+        plot_test(two_threads_report_the_same_as_one),
         plot_test(a_percentile_is_a_duration_that_occurred_within_the_stated_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

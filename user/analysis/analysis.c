@@ -81,7 +81,8 @@ static void describe_recording(const struct analysis *analysis, struct report *r
     report->is_cut_off = model->is_cut_off;
     report->has_wakeups = model->has_wakeups;
     report->lacks_times = model->lacks_times;
-    if (!model_is_last(model))
+    /* Of the reports that are merged into one, only one has the counts. */
+    if (!model_is_last(model) || analysis->index.covered.items != model->threads.items)
         return;
     report->counts = (struct report_counts){.kernel_events = model->counts.kernel_events,
                                             .switches = model->counts.switches,
@@ -121,7 +122,7 @@ void analysis_follow_calls(struct analysis *analysis, const struct span_inputs *
                            const struct span_sink *sink)
 {
     const bool has_pt = inputs->pt && inputs->pt->pieces.count;
-    if (!has_pt && !(inputs->branches && inputs->branches->replay)) {
+    if (!span_inputs_have_calls(inputs)) {
         spans_generate(inputs, sink, &analysis->call_counts);
         return;
     }

@@ -46,3 +46,7 @@ void analysis_each_stall_time(const struct analysis *analysis,
 /* Every stall that reaches into the window, whatever --top is; by thread, then time. */
 void analysis_each_stall(struct analysis *analysis, struct window window,
                          const struct stall_sink *sink);
+
+/* All the steps, for a model without calls that gets no timeline. `jobs` is 0 for one per CPU. */
+struct report *analysis_report_in_halves(const struct model *model,
+                                         const struct report_options *options, uint32_t jobs);

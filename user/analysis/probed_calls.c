@@ -42,7 +42,7 @@ void probed_calls_add(struct analysis *analysis)
     struct report *report = analysis->report;
     struct map by_function = {0};
     VEC(struct slowest_calls) slowest = {0};
-    vec_foreach(thread, &analysis->index.model->threads)
+    vec_foreach(thread, &analysis->index.covered)
         vec_foreach(span, &thread->probes) {
             if (!is_whole(span) || !thread->is_target ||
                 !model_owns(analysis->index.model, span->end_ns))

@@ -191,7 +191,7 @@ static const struct finding *explain_run(struct analysis *analysis, const struct
 void runs_add(struct analysis *analysis)
 {
     struct outliers runs = {.analysis = analysis, .groups = &analysis->report->runs};
-    vec_foreach(thread, &analysis->index.model->threads)
+    vec_foreach(thread, &analysis->index.covered)
         if (thread->is_target && !thread->is_tracer)
             find_runs(&runs, thread);
     outliers_finish(&runs, explain_run);

@@ -148,7 +148,7 @@ void stalls_find(struct stalls *stalls, struct breakdown *breakdown,
     vec_foreach(thread, &index->model->threads)
         if (thread->is_tracer)
             search.least_ns = index->min_piece_ns;
-    vec_foreach(thread, &index->model->threads) {
+    vec_foreach(thread, &index->covered) {
         search.thread = thread;
         search.over_ns = 0;
         if (thread->is_target && !thread->is_tracer)

@@ -80,7 +80,7 @@ void thread_totals_add(struct analysis *analysis)
 {
     struct report *report = analysis->report;
     const struct model *model = analysis->index.model;
-    vec_foreach(thread, &model->threads) {
+    vec_foreach(thread, &analysis->index.covered) {
         report->has_tracer |= thread->is_tracer;
         if ((thread->is_target || thread->is_tracer) && model_is_last(model))
             add_life(report, thread);

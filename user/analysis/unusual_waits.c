@@ -216,7 +216,7 @@ static const struct finding *explain_wait(struct analysis *analysis, const struc
 void unusual_waits_add(struct analysis *analysis)
 {
     struct outliers waits = {.analysis = analysis, .groups = &analysis->report->unusual_waits};
-    vec_foreach(thread, &analysis->index.model->threads)
+    vec_foreach(thread, &analysis->index.covered)
         if (thread->is_target && thread->syscalls.count)
             survey_thread(&waits, thread);
     outliers_finish(&waits, explain_wait);

@@ -27,6 +27,8 @@ static struct report *run_with_timeline(struct analysis *analysis, struct span_i
 struct report *pipeline_run(const struct span_inputs *inputs, const struct report_options *options,
                             struct timeline *timeline)
 {
+    if (!timeline && !span_inputs_have_calls(inputs))
+        return analysis_report_in_halves(inputs->model, options, inputs->pt_options.jobs);
     struct analysis *analysis = analysis_new(inputs->model, options);
     if (!timeline)
         analysis_follow_calls(analysis, inputs, NULL);

@@ -54,7 +54,7 @@ void blind_spots_list(struct report *report)
     else if (report->has_waits_only)
         add(report,
             "syscalls that did not wait, and any call's length or result; use --syscalls all");
-    else if (!report->has_syscalls)
+    else if (!report->has_syscalls && report->wakeup_latency.count)
         add(report, "syscalls, so a wait for a lock or a reply may have passed for idleness");
     tell_unknown_time(report);
 }

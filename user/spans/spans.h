@@ -15,6 +15,12 @@ struct span_inputs {
     struct decode_options pt_options;
 };
 
+static inline bool span_inputs_have_calls(const struct span_inputs *inputs)
+{
+    return (inputs->pt && inputs->pt->pieces.count) ||
+           (inputs->branches && inputs->branches->replay);
+}
+
 /* Batches of different threads may alternate. Each thread's edges are in order, and balanced. */
 struct span_sink {
     void (*add)(void *context, thread_id thread, const struct span_edge *edges, size_t count);

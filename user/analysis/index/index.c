@@ -9,6 +9,7 @@ void index_init(struct model_index *index, const struct model *model, uint64_t m
 {
     *index = (struct model_index){
         .model = model,
+        .covered = {model->threads.items, model->threads.count},
         .lessons = lessons ? lessons : &index->own_lessons,
         .min_stall_ns = max_u64(min_stall_ns, 1),
         .min_piece_ns = max_u64(min_u64(min_stall_ns, NS_PER_MS) / PIECES_PER_STALL, 1),

@@ -13,8 +13,14 @@ struct cpu_index {
     struct storms interrupts; /* the heavy ones */
 };
 
+struct thread_range {
+    const struct thread *items;
+    size_t count;
+};
+
 struct model_index {
     const struct model *model;
+    struct thread_range covered; /* the threads to report on; at first all */
     uint64_t min_stall_ns;
     uint64_t min_piece_ns;  /* a stall may be made of pieces this short */
     struct cpu_index *cpus; /* and one more, which is empty, for an unknown CPU */
