@@ -107,7 +107,10 @@ class PerfData(CorpusTest):
         done = self.convert(PERF_DATA / "sched_switch-6.6.data")
         states = Counter(run.end_state for run in done.timeline().runs())
         self.assertEqual((states["I"], states["X"]), (62, 1))
-        self.assertEqual(done.report["stalls"], [])
+        # A kernel worker's idle sleep is no stall. perf itself left each CPU in state D, and the
+        # file lacks the switches that brought it back: that is listed, as a guess.
+        self.assertEqual([(stall["thread"], stall["cause"], stall["is_inferred"])
+                          for stall in done.report["stalls"]], [("perf", "unknown", True)])
 
     def test_a_threads_own_switch_records(self) -> None:
         [thread] = self.convert(PERF_DATA / "ctx_switch_namespaces-4.14.data").report["threads"]

@@ -56,7 +56,9 @@ static void describe(struct story *story, const struct cause_view *view)
         run_queue_facts(story, view);
     else if (interval)
         in_kernel_describe(story, view);
-    phrase_add(&story->summary, is_queued ? "waited for a CPU" : "waited");
+    phrase_add(&story->summary, is_queued            ? "waited for a CPU"
+                                : story->is_unproven ? "may have waited"
+                                                     : "waited");
     if (view->culprit_count) {
         phrase_add(&story->summary, " until ");
         phrase_task(&story->summary, view->shown->task);
@@ -67,6 +69,8 @@ static void describe(struct story *story, const struct cause_view *view)
     story_culprits(story, view, "ended by");
     if (is_supposed)
         story_guess(story, "that it was that task, and not an interrupt on its CPU");
+    else if (story->is_unproven)
+        story_guess(story, "that it was held up for all of that time");
     story_name(story, "missing", missing);
     phrase_add(&story->text, "%s", missing);
     story_say(story, "missing", "missing");
