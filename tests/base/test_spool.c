@@ -4,6 +4,7 @@
 #include "base/threads.h"
 
 #include <sched.h>
+#include <sys/mman.h>
 
 #define RING_WORDS 1024
 #define COPY_WORDS 100
@@ -96,6 +97,36 @@ static void a_late_reader_gets_as_much_as_pool_and_ring_hold(void **state)
     ring_fini(&ring);
 }
 
+static uint32_t count_resident_blocks(const struct spool_pool *pool)
+{
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < pool->block_count; i++) {
+        uint8_t first_page = 0;
+        assert_int_equal(mincore(pool->bytes + i * SPOOL_BLOCK_BYTES, 1, &first_page), 0);
+        count += first_page & 1;
+    }
+    return count;
+}
+
+static void blocks_keep_their_pages_until_trimmed(void **state)
+{
+    (void)state;
+    struct ring ring;
+    ring_init(&ring, 50);
+    for (uint32_t round = 0; round < 2; round++) {
+        do
+            fill(&ring);
+        while (spool_spill(&ring.spool));
+        assert_false(spool_pool_trim(&ring.pool));
+        read_in_order(&ring);
+        assert_int_equal(count_resident_blocks(&ring.pool), 50);
+        while (spool_pool_trim(&ring.pool)) {
+        }
+        assert_int_equal(count_resident_blocks(&ring.pool), 16);
+    }
+    ring_fini(&ring);
+}
+
 static void an_overtaken_copy_is_discarded(void **state)
 {
     (void)state;
@@ -143,6 +174,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_late_reader_gets_as_much_as_pool_and_ring_hold),
+        cmocka_unit_test(blocks_keep_their_pages_until_trimmed),
         cmocka_unit_test(an_overtaken_copy_is_discarded),
         cmocka_unit_test(two_threads_lose_and_repeat_nothing),
     };

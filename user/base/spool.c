@@ -4,7 +4,7 @@
 
 #include <sys/mman.h>
 
-/* So many blocks keep their pages once used, which saves the faults at every brief delay. */
+/* So many blocks keep their pages for good, which saves the faults at every brief delay. */
 #define RESIDENT_BLOCKS 16
 
 struct spool_block {
@@ -51,22 +51,44 @@ static void push(struct spool_block **stack, struct spool_block *block)
 }
 
 /* Only the second thread takes blocks, so the top one cannot leave and come back meanwhile. */
-static struct spool_block *take_block(struct spool_pool *pool)
+static struct spool_block *take_resident_block(struct spool_pool *pool)
 {
     struct spool_block *block = __atomic_load_n(&pool->free_blocks, __ATOMIC_ACQUIRE);
     while (block && !__atomic_compare_exchange_n(&pool->free_blocks, &block, block->next, true,
                                                  __ATOMIC_ACQUIRE, __ATOMIC_ACQUIRE)) {
     }
-    return block || pool->used_count == pool->block_count ? block
-                                                          : &pool->blocks[pool->used_count++];
+    return block;
+}
+
+static struct spool_block *take_block(struct spool_pool *pool)
+{
+    struct spool_block *block = take_resident_block(pool);
+    if (block)
+        return block;
+    if ((block = pool->trimmed_blocks))
+        pool->trimmed_blocks = block->next;
+    else if (pool->used_count < pool->block_count)
+        block = &pool->blocks[pool->used_count++];
+    pool->resident_count += block != NULL;
+    return block;
 }
 
 static void release_block(struct spool_block *block)
 {
-    struct spool_pool *pool = block->pool;
-    if (block - pool->blocks >= RESIDENT_BLOCKS)
-        madvise(bytes_of(block), SPOOL_BLOCK_BYTES, MADV_DONTNEED);
-    push(&pool->free_blocks, block);
+    push(&block->pool->free_blocks, block);
+}
+
+bool spool_pool_trim(struct spool_pool *pool)
+{
+    struct spool_block *block =
+        pool->resident_count > RESIDENT_BLOCKS ? take_resident_block(pool) : NULL;
+    if (!block)
+        return false;
+    madvise(bytes_of(block), SPOOL_BLOCK_BYTES, MADV_DONTNEED);
+    block->next = pool->trimmed_blocks;
+    pool->trimmed_blocks = block;
+    pool->resident_count--;
+    return true;
 }
 
 static bool move_tail(const struct spool *spool, uint64_t from, uint64_t to)

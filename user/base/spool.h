@@ -19,13 +19,15 @@
 
 struct spool_block;
 
-/* The memory that spools share. It is taken from the system only while it is in use. */
+/* The memory that spools share. It is taken from the system when it is first needed. */
 struct spool_pool {
     struct spool_block *blocks;
     uint8_t *bytes;
     uint32_t block_count;
     uint32_t used_count; /* of blocks that were ever handed out */
-    struct spool_block *free_blocks;
+    uint32_t resident_count;
+    struct spool_block *free_blocks;    /* they keep their pages */
+    struct spool_block *trimmed_blocks; /* the second thread's alone */
     /* If not NULL, the reader calls it before each batch of records. */
     void (*before_batch)(struct spool_pool *pool);
 };
@@ -33,6 +35,8 @@ struct spool_pool {
 /* Without the address space for it, the pool has no blocks. */
 void spool_pool_init(struct spool_pool *pool, uint64_t limit_bytes);
 void spool_pool_fini(struct spool_pool *pool);
+/* For the second thread: gives a free block's pages back to the system. False if none is spare. */
+bool spool_pool_trim(struct spool_pool *pool);
 
 struct spool_copy {
     uint64_t end;      /* the position after the last record copied */

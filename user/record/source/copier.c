@@ -18,6 +18,9 @@
 /* A worker that has not ended its round by then gets its own priority back, for that round. */
 #define PATIENCE_NS (100 * NS_PER_MS)
 #define SHORT_PATIENCE_NS (10 * NS_PER_MS)
+/* Faulting a block in costs several times its copy, so pages stay until copying has ended. */
+#define KEEP_PAGES_NS NS_PER_S
+#define TRIMMED_BLOCKS_PER_TICK 4
 
 struct watched_ring {
     struct copied_ring ring;
@@ -32,6 +35,7 @@ struct copier {
     int quit_fd; /* and for the copier */
     pthread_t thread;
     bool has_thread;
+    uint64_t last_copy_ns;
 
     pid_t worker;
     int own_policy; /* these three as the worker came to us */
@@ -120,6 +124,7 @@ static void copy_filling_rings(struct copier *copier)
         uint64_t left = spool_ring_fill(spool);
         if (left <= spool->ring_size / 8 * 3)
             continue;
+        copier->last_copy_ns = clock_now_ns();
         if (watched->ring.is_rationed)
             left = min_u64(left, sub_or_zero(spool->ring_size, watched->copied));
         for (uint64_t moved; left && (moved = spool_spill(spool));) {
@@ -128,6 +133,15 @@ static void copy_filling_rings(struct copier *copier)
             time_slice_check(&slice);
         }
     }
+}
+
+static void start_tick(struct copier *copier, uint64_t now_ns)
+{
+    vec_foreach(watched, &copier->rings)
+        watched->copied = 0;
+    uint32_t left = now_ns > copier->last_copy_ns + KEEP_PAGES_NS ? TRIMMED_BLOCKS_PER_TICK : 0;
+    while (left && spool_pool_trim(&copier->pool))
+        left--;
 }
 
 static bool is_ring(const struct copier *copier, int fd)
@@ -163,8 +177,7 @@ static void *run(void *context)
         }
         if (now_ns >= tick_ns) {
             tick_ns = now_ns + TICK_NS;
-            vec_foreach(watched, &copier->rings)
-                watched->copied = 0;
+            start_tick(copier, now_ns);
         }
         if (count > 0)
             eventfd_write(copier->wake_fd, 1);
