@@ -20,9 +20,9 @@ from selftests.lib.tracing import TIMEOUT_S, Word, words
 from tests.bench.figures import Figures
 from tests.bench.recorders import PERF_EVENTS, Recorder, in_turns, ours, perf, untraced
 
-REDIS_ROUNDS = 7
+REDIS_ROUNDS = 15
 REDIS_REQUESTS = 50_000
-OTHER_ROUNDS = 3
+OTHER_ROUNDS = 7
 MS_PER_UNIT = {"us": 1e-3, "ms": 1.0, "s": 1e3}
 # The least throughput and the highest p99, as shares of untraced.
 REDIS_TARGETS = {"default": (0.85, 1.5), "--syscalls waits": (0.95, 1.2)}

@@ -1,5 +1,6 @@
 """The recorders that benchmarks compare, and measuring under each in turn."""
 import os
+import random
 import signal
 import statistics
 import subprocess
@@ -68,10 +69,14 @@ def elapsed_ns(command: Sequence[str], recorder: Recorder) -> float:
 
 def in_turns(rounds: int, recorders: Mapping[str, Recorder],
              measure: Callable[[Recorder], Measured]) -> dict[str, list[Measured]]:
-    """Each recorder's measurements, taking turns so that noise falls on all alike."""
+    """Each recorder's measurements, in shuffled turns.
+
+    Noise then falls on all alike, and so does the writing back of the previous recorder's file.
+    """
+    order = random.Random(0)
     taken: dict[str, list[Measured]] = {name: [] for name in recorders}
     for _ in range(rounds):
-        for name, recorder in recorders.items():
+        for name, recorder in order.sample(list(recorders.items()), len(recorders)):
             taken[name].append(measure(recorder))
     return taken
 
