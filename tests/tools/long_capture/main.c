@@ -24,7 +24,8 @@
 enum {
     SERVER = 700,
     WAITER = 701,
-    HOLDER = 702, STARVED = 703,
+    HOLDER = 702,
+    STARVED = 703,
     NEIGHBOUR = 800
 };
 
