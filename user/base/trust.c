@@ -37,7 +37,7 @@ bool is_trusted_user(uid_t uid)
     return uid == 0 || uid == geteuid() || (sudo_caller(&caller, &group) && uid == caller);
 }
 
-struct path_walk {
+struct path_lookup {
     int fd;     /* the folder reached so far */
     char *path; /* owned */
     char *rest; /* of `path`; NULL at its end */
@@ -45,7 +45,7 @@ struct path_walk {
     bool in_other_root; /* in another process's root, where even root's links mean something else */
 };
 
-static int move_to(struct path_walk *walk, int fd)
+static int move_to(struct path_lookup *walk, int fd)
 {
     if (fd < 0)
         return error_code(errno);
@@ -61,7 +61,7 @@ static bool is_in_proc(int fd)
 }
 
 /* Reads the very link whose owner was checked, and puts its text before the rest of the path. */
-static int expand_link(struct path_walk *walk, int link_fd)
+static int expand_link(struct path_lookup *walk, int link_fd)
 {
     char text[PATH_MAX];
     const ssize_t length = readlinkat(link_fd, "", text, sizeof(text));
@@ -75,7 +75,7 @@ static int expand_link(struct path_walk *walk, int link_fd)
     return text[0] == '/' ? move_to(walk, open("/", FOLDER_FLAGS)) : 0;
 }
 
-static int step(struct path_walk *walk, const char *name)
+static int step(struct path_lookup *walk, const char *name)
 {
     /* Opening it as a folder comes first, because only that triggers an automount. */
     const int folder_fd = openat(walk->fd, name, FOLDER_FLAGS | O_NOFOLLOW);
@@ -99,7 +99,7 @@ static int step(struct path_walk *walk, const char *name)
 
 int open_trusted_folder(const char *path)
 {
-    struct path_walk walk = {.fd = open(path[0] == '/' ? "/" : ".", FOLDER_FLAGS)};
+    struct path_lookup walk = {.fd = open(path[0] == '/' ? "/" : ".", FOLDER_FLAGS)};
     if (walk.fd < 0)
         return error_code(errno);
     walk.path = walk.rest = xstrdup(path);

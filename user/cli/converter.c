@@ -13,7 +13,7 @@
 /* With so many unconverted, a snapshot is saved only if it is worse than all of them. */
 #define BACKLOG_LIMIT 4
 
-struct conversion {
+struct queued_take {
     struct take *take;
     uint64_t severity;
 };
@@ -31,12 +31,12 @@ struct converter {
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t changed;
-    VEC(struct conversion) backlog; /* the first is being converted */
-    uint64_t least_severity;        /* that the budget has room for */
+    VEC(struct queued_take) backlog; /* the first is being converted */
+    uint64_t least_severity;         /* that the budget has room for */
     bool is_finishing;
 };
 
-static void count_against_budget(struct converter *converter, struct conversion job)
+static void count_against_budget(struct converter *converter, struct queued_take job)
 {
     const struct take *take = job.take;
     const struct written_snapshot written = {
@@ -50,7 +50,7 @@ static void count_against_budget(struct converter *converter, struct conversion 
 }
 
 /* Gives whether it succeeded. */
-static bool convert(struct converter *converter, struct conversion job)
+static bool convert(struct converter *converter, struct queued_take job)
 {
     struct error error;
     const int result = take_convert(job.take, converter->console, &error);
@@ -69,7 +69,7 @@ static bool convert(struct converter *converter, struct conversion job)
 }
 
 /* False once there will be no more. */
-static bool await_job(struct converter *converter, struct conversion *job)
+static bool await_job(struct converter *converter, struct queued_take *job)
 {
     pthread_mutex_lock(&converter->lock);
     while (!converter->backlog.count && !converter->is_finishing)
@@ -85,7 +85,7 @@ static void end_job(struct converter *converter)
 {
     const uint64_t least_severity = disk_budget_least_severity(&converter->budget);
     pthread_mutex_lock(&converter->lock);
-    struct conversion *jobs = converter->backlog.items;
+    struct queued_take *jobs = converter->backlog.items;
     memmove(jobs, jobs + 1, --converter->backlog.count * sizeof(*jobs));
     converter->least_severity = least_severity;
     pthread_mutex_unlock(&converter->lock);
@@ -95,7 +95,7 @@ static void *convert_all(void *context)
 {
     struct converter *converter = context;
     pthread_setname_np(pthread_self(), "ht-convert");
-    for (struct conversion job; await_job(converter, &job);) {
+    for (struct queued_take job; await_job(converter, &job);) {
         placement_give_way(converter->target);
         const uint32_t number = job.take->number;
         placement_give_way(converter->target);
@@ -147,7 +147,7 @@ const char *converter_refusal(struct converter *converter, uint64_t severity)
 void converter_add(struct converter *converter, struct take *take, uint64_t severity)
 {
     pthread_mutex_lock(&converter->lock);
-    *vec_add(&converter->backlog) = (struct conversion){take, severity};
+    *vec_add(&converter->backlog) = (struct queued_take){take, severity};
     pthread_cond_signal(&converter->changed);
     pthread_mutex_unlock(&converter->lock);
 }

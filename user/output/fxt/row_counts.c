@@ -152,7 +152,7 @@ uint64_t row_counts_total(const struct row_counts *rows)
 /* ---- Choosing. Buckets are kept in the order of their distance from the edges of findings. ----
  */
 
-struct candidate {
+struct ranked_bucket {
     uint32_t distance;
     uint32_t finding; /* the nearest; the more important have lower numbers */
     uint32_t bucket;
@@ -161,7 +161,7 @@ struct candidate {
 
 struct choice {
     const struct row_counts *rows;
-    VEC(struct candidate) candidates;
+    VEC(struct ranked_bucket) candidates;
     uint32_t findings;
 };
 
@@ -177,7 +177,8 @@ static void add_window(struct choice *choice, struct window window)
                                   : at > last ? (at - last) * INSIDE_WEIGHT
                                               : min_u64(at - first, last - at);
         if (distance < each->distance)
-            *each = (struct candidate){(uint32_t)distance, choice->findings, each->bucket, false};
+            *each =
+                (struct ranked_bucket){(uint32_t)distance, choice->findings, each->bucket, false};
     }
     choice->findings++;
 }
@@ -211,7 +212,7 @@ static void add_findings(struct choice *choice, const struct report *report)
 
 static int compare_distances(const void *left, const void *right)
 {
-    const struct candidate *a = left, *b = right;
+    const struct ranked_bucket *a = left, *b = right;
     if (a->distance != b->distance)
         return compare_u64(a->distance, b->distance);
     return a->finding != b->finding ? compare_u64(a->finding, b->finding)
@@ -220,7 +221,7 @@ static int compare_distances(const void *left, const void *right)
 
 static int compare_buckets(const void *left, const void *right)
 {
-    const struct candidate *a = left, *b = right;
+    const struct ranked_bucket *a = left, *b = right;
     return compare_u64(a->bucket, b->bucket);
 }
 
@@ -229,7 +230,8 @@ struct periods row_counts_choose(const struct row_counts *rows, const struct rep
 {
     struct choice choice = {.rows = rows};
     for (uint32_t bucket = 0; bucket < rows->buckets.count; bucket++)
-        *vec_add(&choice.candidates) = (struct candidate){.distance = UINT32_MAX, .bucket = bucket};
+        *vec_add(&choice.candidates) =
+            (struct ranked_bucket){.distance = UINT32_MAX, .bucket = bucket};
     add_findings(&choice, report);
     vec_sort(&choice.candidates, compare_distances);
     uint64_t rows_left = limit_rows - limit_rows / RESERVE_PARTS;
