@@ -187,10 +187,13 @@ static void emit_sleep(struct path_walk *walk, const struct segment *sleep, enum
     walk->met_idleness |= !sleep->is_stall && !is_held(walk->path, sleep->link);
 }
 
-static struct segment classified(const struct path_walk *walk, struct segment sleep)
+static struct sleep_class class_of(const struct path_walk *walk, const struct segment *sleep)
 {
-    const struct sleep_class class =
-        sleep_class_of(&walk->attributor->sleeps, sleep.thread, sleep.interval);
+    return sleep_class_of(&walk->attributor->sleeps, sleep->thread, sleep->interval);
+}
+
+static struct segment classified(struct segment sleep, struct sleep_class class)
+{
     sleep.cause = class.cause;
     sleep.is_stall = class.need == NEED_HELD;
     sleep.missing = class.cause == CAUSE_UNKNOWN ? MISSING_KERNEL_STACK : MISSING_NOTHING;
@@ -274,9 +277,8 @@ static void take_job(struct path_walk *walk)
     struct segment piece = first_piece(job);
     struct lock_release release = {.holder = THREAD_NONE};
     if (is_sleep(&piece)) {
-        const struct sleep_class class =
-            sleep_class_of(&walk->attributor->sleeps, piece.thread, piece.interval);
-        piece = classified(walk, piece);
+        const struct sleep_class class = class_of(walk, &piece);
+        piece = classified(piece, class);
         release = find_release(walk, &piece, class);
         piece.window.end_ns = min_u64(piece.window.end_ns, release.time_ns);
         piece.observed = piece.window;
@@ -322,7 +324,7 @@ static void estimate_part(struct path_walk *walk, struct path_job job, const str
     job.window.start_ns = window_pick_ns(part);
     job.window.end_ns = job.window.start_ns + 1;
     if (!follow(walk, job, steps)) {
-        struct segment sleep = classified(walk, *piece);
+        struct segment sleep = classified(*piece, class_of(walk, piece));
         sleep.window = part;
         emit_sleep(walk, &sleep, MISSING_TIME);
         return;
@@ -341,9 +343,7 @@ static void attribute_piece(struct path_walk *walk, struct path_job job,
     struct path *path = walk->path;
     const size_t segments = path->segments.count, links = path->links.count;
     const enum need need =
-        is_sleep(piece) && !options.is_work
-            ? sleep_class_of(&walk->attributor->sleeps, piece->thread, piece->interval).need
-            : NEED_HELD;
+        is_sleep(piece) && !options.is_work ? class_of(walk, piece).need : NEED_HELD;
     const size_t steps = walk->attributor->step_budget[options.effort];
     const bool is_own_run = piece->interval && piece->interval->state == THREAD_RUNNING;
     walk->ends_at_idleness = need <= NEED_MAYBE;
