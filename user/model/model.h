@@ -300,6 +300,11 @@ static inline bool state_is_blocked(enum thread_state state)
     return state > THREAD_RUNNABLE && state != THREAD_DEAD;
 }
 
+static inline bool interval_is_off_cpu(const struct interval *interval)
+{
+    return interval->state != THREAD_RUNNING && interval->state != THREAD_UNKNOWN;
+}
+
 /* Each is NULL where nothing was recorded, and borrowed until the model is freed. */
 const struct interval *thread_interval_at(const struct thread *thread, uint64_t at_ns);
 const struct syscall *thread_syscall_at(const struct thread *thread, uint64_t at_ns);

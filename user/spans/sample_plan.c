@@ -35,23 +35,18 @@ static uint32_t depth_of(const struct stack *stack)
     return stack ? stack->depth : 0;
 }
 
-static bool is_waiting(const struct interval *interval)
-{
-    return interval->state != THREAD_RUNNING && interval->state != THREAD_UNKNOWN;
-}
-
 /* A wait lasts from a switch-out to the next switch-in, and its stack may be taken at either. */
 static bool find_wait(const struct thread *thread, uint64_t at_ns, struct sample_extent *extent)
 {
     const struct interval *first = thread_interval_at(thread, at_ns);
-    if (!first || !is_waiting(first))
+    if (!first || !interval_is_off_cpu(first))
         first = at_ns ? thread_interval_at(thread, at_ns - 1) : NULL;
-    if (!first || !is_waiting(first))
+    if (!first || !interval_is_off_cpu(first))
         return false;
     const struct interval *last = first;
-    while (first > thread->intervals.items && is_waiting(first - 1))
+    while (first > thread->intervals.items && interval_is_off_cpu(first - 1))
         first--;
-    while (last < vec_last(&thread->intervals) && is_waiting(last + 1))
+    while (last < vec_last(&thread->intervals) && interval_is_off_cpu(last + 1))
         last++;
     extent->start_ns = extent->kernel_start_ns = first->start_ns;
     extent->end_ns = extent->kernel_end_ns = interval_end_ns(thread, last);

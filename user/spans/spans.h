@@ -38,12 +38,6 @@ struct call_counts {
     uint64_t pt_skipped_bytes;
 };
 
-static inline bool spans_have_calls(const struct span_inputs *inputs)
-{
-    return (inputs->pt && inputs->pt->pieces.count) ||
-           (inputs->branches && inputs->branches->replay);
-}
-
 /* Trouble in the data becomes gaps and counts, never a failure. A NULL sink only counts. */
 void spans_generate(const struct span_inputs *inputs, const struct span_sink *sink,
                     struct call_counts *counts);

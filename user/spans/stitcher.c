@@ -203,7 +203,7 @@ void stitcher_add_model(struct stitcher *stitcher, const struct span_inputs *inp
 {
     const struct model *model = inputs->model;
     const struct span_sink sink = begin_model(stitcher, model);
-    if (spans_have_calls(inputs))
+    if (span_inputs_have_calls(inputs))
         spans_generate(inputs, &sink, &(struct call_counts){0});
     else
         for (thread_id id = 0; id < model->threads.count; id++)

@@ -75,17 +75,12 @@ static struct window near(const struct model_index *index, const struct thread *
     return found;
 }
 
-static bool is_off_cpu(const struct interval *interval)
-{
-    return interval->state != THREAD_RUNNING && interval->state != THREAD_UNKNOWN;
-}
-
 /* From the switch-out to the end of this interval. A frozen sleeper changes state without running.
  */
 static struct window time_off_cpu(const struct thread *thread, const struct interval *interval)
 {
     const struct interval *first = interval;
-    while (first > thread->intervals.items && is_off_cpu(first - 1) &&
+    while (first > thread->intervals.items && interval_is_off_cpu(first - 1) &&
            (first->state == THREAD_RUNNABLE || first->state == THREAD_FROZEN))
         first--;
     return (struct window){first->start_ns,

@@ -10,23 +10,18 @@ static void add_moment(struct pt_plan *plan, uint64_t at_ns)
     *vec_add(&plan->windows) = (struct pt_window){at_ns, at_ns};
 }
 
-static bool is_waiting(const struct interval *interval)
-{
-    return interval->state != THREAD_RUNNING && interval->state != THREAD_UNKNOWN;
-}
-
 /* A waiting thread's stack shows where it last ran, and where it runs next. */
 void pt_plan_add_stack(struct pt_plan *plan, const struct thread *thread, uint64_t at_ns)
 {
     const struct interval *first = thread_interval_at(thread, at_ns);
-    if (!first || !is_waiting(first)) {
+    if (!first || !interval_is_off_cpu(first)) {
         add_moment(plan, at_ns);
         return;
     }
     const struct interval *last = first;
-    while (first > thread->intervals.items && is_waiting(first - 1))
+    while (first > thread->intervals.items && interval_is_off_cpu(first - 1))
         first--;
-    while (last < vec_last(&thread->intervals) && is_waiting(last + 1))
+    while (last < vec_last(&thread->intervals) && interval_is_off_cpu(last + 1))
         last++;
     add_moment(plan, first->start_ns);
     add_moment(plan, interval_end_ns(thread, last));
