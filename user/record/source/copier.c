@@ -17,6 +17,9 @@
 #define TICK_NS (50 * NS_PER_MS)
 /* A worker that has not ended its round by then gets its own priority back, for that round. */
 #define PATIENCE_NS (100 * NS_PER_MS)
+/* A worker that is this late has no CPU to itself, and may use the targets' idle time too. */
+#define CROWDED_AFTER_NS (20 * NS_PER_MS)
+#define CROWDED_FOR_NS (10 * NS_PER_S)
 #define SHORT_PATIENCE_NS (10 * NS_PER_MS)
 /* Faulting a block in costs several times its copy, so pages stay until copying has ended. */
 #define KEEP_PAGES_NS NS_PER_S
@@ -43,10 +46,13 @@ struct copier {
     cpu_set_t own_cpus;
     int low_policy;
 
-    uint64_t due_ns; /* both threads use these two */
+    uint64_t due_ns;     /* both threads use these four */
+    uint64_t late_ns;    /* when the worker should long have ended its round */
+    uint64_t crowded_ns; /* when it last had not */
     bool is_raised;
 
     cpu_set_t preferred_cpus; /* the worker's alone */
+    bool uses_all_cpus;
     uint64_t impatient_until_ns;
     struct time_slice slice;
 };
@@ -157,6 +163,15 @@ static int timeout_ms(uint64_t duration_ns)
     return (int)((duration_ns + NS_PER_MS - 1) / NS_PER_MS);
 }
 
+/* Raising a starved worker delays someone, so it first gets the idle time of every CPU. */
+static void spread_if_late(struct copier *copier, uint64_t now_ns)
+{
+    if (now_ns < __atomic_load_n(&copier->late_ns, __ATOMIC_RELAXED))
+        return;
+    __atomic_store_n(&copier->crowded_ns, now_ns, __ATOMIC_RELAXED);
+    sched_setaffinity(copier->worker, sizeof(copier->own_cpus), &copier->own_cpus);
+}
+
 static void *run(void *context)
 {
     struct copier *copier = context;
@@ -178,6 +193,7 @@ static void *run(void *context)
         if (now_ns >= tick_ns) {
             tick_ns = now_ns + TICK_NS;
             start_tick(copier, now_ns);
+            spread_if_late(copier, now_ns);
         }
         if (count > 0)
             eventfd_write(copier->wake_fd, 1);
@@ -194,7 +210,7 @@ int copier_start(struct copier *copier, bool is_urgent, struct error *error)
     copier->own_nice = getpriority(PRIO_PROCESS, 0);
     sched_getaffinity(0, sizeof(copier->own_cpus), &copier->own_cpus);
     copier->preferred_cpus = copier->own_cpus;
-    copier->due_ns = UINT64_MAX;
+    copier->due_ns = copier->late_ns = UINT64_MAX;
 
     struct epoll_event quit = {.events = EPOLLIN, .data.fd = copier->quit_fd};
     copier->has_thread = copier->wake_fd >= 0 &&
@@ -225,9 +241,15 @@ void copier_stop(struct copier *copier)
 
 static void lower_worker(struct copier *copier)
 {
-    if (copier->low_policy != SCHED_OTHER &&
-        __atomic_exchange_n(&copier->is_raised, false, __ATOMIC_SEQ_CST))
-        set_worker(copier, copier->low_policy, &copier->preferred_cpus);
+    if (copier->low_policy == SCHED_OTHER)
+        return;
+    const uint64_t crowded_ns = __atomic_load_n(&copier->crowded_ns, __ATOMIC_RELAXED);
+    const bool is_crowded = crowded_ns && clock_now_ns() < crowded_ns + CROWDED_FOR_NS;
+    if (__atomic_exchange_n(&copier->is_raised, false, __ATOMIC_SEQ_CST) ||
+        is_crowded != copier->uses_all_cpus)
+        set_worker(copier, copier->low_policy,
+                   is_crowded ? &copier->own_cpus : &copier->preferred_cpus);
+    copier->uses_all_cpus = is_crowded;
 }
 
 void copier_expect_early_work(struct copier *copier)
@@ -248,6 +270,7 @@ void copier_wait(struct copier *copier, uint64_t until_ns, uint64_t longest_ns)
     const uint64_t patience_ns =
         now_ns < copier->impatient_until_ns ? SHORT_PATIENCE_NS : longest_ns + PATIENCE_NS;
     __atomic_store_n(&copier->due_ns, min_u64(until_ns, now_ns + patience_ns), __ATOMIC_RELAXED);
+    __atomic_store_n(&copier->late_ns, now_ns + longest_ns + CROWDED_AFTER_NS, __ATOMIC_RELAXED);
     /* With news waiting, it may have been raised just for that. */
     eventfd_t count = 0;
     if (eventfd_read(copier->wake_fd, &count) == 0 || now_ns >= until_ns)
