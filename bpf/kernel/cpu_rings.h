@@ -142,16 +142,39 @@ static __always_inline void record_submit(const struct ring_slot *slot, void *re
     slot->ring->busy = 0;
 }
 
-/* Sends a struct record_moment. */
-VERIFIED_ONCE int send_moment(__u32 kind, __u32 tid, __u64 at_ns)
+#define SMALL_RECORD_WORDS 4
+
+/* One copy of the writing code for all rare, small records, which spares the verifier the others.
+ */
+VERIFIED_ONCE int send_small_record(__u32 words_and_kind, __u64 since_ns, __u64 first, __u64 second,
+                                    __u64 third)
 {
     struct cpu_state *cpu = own_cpu_state();
     struct ring_slot slot;
-    struct record_moment *record = cpu ? record_reserve_evidence(cpu, &slot, at_ns) : NULL;
+    __u64 *record = cpu ? record_reserve_evidence(cpu, &slot, since_ns) : NULL;
     if (!record)
         return 0;
-    record->tid = tid;
-    record->at_ns = at_ns;
-    record_submit(&slot, record, kind, RECORD_WORDS(*record));
+    record[1] = first;
+    record[2] = second;
+    record[3] = third;
+    record_submit(&slot, record, (__u8)words_and_kind, words_and_kind >> STAMP_WORDS_SHIFT);
     return 0;
+}
+
+/* Sends a record of `type`, which the other arguments initialise. See record_reserve_evidence. */
+#define SEND_EVIDENCE(kind, since_ns, type, ...)                                      \
+    ({                                                                                \
+        _Static_assert(RECORD_WORDS(type) <= SMALL_RECORD_WORDS, "it fits");          \
+        union {                                                                       \
+            __u64 words[SMALL_RECORD_WORDS];                                          \
+            type record;                                                              \
+        } packed = {{0}};                                                             \
+        packed.record = (type){__VA_ARGS__};                                          \
+        send_small_record(RECORD_WORDS(type) << STAMP_WORDS_SHIFT | (kind), since_ns, \
+                          packed.words[1], packed.words[2], packed.words[3]);         \
+    })
+
+static __always_inline int send_moment(__u32 kind, __u32 tid, __u64 at_ns)
+{
+    return SEND_EVIDENCE(kind, at_ns, struct record_moment, .tid = tid, .at_ns = at_ns);
 }

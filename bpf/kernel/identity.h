@@ -189,6 +189,16 @@ static __always_inline identity_t recall_current(void)
 }
 
 /*
+ * For an event that follows others of the same task, which have announced it. If the cache has
+ * dropped it since, the result has IDENTITY_WATCHED, so that `watches` is asked.
+ */
+static __always_inline identity_t recall(const struct task_struct *task)
+{
+    const identity_t identity = cached_identity(task->pid);
+    return identity ? identity : (__u64)visible_id(task) << 32 | IDENTITY_WATCHED;
+}
+
+/*
  * For a task iterator: the cache may have dropped a thread that has slept for minutes. The result
  * always has IDENTITY_WATCHED, so that `watches` is asked.
  */

@@ -7,19 +7,10 @@
 
 #include "bpf/kernel/cpu_rings.h"
 
-VERIFIED_ONCE int send_priority(__u32 tid, int priority, __u32 policy, __u64 at_ns)
+static __always_inline int send_priority(__u32 tid, int priority, __u32 policy, __u64 at_ns)
 {
-    struct cpu_state *cpu = own_cpu_state();
-    struct ring_slot slot;
-    struct record_priority *record = cpu ? record_reserve_evidence(cpu, &slot, at_ns) : NULL;
-    if (!record)
-        return 0;
-    record->tid = tid;
-    record->priority = (__s16)priority;
-    record->policy = policy;
-    record->at_ns = at_ns;
-    record_submit(&slot, record, RECORD_PRIORITY, RECORD_WORDS(*record));
-    return 0;
+    return SEND_EVIDENCE(RECORD_PRIORITY, at_ns, struct record_priority, .tid = tid,
+                         .priority = (__s16)priority, .policy = policy, .at_ns = at_ns);
 }
 
 static __always_inline bool priority_differs(const struct priority_reading *last, __u32 tid,

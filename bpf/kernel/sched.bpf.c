@@ -19,20 +19,6 @@ static __always_inline __u32 outgoing_state(const __u64 *args, const struct task
     return state_with_freezing(state, prev->flags, task_has_frozen_bit(prev));
 }
 
-VERIFIED_ONCE int send_steal(__u64 stolen_ns)
-{
-    struct cpu_state *cpu = own_cpu_state();
-    struct ring_slot slot;
-    struct record_steal *record =
-        cpu ? record_reserve_evidence(cpu, &slot, cpu->switched_ns) : NULL;
-    if (!record)
-        return 0;
-    record->no_tid = 0;
-    record->stolen_ns = stolen_ns;
-    record_submit(&slot, record, RECORD_STEAL, RECORD_WORDS(*record));
-    return 0;
-}
-
 /* Time that the hypervisor takes causes no switch. The kernel only learns its sum. */
 static __always_inline void check_steal(struct cpu_state *cpu, const struct task_struct *prev)
 {
@@ -43,7 +29,7 @@ static __always_inline void check_steal(struct cpu_state *cpu, const struct task
     cpu->stolen_ns = prev->se.cfs_rq->rq->prev_steal_time_rq;
     const __s64 stolen_ns = (__s64)(cpu->stolen_ns - before_ns);
     if (before_ns && stolen_ns >= MIN_STEAL_NS)
-        send_steal(stolen_ns);
+        SEND_EVIDENCE(RECORD_STEAL, cpu->switched_ns, struct record_steal, .stolen_ns = stolen_ns);
 }
 
 /* Reports what happened to the outgoing task, with no event, since the CPU's last reported switch.
@@ -183,7 +169,7 @@ static __always_inline int send_placement(const struct task_struct *task, __u32 
     struct cpu_state *cpu = this_cpu();
     if (!cpu)
         return 0;
-    const identity_t placed = identify(task);
+    const identity_t placed = recall(task);
 
     struct ring_slot slot;
     struct record_placement *record = record_reserve(cpu, &slot);

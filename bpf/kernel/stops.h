@@ -18,18 +18,10 @@ struct {
 /* stops.bpf.c: polls the v1 freezers. `fd` is the file that the running task has written, or -1. */
 int poll_freezers(int fd);
 
-VERIFIED_ONCE int send_stop(__u32 tid, __u64 at_ns, __u32 kind, __u32 by_tid, __u32 signal)
+static __always_inline int send_stop(__u32 tid, __u64 at_ns, __u32 kind, __u32 by_tid, __u32 signal)
 {
-    struct cpu_state *cpu = own_cpu_state();
-    struct ring_slot slot;
-    struct record_stop *record = cpu ? record_reserve_evidence(cpu, &slot, at_ns) : NULL;
-    if (!record)
-        return 0;
-    record->tid = tid;
-    record->at_ns = at_ns;
-    record->origin = (struct stop_origin){by_tid, kind, signal};
-    record_submit(&slot, record, RECORD_STOP, RECORD_WORDS(*record));
-    return 0;
+    return SEND_EVIDENCE(RECORD_STOP, at_ns, struct record_stop, .tid = tid, .at_ns = at_ns,
+                         .origin = {by_tid, kind, signal});
 }
 
 /* Sends the origin of a task's stop, if that is known. Not for a v1 freeze: see settle_freeze. */

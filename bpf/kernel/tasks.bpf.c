@@ -82,7 +82,7 @@ int on_rename(const __u64 *args)
     struct cpu_state *cpu = this_cpu();
     if (!cpu)
         return 0;
-    const identity_t renamed = identify((const struct task_struct *)args[0]);
+    const identity_t renamed = recall((const struct task_struct *)args[0]);
 
     struct ring_slot slot;
     struct record_task *record = record_reserve(cpu, &slot);
@@ -100,7 +100,7 @@ int on_exit_begin(const __u64 *args)
     struct cpu_state *cpu = this_cpu();
     if (!cpu)
         return 0;
-    const identity_t exiting = identify((const struct task_struct *)args[0]);
+    const identity_t exiting = recall((const struct task_struct *)args[0]);
 
     struct ring_slot slot;
     struct record_placement *record = record_reserve(cpu, &slot);
