@@ -64,7 +64,7 @@ $(BUILD)/obj/%.o: %.c
 	$(Q)$(COMPILE) -c -o $@ $<
 
 # -MMD leaves out system headers, which the generated skeletons count as.
-$(call objects,$(shell grep -rl skel.h user)): $(SKELETONS)
+$(call objects,$(shell grep -rlE 'skel(etons)?\.h' --include='*.c' user)): $(SKELETONS)
 
 $(BUILD)/bpf/%.o: bpf/%.bpf.c
 	$(call say,BPF,$<)

@@ -3,6 +3,8 @@
 #include "arch/x86_64/syscall.h"
 #include "base/alloc.h"
 #include "base/kernel_pages.h"
+#include "record/kernel/relocation_btf.h"
+#include "record/kernel/skeletons.h"
 #include "record/perf/proc.h"
 
 #include <bpf/bpf.h>
@@ -16,14 +18,6 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-/* The static analyser takes it that a system library frees nothing. */
-#ifdef __clang_analyzer__
-#include <bpf/libbpf.h>
-#define bpf_object__destroy_skeleton free
-#endif
-#include <kernel.skel.h>
-#include <uprobe.skel.h>
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define TRACEPOINT_SECTION "tp_btf/"
@@ -101,13 +95,9 @@ static int32_t tracepoint_arg_count(const struct tracepoints *known, const char 
 }
 
 /* A missing tracepoint costs only what its program would have recorded. */
-static int fit_to_kernel(struct kernel_bpf *skeleton, const struct notifier *notifier,
-                         struct error *error)
+static void fit_to_kernel(struct kernel_bpf *skeleton, const struct btf *btf,
+                          const struct notifier *notifier)
 {
-    struct btf *btf = btf__parse_raw(BTF_PATH);
-    if (!btf)
-        return error_set(error, errno, "cannot parse " BTF_PATH " (%s); " DEBUG_HINT,
-                         strerror(errno));
     struct tracepoints known = list_tracepoints(btf);
     skeleton->rodata->settings.switch_has_state = tracepoint_arg_count(&known, "sched_switch") >= 4;
     const bool sees_resume = bpf_program__autoload(skeleton->progs.on_resume) &&
@@ -128,8 +118,6 @@ static int fit_to_kernel(struct kernel_bpf *skeleton, const struct notifier *not
         }
     }
     vec_fini(&known.list);
-    btf__free(btf);
-    return 0;
 }
 
 static int configure_common(struct common_settings *settings, uint64_t message_ring_bytes,
@@ -145,8 +133,8 @@ static int configure_common(struct common_settings *settings, uint64_t message_r
     return 0;
 }
 
-static int configure(struct kernel_bpf *skeleton, const struct bpf_load_options *options,
-                     struct error *error)
+static int configure(struct kernel_bpf *skeleton, const struct btf *btf,
+                     const struct bpf_load_options *options, struct error *error)
 {
     struct kernel_settings *settings = &skeleton->rodata->settings;
     *settings = options->settings;
@@ -165,7 +153,8 @@ static int configure(struct kernel_bpf *skeleton, const struct bpf_load_options 
     bpf_program__set_autoload(skeleton->progs.on_syscall_exit, !settings->waits_only);
     bpf_program__set_autoload(skeleton->progs.on_resume,
                               settings->waits_only && settings->wait_stacks);
-    return fit_to_kernel(skeleton, options->notifier, error);
+    fit_to_kernel(skeleton, btf, options->notifier);
+    return 0;
 }
 
 static void *map_array(const struct bpf_map *map, int protection, size_t *size_bytes)
@@ -192,20 +181,27 @@ static int load_failure(int code, struct error *error)
         strerror(code));
 }
 
-int bpf_load(struct loaded_bpf *loaded, const struct bpf_load_options *options, struct error *error)
+/* A descriptor, or a negative errno. */
+static int open_relocation_btf(const struct btf *btf)
 {
-    int result = bpf_check_privileges(error);
-    if (result || (result = bpf_check_btf(error)))
-        return result;
-    libbpf_set_print(getenv("HYBRIDTRACE_DEBUG") ? print_libbpf : NULL);
+    struct kernel_bpf *skeleton = kernel_bpf__open();
+    const int fd = skeleton ? relocation_btf_open(btf, bpf_object__btf(skeleton->obj)) : -errno;
+    kernel_bpf__destroy(skeleton);
+    return fd;
+}
 
+static int load_skeleton(struct loaded_bpf *loaded, const struct btf *btf,
+                         const struct bpf_object_open_opts *open_options,
+                         const struct bpf_load_options *options, struct error *error)
+{
     const int cpu_count = libbpf_num_possible_cpus();
     if (cpu_count <= 0)
         return error_set(error, -cpu_count, "cannot count the CPUs; mount sysfs at /sys");
-    struct kernel_bpf *skeleton = loaded->skeleton = kernel_bpf__open();
+    struct kernel_bpf *skeleton = loaded->skeleton = kernel_bpf__open_opts(open_options);
     if (!skeleton)
         return load_failure(errno, error);
-    if ((result = configure(skeleton, options, error)))
+    int result = configure(skeleton, btf, options, error);
+    if (result)
         return result;
 
     struct cpu_rings *rings = &loaded->rings;
@@ -217,9 +213,39 @@ int bpf_load(struct loaded_bpf *loaded, const struct bpf_load_options *options, 
     if (options->settings.wait_stacks || options->settings.sample_targets)
         bpf_map__set_max_entries(skeleton->maps.stack_scratches, 2 * rings->cpu_count);
     kernel_pages_warm(options->message_ring_bytes + OTHER_MAPS_BYTES);
-    if ((result = kernel_bpf__load(skeleton)))
-        return load_failure(-result, error);
+    result = shared_load_run(&loaded->shares, skeleton, open_options);
+    return result ? load_failure(-result, error) : 0;
+}
 
+static int load_programs(struct loaded_bpf *loaded, const struct bpf_load_options *options,
+                         struct error *error)
+{
+    struct btf *btf = btf__parse_raw(BTF_PATH);
+    if (!btf)
+        return error_set(error, errno, "cannot parse " BTF_PATH " (%s); " DEBUG_HINT,
+                         strerror(errno));
+    /* Without that file, as under a limit on the size of files, libbpf reads the kernel's. */
+    const int fd = open_relocation_btf(btf);
+    char path[32];
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+    LIBBPF_OPTS(bpf_object_open_opts, open_options, .btf_custom_path = fd >= 0 ? path : NULL);
+    const int result = load_skeleton(loaded, btf, &open_options, options, error);
+    if (fd >= 0)
+        close(fd);
+    btf__free(btf);
+    return result;
+}
+
+int bpf_load(struct loaded_bpf *loaded, const struct bpf_load_options *options, struct error *error)
+{
+    libbpf_set_print(getenv("HYBRIDTRACE_DEBUG") ? print_libbpf : NULL);
+    int result = bpf_check_privileges(error);
+    if (result || (result = bpf_check_btf(error)) ||
+        (result = load_programs(loaded, options, error)))
+        return result;
+
+    struct kernel_bpf *skeleton = loaded->skeleton;
+    struct cpu_rings *rings = &loaded->rings;
     rings->cpus =
         map_array(skeleton->maps.cpu_states, PROT_READ | PROT_WRITE, &loaded->cpu_states_bytes);
     if (!rings->cpus)
@@ -303,5 +329,6 @@ void bpf_unload(struct loaded_bpf *loaded)
     cpu_rings_fini(&loaded->rings);
     ring_pieces_fini(&loaded->pieces);
     kernel_bpf__destroy(loaded->skeleton);
+    shared_load_fini(&loaded->shares);
     *loaded = (struct loaded_bpf){0};
 }

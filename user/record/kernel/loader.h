@@ -5,6 +5,7 @@
 #include "base/vec.h"
 #include "record/kernel/cpu_rings.h"
 #include "record/kernel/ring_pieces.h"
+#include "record/kernel/shared_load.h"
 
 struct bpf_link;
 struct bpf_program;
@@ -21,6 +22,7 @@ struct bpf_load_options {
 
 struct loaded_bpf {
     struct kernel_bpf *skeleton;
+    struct shared_load shares;
     struct cpu_rings rings;
     VEC(struct bpf_link *) links; /* to perf events */
     size_t cpu_states_bytes;

@@ -83,8 +83,9 @@ static int start(struct source *source, struct error *error)
 static uint64_t count_skipped(const struct loaded_bpf *loaded)
 {
     uint64_t count = 0;
-    struct bpf_program *program = NULL;
-    while ((program = bpf_object__next_program(loaded->skeleton->obj, program))) {
+    const struct bpf_object_skeleton *skeleton = loaded->skeleton->skeleton;
+    for (int i = 0; i < skeleton->prog_cnt; i++) {
+        const struct bpf_program *program = *skeleton->progs[i].prog;
         struct bpf_prog_info info = {0};
         __u32 info_bytes = sizeof(info);
         if (bpf_program__autoload(program) &&
