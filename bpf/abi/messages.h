@@ -19,6 +19,7 @@ enum message_kind {
     MESSAGE_CGROUP,
     MESSAGE_AFFINITY,
     MESSAGE_FILE,
+    MESSAGE_WORK,
 };
 
 struct message_head {
@@ -67,7 +68,7 @@ struct path_names {
     char names[PATH_NAMES][PATH_NAME_BYTES]; /* innermost first */
 };
 
-/* Names the cgroup of a record_throttle. */
+/* Names the cgroup of a record_throttle or a record_limit. */
 struct cgroup_message {
     struct message_head head;
     __u64 group;
@@ -84,6 +85,12 @@ struct file_message {
     struct path_names path;
 };
 
+/* What a kworker is doing. */
+struct work_message {
+    struct message_head head;
+    char name[64];
+};
+
 /* Sent through `trigger_hits`, not `messages`. */
 struct trigger_message {
     __u64 time_ns;
@@ -96,4 +103,5 @@ struct trigger_message {
 _Static_assert(sizeof(struct stack_message) == 592, "layout");
 _Static_assert(sizeof(struct cgroup_message) == 800, "layout");
 _Static_assert(sizeof(struct affinity_message) == 144, "layout");
+_Static_assert(sizeof(struct work_message) == 80, "layout");
 _Static_assert(sizeof(struct file_message) == 792, "layout");

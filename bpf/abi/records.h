@@ -101,9 +101,12 @@ struct interrupt_level {
 
 /* A burst that is being summed. See bursts.h. */
 struct burst_sum {
-    __u32 tid;               /* the faulting thread, in a burst of faults */
-    struct interrupt source; /* in a burst of interrupts */
-    __u64 start_ns;          /* 0 if it is empty */
+    __u32 tid; /* the faulting thread, in a burst of faults */
+    union {
+        __u32 compaction_us;     /* likewise */
+        struct interrupt source; /* in a burst of interrupts */
+    };
+    __u64 start_ns; /* 0 if it is empty */
     __u64 end_ns;
     __u64 busy_ns;
     __u32 count;
@@ -221,6 +224,7 @@ enum record_kind {
     RECORD_RECOVERED_SWITCH_IN,
     RECORD_SYSCALL_WAITS,
     RECORD_SYSCALL_WAITS_AGAIN,
+    RECORD_LIMIT,
 };
 
 /* Each record starts with a stamp: the low 48 bits of CLOCK_MONOTONIC, its words, its kind. */
@@ -248,6 +252,7 @@ struct record_syscall_exit {
 enum record_switch_flags {
     RECORD_SWITCH_PREEMPT = 1 << 0,
     RECORD_SWITCH_IO_WAIT = 1 << 1,
+    RECORD_SWITCH_REFAULT = 1 << 2,
 };
 
 struct record_switch {
@@ -310,6 +315,18 @@ struct record_steal {
     __u64 stamp;
     __u64 no_tid;
     __u64 stolen_ns;
+};
+
+/* Stamped with the end of the hold. */
+struct record_limit {
+    __u64 stamp;
+    __u32 tid;
+    __u32 group;
+    __u64 since_ns;
+    __u64 value;
+    __u32 device;
+    __u16 setting; /* enum limit_setting */
+    __u16 effect;  /* enum limit_effect */
 };
 
 /*
@@ -378,6 +395,7 @@ _Static_assert(sizeof(struct record_placement) == 16, "layout");
 _Static_assert(sizeof(struct record_task) == 56, "layout");
 _Static_assert(sizeof(struct record_burst) == 72, "layout");
 _Static_assert(sizeof(struct record_steal) == 24, "layout");
+_Static_assert(sizeof(struct record_limit) == 40, "layout");
 _Static_assert(sizeof(struct record_throttle) == 48, "layout");
 _Static_assert(sizeof(struct record_priority) == 24, "layout");
 _Static_assert(sizeof(struct record_stop) == 32, "layout");

@@ -19,35 +19,34 @@ static __always_inline void *reserve_message(struct cpu_state *cpu, __u64 size_b
     return head;
 }
 
-SUBPROGRAM void read_cgroup_path(const struct task_group *group, struct path_names *path)
+SUBPROGRAM void read_cgroup_path(const struct cgroup_subsys_state *css, struct path_names *path)
 {
     path->count = path->is_whole = 0;
 #pragma clang loop unroll(disable)
     for (__u32 i = 0; i < PATH_NAMES; i++) {
-        const struct task_group *parent = BPF_CORE_READ(group, parent);
+        const struct cgroup_subsys_state *parent = BPF_CORE_READ(css, parent);
         if (!parent) {
             path->is_whole = true;
             return;
         }
         bpf_probe_read_kernel_str(path->names[i], PATH_NAME_BYTES,
-                                  BPF_CORE_READ(group, css.cgroup, kn, name));
+                                  BPF_CORE_READ(css, cgroup, kn, name));
         path->count = i + 1;
-        group = parent;
+        css = parent;
     }
 }
 
-VERIFIED_ONCE int send_cgroup_path(identity_t identity, __u64 group_address, __u64 at_ns)
+VERIFIED_ONCE int send_cgroup_path(identity_t identity, __u64 css_address, __u32 group, __u64 at_ns)
 {
     struct cpu_state *cpu = own_cpu_state();
-    if (!kernel_has_quotas() || !cpu)
+    if (!cpu)
         return 0;
     struct cgroup_message *message =
         reserve_message(cpu, sizeof(*message), MESSAGE_CGROUP, identity, at_ns);
     if (!message)
         return 0;
-    const struct task_group *group = (const struct task_group *)group_address;
-    message->group = group_id(group);
-    read_cgroup_path(group, &message->path);
+    message->group = group;
+    read_cgroup_path((const struct cgroup_subsys_state *)css_address, &message->path);
     bpf_ringbuf_submit(message, message_flags());
     return 0;
 }
@@ -71,7 +70,7 @@ VERIFIED_ONCE int send_throttled_time(identity_t identity, __u64 group_address, 
     record->quota_ns = BPF_CORE_READ(group, cfs_bandwidth.quota);
     record->period_ns = BPF_CORE_READ(group, cfs_bandwidth.period);
     record_submit(&slot, record, RECORD_THROTTLE, RECORD_WORDS(*record));
-    return send_cgroup_path(identity, group_address, end_ns);
+    return send_cgroup_path(identity, (__u64)&group->css, group_id(group), end_ns);
 }
 
 SUBPROGRAM void send_throttle(identity_t identity, const struct watch *watch, __u64 end_ns)

@@ -1,6 +1,7 @@
 /* Format 1 binds. These numbers are from docs/capture-format.md, and may only be added to. */
 #include "capture/event_codec.h"
 
+#include "bpf/abi/limits.h"
 #include "tests/support/unit.h"
 
 /* Field n has the value n + 1. The widths are in bytes, from field 2 on. */
@@ -57,14 +58,15 @@ static const struct {
              .throttle = {.group = 3, .throttled_ns = 4, .quota_ns = 5, .period_ns = 6}}},
     [17] = {"", {.kind = EVENT_AFFINITY}},
     [18] = {"", {.kind = EVENT_FILE}},
-    [19] = {"888444",
+    [19] = {"8884444",
             {.kind = EVENT_FAULTS,
              .burst = {.age_ns = 3,
                        .length_ns = 4,
                        .busy_ns = 5,
                        .count = 6,
                        .major_count = 7,
-                       .reclaim_count = 8}}},
+                       .reclaim_count = 8,
+                       .compaction_us = 9}}},
     [20] = {"888412",
             {.kind = EVENT_INTERRUPTS,
              .burst = {.age_ns = 3,
@@ -89,6 +91,11 @@ static const struct {
     [28] = {"8888411",
             {.kind = EVENT_SYSCALL_WAIT,
              .enter = {.args = {3, 4, 5, 6}, .number = 7, .abi = 8, .is_continued = 9}}},
+    [29] =
+        {"441188",
+         {.kind = EVENT_LIMIT,
+          .limit = {.group = 3, .device = 4, .setting = 5, .effect = 6, .value = 7, .age_ns = 8}}},
+    [30] = {"", {.kind = EVENT_WORK}},
 };
 
 static void every_kind_is_written_as_documented(void **state)
@@ -141,6 +148,12 @@ static void stored_values_keep_their_numbers(void **state)
     ASSERT_COUNTS_UP(SAMPLE_TICK, SAMPLE_WAIT, SAMPLE_WAKE, SAMPLE_MARK);
     ASSERT_COUNTS_UP(STOP_SIGNAL, STOP_PTRACE, STOP_FREEZER);
     ASSERT_COUNTS_UP(PROBE_ENTER, PROBE_LEAVE, PROBE_RESTART, PROBE_UNWOUND);
+    ASSERT_COUNTS_UP(SETTING_MEMORY_HIGH, SETTING_MEMORY_MAX, SETTING_MEMORY_V1,
+                     SETTING_MEMORY_V1_WITH_SWAP, SETTING_IO_READ_BPS, SETTING_IO_WRITE_BPS,
+                     SETTING_IO_READ_IOPS, SETTING_IO_WRITE_IOPS, SETTING_IO_V1_READ_BPS,
+                     SETTING_IO_V1_WRITE_BPS, SETTING_IO_V1_READ_IOPS, SETTING_IO_V1_WRITE_IOPS,
+                     SETTING_DIRTY_RATIO, SETTING_DIRTY_BYTES);
+    ASSERT_COUNTS_UP(EFFECT_THROTTLED, EFFECT_RECLAIMED, EFFECT_MAJOR_FAULTS, EFFECT_REFAULTED);
 }
 
 int main(void)

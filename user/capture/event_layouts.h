@@ -40,7 +40,8 @@ static const struct event_layout event_layouts[EVENT_KINDS] = {
     [EVENT_AFFINITY] = {LAYOUT(tid, )},
     [EVENT_FILE] = {LAYOUT(tid, )},
     [EVENT_FAULTS] = {LAYOUT(tid, F(burst.age_ns), F(burst.length_ns), F(burst.busy_ns),
-                             F(burst.count), F(burst.major_count), F(burst.reclaim_count))},
+                             F(burst.count), F(burst.major_count), F(burst.reclaim_count),
+                             F(burst.compaction_us))},
     [EVENT_INTERRUPTS] = {LAYOUT(burst.context_number, F(burst.age_ns), F(burst.length_ns),
                                  F(burst.busy_ns), F(burst.count), F(burst.context),
                                  F(burst.context_number))},
@@ -56,6 +57,9 @@ static const struct event_layout event_layouts[EVENT_KINDS] = {
     [EVENT_SYSCALL_WAIT] = {LAYOUT(tid, F(enter.args[0]), F(enter.args[1]), F(enter.args[2]),
                                    F(enter.args[3]), F(enter.number), F(enter.abi),
                                    F(enter.is_continued))},
+    [EVENT_LIMIT] = {LAYOUT(tid, F(limit.group), F(limit.device), F(limit.setting), F(limit.effect),
+                            F(limit.value), F(limit.age_ns))},
+    [EVENT_WORK] = {LAYOUT(tid, )},
 };
 
 #undef LAYOUT

@@ -253,6 +253,8 @@ void samples_finish(struct thread *thread);
 /* evidence.c */
 
 void evidence_throttle(struct model_builder *builder, const struct event *event);
+void evidence_limit(struct model_builder *builder, const struct event *event);
+void evidence_work(struct model_builder *builder, const struct event *event);
 void evidence_cgroup(struct model_builder *builder, const struct event *event);
 void evidence_affinity(struct model_builder *builder, const struct event *event);
 void evidence_file(struct model_builder *builder, const struct event *event);

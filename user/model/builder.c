@@ -23,6 +23,8 @@ static const uint8_t event_bytes[EVENT_KINDS] = {
     [EVENT_FAULTS] = sizeof(struct fault_burst),
     [EVENT_INTERRUPTS] = sizeof(struct interrupt_burst),
     [EVENT_STEAL] = sizeof(struct steal),
+    [EVENT_LIMIT] = sizeof(struct limit_hold),
+    [EVENT_WORK] = sizeof(struct note),
 };
 
 static const struct event_handler handlers[EVENT_KINDS] = {
@@ -55,6 +57,8 @@ static const struct event_handler handlers[EVENT_KINDS] = {
     [EVENT_PRIORITY] = {.handle = scheduling_priority},
     [EVENT_STOP] = {.handle = stops_add},
     [EVENT_THAW] = {.handle = stops_thaw},
+    [EVENT_LIMIT] = {.handle = evidence_limit},
+    [EVENT_WORK] = {.handle = evidence_work},
 };
 
 struct model_builder *model_builder_new(uint64_t start_ns)

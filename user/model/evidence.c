@@ -1,5 +1,6 @@
-/* What explains a wait beyond who ran: quotas, affinity, faults, interrupts, steal and files. */
+/* What explains a wait beyond who ran: limits, affinity, faults, interrupts, steal and files. */
 #include "model/build_state.h"
+#include "model/limits.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -34,24 +35,54 @@ void evidence_throttle(struct model_builder *builder, const struct event *event)
     *vec_add(&thread->throttles) = throttle;
 }
 
+void evidence_limit(struct model_builder *builder, const struct event *event)
+{
+    struct thread *thread = thread_of(builder, event);
+    if (!thread || event->limit.setting >= LIMIT_SETTINGS || event->limit.effect >= LIMIT_EFFECTS)
+        return;
+    const struct limit_hold hold = {
+        .window = {sub_or_zero(builder->now_ns, event->limit.age_ns), builder->now_ns},
+        .value = event->limit.value,
+        .cgroup = keep_text(builder, event),
+        .group = event->limit.group,
+        .device = event->limit.device,
+        .setting = event->limit.setting,
+        .effect = event->limit.effect,
+    };
+    *vec_add(&thread->limits) = hold;
+}
+
+void evidence_work(struct model_builder *builder, const struct event *event)
+{
+    struct thread *thread = thread_of(builder, event);
+    if (thread && event->text && *event->text)
+        *vec_add(&thread->works) = (struct note){builder->now_ns, keep_text(builder, event)};
+}
+
 void evidence_cgroup(struct model_builder *builder, const struct event *event)
 {
     map_set_pointer(&builder->cgroup_paths, event->cgroup.group, (void *)keep_text(builder, event));
 }
 
-/* A path travels apart from the throttles, so it may come later, or never. */
+static const char *cgroup_path(struct model_builder *builder, uint32_t group, uint32_t shown_id)
+{
+    const char *path = map_get_pointer(&builder->cgroup_paths, group);
+    if (path)
+        return path;
+    char name[32];
+    const int length = snprintf(name, sizeof(name), "(id %" PRIu32 ")", shown_id);
+    return string_pool_add(&builder->model->strings, name, (size_t)length);
+}
+
+/* A path travels apart from the throttles and limits, so it may come later, or never. */
 void evidence_finish_thread(struct model_builder *builder, struct thread *thread)
 {
-    vec_foreach(throttle, &thread->throttles) {
-        if (*throttle->cgroup)
-            continue;
-        throttle->cgroup = map_get_pointer(&builder->cgroup_paths, throttle->group);
-        if (throttle->cgroup)
-            continue;
-        char name[32];
-        const int length = snprintf(name, sizeof(name), "(id %" PRIu32 ")", throttle->group);
-        throttle->cgroup = string_pool_add(&builder->model->strings, name, (size_t)length);
-    }
+    vec_foreach(throttle, &thread->throttles)
+        if (!*throttle->cgroup)
+            throttle->cgroup = cgroup_path(builder, throttle->group, throttle->group);
+    vec_foreach(hold, &thread->limits)
+        if (!*hold->cgroup && hold->group)
+            hold->cgroup = cgroup_path(builder, hold->group, hold->group % (1U << CGROUP_ID_BITS));
 }
 
 /* Kept as text such as "0-3,8", which most threads share. */
@@ -94,7 +125,7 @@ void evidence_faults(struct model_builder *builder, const struct event *event)
         thread->faults.count ? vec_last(&thread->faults)->burst.end_ns : thread->start_ns;
     *vec_add(&thread->faults) =
         (struct fault_burst){read_burst(builder, event, earliest_ns), event->burst.major_count,
-                             event->burst.reclaim_count};
+                             event->burst.reclaim_count, event->burst.compaction_us * NS_PER_US};
 }
 
 void evidence_interrupts(struct model_builder *builder, const struct event *event)

@@ -12,6 +12,8 @@ void model_drop_events(struct model *model)
         vec_fini(&thread->files);
         vec_fini(&thread->faults);
         vec_fini(&thread->stops);
+        vec_fini(&thread->limits);
+        vec_fini(&thread->works);
     }
     vec_foreach(process, &model->processes)
         vec_fini(&process->mappings);

@@ -19,7 +19,8 @@ enum interval_flags {
     INTERVAL_OPEN_START = 1 << 0, /* it began before we could see it */
     INTERVAL_PREEMPTED = 1 << 1,  /* runnable because it was switched out, not woken */
     INTERVAL_IO_WAIT = 1 << 2,
-    INTERVAL_LOST = 1 << 3, /* unknown because events were lost, or a switch went unreported */
+    INTERVAL_LOST = 1 << 3,    /* unknown because events were lost, or a switch went unreported */
+    INTERVAL_REFAULT = 1 << 4, /* its I/O is for a page that was evicted while in use */
 };
 
 /*
@@ -92,6 +93,17 @@ struct throttle {
     uint32_t group;     /* its id */
 };
 
+/* A limit on memory, I/O or dirty pages held the thread. model/limits.h knows the settings. */
+struct limit_hold {
+    struct window window;
+    uint64_t value;
+    const char *cgroup; /* as in a throttle; "" for a limit of the whole machine */
+    uint32_t group;
+    uint32_t device; /* the kernel's dev_t, or 0 */
+    uint8_t setting; /* enum limit_setting */
+    uint8_t effect;  /* enum limit_effect */
+};
+
 struct note {
     uint64_t time_ns;
     const char *text;
@@ -110,6 +122,7 @@ struct fault_burst {
     struct burst burst;
     uint32_t major_count;
     uint32_t reclaim_count; /* calls of direct reclaim, which `count` leaves out */
+    uint64_t compaction_ns; /* of the busy time, in direct compaction */
 };
 
 /* Recorded only while a target, or a thread that it may wait for, has or wants the CPU. */
@@ -166,6 +179,8 @@ struct thread {
     VEC(struct note) files;      /* dated within the syscall that waited for the file */
     VEC(struct fault_burst) faults; /* do not overlap */
     VEC(struct stop) stops;
+    VEC(struct limit_hold) limits; /* by their ends; they may overlap */
+    VEC(struct note) works;        /* a kworker's, as seen at ticks and when it woke a thread */
 };
 
 struct process {

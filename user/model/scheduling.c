@@ -165,7 +165,8 @@ static void stop_running(struct model_builder *builder, struct track *track,
         timeline_set_state(builder, track, builder->now_ns, THREAD_UNKNOWN, 0);
     } else {
         timeline_set_state(builder, track, builder->now_ns, state,
-                           switch_flags & SWITCH_IO_WAIT ? INTERVAL_IO_WAIT : 0);
+                           (switch_flags & SWITCH_IO_WAIT ? INTERVAL_IO_WAIT : 0) |
+                               (switch_flags & SWITCH_REFAULT ? INTERVAL_REFAULT : 0));
         if (track->early_waking.time_ns)
             name_waker(track, &track->early_waking);
     }

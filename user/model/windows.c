@@ -29,7 +29,7 @@ static uint64_t history_bytes(const struct model_builder *builder, size_t most)
         const struct thread *thread = &(*track)->thread;
         bytes += bytes_of_last(&thread->intervals, most) + bytes_of_last(&thread->syscalls, most) +
                  bytes_of_last(&thread->samples, most) + bytes_of_last(&thread->probes, most) +
-                 bytes_of_last(&thread->faults, most);
+                 bytes_of_last(&thread->faults, most) + bytes_of_last(&thread->limits, most);
     }
     vec_foreach(state, &builder->cpus)
         bytes +=
@@ -59,7 +59,8 @@ static uint64_t thread_horizon_ns(const struct thread *thread, size_t most)
                                  time_of_last(&thread->syscalls, start_ns, most),
                                  time_of_last(&thread->samples, time_ns, most),
                                  time_of_last(&thread->probes, start_ns, most),
-                                 time_of_last(&thread->faults, burst.start_ns, most)};
+                                 time_of_last(&thread->faults, burst.start_ns, most),
+                                 time_of_last(&thread->limits, window.end_ns, most)};
     uint64_t horizon_ns = thread->forgotten.until_ns;
     for (size_t i = 0; i < ARRAY_SIZE(times_ns); i++)
         horizon_ns = max_u64(horizon_ns, times_ns[i]);
@@ -130,6 +131,8 @@ static void keep_thread(struct track *track, uint64_t since_ns)
     keep_since(&thread->files, time_ns, since_ns);
     keep_since(&thread->faults, burst.start_ns, since_ns);
     keep_since(&thread->stops, time_ns, since_ns);
+    keep_since(&thread->limits, window.end_ns, since_ns);
+    keep_since(&thread->works, time_ns, since_ns);
     keep_probes(track, since_ns);
 }
 

@@ -28,6 +28,7 @@ struct report_task task_copy(struct report_store *store, struct report_task task
 struct report_place place_copy(struct report_store *store, struct report_place place)
 {
     place.syscall = store_text(store, place.syscall);
+    place.work = store_text(store, place.work);
     place.stack = store_stack(store, place.stack);
     place.kernel_stack = store_stack(store, place.kernel_stack);
     place.function = store_function(store, place.function);
@@ -69,6 +70,11 @@ static void copy_fact(struct report_store *store, struct report_fact *fact)
     struct report_share *shares = store_array(store, &fact->shares, &fact->shares);
     for (size_t i = 0; i < fact->shares.count; i++)
         shares[i].name = store_text(store, shares[i].name);
+    struct report_fact *members = store_array(store, &fact->members, &fact->members);
+    for (size_t i = 0; i < fact->members.count; i++) {
+        members[i].key = store_text(store, members[i].key);
+        members[i].name = store_text(store, members[i].name);
+    }
 }
 
 static void copy_evidence(struct report_store *store, struct finding *copy)

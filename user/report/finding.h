@@ -24,6 +24,7 @@ struct state_times {
 /* Where in its code a thread was. Each pointer may be NULL. */
 struct report_place {
     const char *syscall;
+    const char *work; /* of a kworker */
     const struct stack *stack;
     const struct stack *kernel_stack;
     const struct function *function; /* the frame of `stack` that names it */
@@ -72,6 +73,7 @@ enum fact_type {
     FACT_NUMBER,
     FACT_TEXT,
     FACT_SHARES,
+    FACT_OBJECT,
 };
 
 /* Evidence for programs. A writer needs to know the types, and none of the keys. */
@@ -81,6 +83,7 @@ struct report_fact {
     int64_t number;
     const char *name;
     STORED(struct report_share) shares;
+    STORED(struct report_fact) members; /* FACT_OBJECT; each is a number, a text or none */
 };
 
 /* Evidence for people: a row of the text report, or an argument of a slice. */

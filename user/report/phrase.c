@@ -33,7 +33,9 @@ void phrase_task(struct phrase *phrase, struct report_task task)
 
 void phrase_place(struct phrase *phrase, const struct report_place *place)
 {
-    if (place->function && !(place->syscall && place->function->flags & FUNCTION_UNNAMED))
+    if (place->work)
+        phrase_add(phrase, " in %s", text_name(place->work, FUNCTION_COLUMNS).text);
+    else if (place->function && !(place->syscall && place->function->flags & FUNCTION_UNNAMED))
         phrase_add(phrase, "%s in %s", place->is_inferred ? " probably" : "",
                    text_name(place->function->name, FUNCTION_COLUMNS).text);
     else if (place->syscall)

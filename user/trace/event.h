@@ -48,6 +48,8 @@ enum event_kind {
     EVENT_STOP, /* .stop; why `tid` is off its CPU. STOP_FREEZER also freezes a sleeping thread */
     EVENT_THAW, /* `tid` is no longer frozen, and sleeps on */
     EVENT_SYSCALL_WAIT, /* .enter; `tid` is about to leave `cpu` within that call */
+    EVENT_LIMIT,        /* .limit that has held `tid` until now */
+    EVENT_WORK,         /* `text` names the work that the kworker `tid` is doing */
     EVENT_KINDS
 };
 
@@ -67,6 +69,7 @@ enum thread_state {
 
 enum switch_flags {
     SWITCH_IO_WAIT = 1 << 0, /* the thread that leaves waits for I/O */
+    SWITCH_REFAULT = 1 << 1, /* namely for a page that was evicted while in use */
 };
 
 /* What a CPU was executing. */
@@ -208,12 +211,25 @@ struct event {
             uint64_t quota_ns;
             uint64_t period_ns;
         } throttle;
+        struct {             /* likewise; bpf/abi/limits.h has the enums */
+            uint32_t group;  /* 0 for a limit of the whole machine */
+            uint32_t device; /* the kernel's dev_t, or 0 */
+            uint8_t setting; /* enum limit_setting */
+            uint8_t effect;  /* enum limit_effect */
+            uint64_t value;
+            uint64_t age_ns; /* it took hold so long before time_ns */
+        } limit;
         struct {
             uint32_t count;
             uint32_t major_count;   /* EVENT_FAULTS */
             uint32_t reclaim_count; /* likewise */
-            uint16_t context_number;
-            uint8_t context; /* EVENT_INTERRUPTS: enum context_kind */
+            union {
+                uint32_t compaction_us; /* likewise: of busy_ns, in direct compaction */
+                struct {                /* EVENT_INTERRUPTS */
+                    uint16_t context_number;
+                    uint8_t context; /* enum context_kind */
+                };
+            };
             uint64_t age_ns; /* it began so long before time_ns */
             uint64_t length_ns;
             uint64_t busy_ns;

@@ -1,5 +1,6 @@
 /* The thread ran in a storm of page faults or direct reclaim, or slept inside a fault. */
 #include "analysis/causes/in_kernel.h"
+#include "analysis/causes/limit.h"
 #include "analysis/index/kernel_frames.h"
 #include "base/text.h"
 
@@ -77,6 +78,8 @@ static void describe(struct story *story, const struct cause_view *view)
     phrase_add(&story->summary, "took page faults%s%s", *story->text.text ? ", " : "",
                story->text.text);
     story_say(story, "faults", "faults");
+    const struct limit_share limit = limit_behind(view, LIMIT_KIND_MEMORY);
+    limit_describe(story, &limit);
     in_kernel_describe(story, view);
 }
 
@@ -101,6 +104,7 @@ const struct cause_rules page_faults_rules = {
     .describe = describe,
     .advise = advise,
     .facts = (const struct fact_key[]){IN_KERNEL_FACTS,
+                                       LIMIT_FACTS,
                                        {"faults", false},
                                        {"major_faults", false},
                                        {"minor_faults", false},

@@ -75,6 +75,15 @@ void story_shares(struct story *story, const char *key, const struct report_shar
         (struct report_fact){.key = key, .type = FACT_SHARES, .shares = {copy, count}};
 }
 
+void story_object(struct story *story, const char *key, const struct report_fact *members,
+                  size_t count)
+{
+    struct report_fact *copy = arena_alloc(story->arena, count * sizeof(*copy));
+    memcpy(copy, members, count * sizeof(*copy));
+    *vec_add(&story->facts) =
+        (struct report_fact){.key = key, .type = FACT_OBJECT, .members = {copy, count}};
+}
+
 void phrase_priority(struct phrase *text, const char *policy, int16_t priority)
 {
     if (priority < 0)

@@ -51,6 +51,9 @@ void story_number(struct story *story, const char *key, int64_t number);
 void story_name(struct story *story, const char *key, const char *name);
 void story_shares(struct story *story, const char *key, const struct report_share *shares,
                   size_t count);
+/* Copies the members, and borrows their texts. */
+void story_object(struct story *story, const char *key, const struct report_fact *members,
+                  size_t count);
 
 /* A line for each of the largest culprits, with their shares. */
 void story_culprits(struct story *story, const struct cause_view *view, const char *label);

@@ -64,6 +64,7 @@ void json_culprit(struct json *json, const struct report_culprit *culprit, uint6
     json_string(json, "policy", culprit->policy);
     json_int_if(json, "nice", culprit->has_nice, culprit->nice);
     json_int_if(json, "rt_priority", culprit->has_rt_priority, culprit->rt_priority);
+    json_string(json, "work", culprit->place.work);
     json_place(json, &culprit->place);
 }
 
@@ -97,18 +98,30 @@ static void put_chain(struct json *json, const struct finding *stall)
         json_task(json, "thread", link->task);
         json_string(json, "cause", link->cause);
         json_uint(json, "stalled_ns", link->stalled_ns);
+        json_string(json, "work", link->place.work);
         json_place(json, &link->place);
         json_close_object(json);
     }
     json_close_array(json);
 }
 
+static void put_plain_fact(struct json *json, const struct report_fact *fact)
+{
+    if (fact->type == FACT_TEXT)
+        json_string(json, fact->key, fact->name);
+    else
+        json_int_if(json, fact->key, fact->type == FACT_NUMBER, fact->number);
+}
+
 static void put_fact(struct json *json, const struct report_fact *fact)
 {
-    if (fact->type == FACT_TEXT) {
-        json_string(json, fact->key, fact->name);
+    if (fact->type == FACT_OBJECT) {
+        json_open_object(json, fact->key);
+        vec_foreach(member, &fact->members)
+            put_plain_fact(json, member);
+        json_close_object(json);
     } else if (fact->type != FACT_SHARES) {
-        json_int_if(json, fact->key, fact->type == FACT_NUMBER, fact->number);
+        put_plain_fact(json, fact);
     } else {
         json_open_array(json, fact->key);
         vec_foreach(share, &fact->shares) {

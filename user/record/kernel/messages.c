@@ -130,6 +130,9 @@ static void read_evidence(struct bpf_messages *messages, const struct message_he
     } else if (head->kind == MESSAGE_AFFINITY) {
         event.kind = EVENT_AFFINITY;
         format_cpus((const void *)head, messages->rings->cpu_count, text);
+    } else if (head->kind == MESSAGE_WORK) {
+        event.kind = EVENT_WORK;
+        buffer_string(text, ((const struct work_message *)head)->name);
     } else {
         event.kind = EVENT_FILE;
         format_path(&((const struct file_message *)head)->path, text);

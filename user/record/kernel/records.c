@@ -93,6 +93,8 @@ static void decode_switch(const struct record_switch *record, struct event *even
     event->sched_switch.next_tid = record->next_tid;
     event->sched_switch.state = (uint8_t)state;
     event->sched_switch.flags = waits_for_io ? SWITCH_IO_WAIT : 0;
+    if (waits_for_io && record->flags & RECORD_SWITCH_REFAULT)
+        event->sched_switch.flags |= SWITCH_REFAULT;
     event->sched_switch.priority = record->priority;
     event->sched_switch.next_priority = record->next_priority;
     event->sched_switch.next_policy = record->next_policy;
@@ -158,8 +160,12 @@ static void decode_burst(const struct record_burst *record, enum event_kind kind
     event->burst.count = sum->count;
     event->burst.major_count = sum->major_count;
     event->burst.reclaim_count = sum->reclaim_count;
-    event->burst.context = (uint8_t)sum->source.context;
-    event->burst.context_number = sum->source.number;
+    if (kind == EVENT_FAULTS) {
+        event->burst.compaction_us = sum->compaction_us;
+    } else {
+        event->burst.context = (uint8_t)sum->source.context;
+        event->burst.context_number = sum->source.number;
+    }
     event->burst.age_ns = age_ns(record->stamp, sum->start_ns);
     event->burst.length_ns = sum->end_ns - sum->start_ns;
     event->burst.busy_ns = sum->busy_ns;
@@ -173,6 +179,17 @@ static void decode_throttle(const struct record_throttle *record, struct event *
     event->throttle.throttled_ns = record->throttled_ns;
     event->throttle.quota_ns = record->quota_ns;
     event->throttle.period_ns = record->period_ns;
+}
+
+static void decode_limit(const struct record_limit *record, struct event *event)
+{
+    event->kind = EVENT_LIMIT;
+    event->limit.group = record->group;
+    event->limit.device = record->device;
+    event->limit.setting = (uint8_t)record->setting;
+    event->limit.effect = (uint8_t)record->effect;
+    event->limit.value = record->value;
+    event->limit.age_ns = age_ns(record->stamp, record->since_ns);
 }
 
 static void decode_priority(const struct record_priority *record, struct event *event)
@@ -250,6 +267,9 @@ bool kernel_record_decode(const __u64 *record, struct event *event)
         return true;
     case RECORD_THROTTLE:
         decode_throttle(any, event);
+        return true;
+    case RECORD_LIMIT:
+        decode_limit(any, event);
         return true;
     case RECORD_PRIORITY:
         decode_priority(any, event);
