@@ -15,7 +15,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-pr
 LANGUAGE := -std=c11 -D_GNU_SOURCE -Iuser -I. -isystem $(BUILD)/skeletons
 COMPILE   = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -pthread -MMD -MP
 LINK      = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed
-LIBS     := -lbpf -lipt -lZydis -ldw -lelf -lzstd -ldeflate -lz -liberty -lm
+LIBS     := -lbpf -lipt -lZydis -ldw -lelf -lzstd -ldeflate -lz -liberty -ljansson -lm
 BPF_FLAGS := -target bpf -std=gnu11 -O2 -g -D__TARGET_ARCH_x86 -I. -Wall $(if $(WERROR),-Werror)
 
 Q   := $(if $(V),,@)

@@ -32,7 +32,7 @@ USES: dict[str, list[str]] = {
     "symbols/unwind": ["symbols/elf"],
     "symbols/search": ["symbols"],
 
-    "record/target": ["trace"],
+    "record/target": ["symbols/search"],
     "record/code": ["capture", "symbols"],
     "record/source": ["record/target", "record/code", "symbols/search"],
     "record/perf": ["record/source", "perf"],

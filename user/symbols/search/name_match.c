@@ -63,9 +63,11 @@ static size_t distance(const char *wanted, const char *name)
     return fewest > (count + 1) / 3 ? FAR : fewest << 16 | min_u64(strlen(name), UINT16_MAX);
 }
 
-void near_names_offer(struct near_names *near, const char *linker_name)
+/* Takes over `name`. */
+static void offer(struct near_names *near, char *name)
 {
-    struct near_name offered = {.name = demangle(linker_name)};
+    struct near_name offered = {0};
+    offered.name = name;
     offered.distance = distance(near->wanted, offered.name);
     for (size_t i = 0; i < NEAR_NAME_COUNT && offered.name && offered.distance != FAR; i++) {
         const struct near_name held = near->best[i];
@@ -77,6 +79,16 @@ void near_names_offer(struct near_names *near, const char *linker_name)
         }
     }
     free(offered.name);
+}
+
+void near_names_offer(struct near_names *near, const char *linker_name)
+{
+    offer(near, demangle(linker_name));
+}
+
+void near_names_offer_as_is(struct near_names *near, const char *name)
+{
+    offer(near, xstrdup(name));
 }
 
 char *near_names_finish(struct near_names *near)

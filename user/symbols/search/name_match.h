@@ -18,5 +18,6 @@ struct near_names {
 };
 
 void near_names_offer(struct near_names *near, const char *linker_name);
+void near_names_offer_as_is(struct near_names *near, const char *name);
 /* A list for a message, nearest first; "" if none is near. The caller frees it. */
 char *near_names_finish(struct near_names *near);
