@@ -125,9 +125,8 @@ struct cgroup_root {
     int hierarchy_id; /* 0 for cgroup v2 */
 };
 
-struct cgroup {
-    struct kernfs_node *kn;
-    struct cgroup_root *root;
+struct list_head {
+    struct list_head *next;
 };
 
 struct cgroup_subsys_state {
@@ -135,9 +134,21 @@ struct cgroup_subsys_state {
     struct cgroup_subsys_state *parent;
 };
 
+struct cgroup {
+    struct cgroup_subsys_state self;
+    struct kernfs_node *kn;
+    struct cgroup_root *root;
+};
+
 struct css_set {
     struct cgroup_subsys_state *subsys[1];
     struct cgroup *dfl_cgrp;
+    struct list_head cgrp_links;
+};
+
+struct cgrp_cset_link {
+    struct cgroup *cgrp;
+    struct list_head cgrp_link;
 };
 
 /* Of cgroup v1. It begins with its cgroup_subsys_state. */

@@ -46,11 +46,21 @@ struct common_settings {
     __u32 tracer_pid;
 };
 
+/* See enum target_scope. */
+enum kernel_scope {
+    KERNEL_SCOPE_PROCESSES,
+    KERNEL_SCOPE_TREES,
+    KERNEL_SCOPE_CGROUP,
+    KERNEL_SCOPE_MACHINE,
+};
+
 /* Fixed before the programs are loaded, so that the verifier drops what is not needed. */
 struct kernel_settings {
-    __u32 launched_pid;  /* becomes a target at its exec, and then its descendants; or 0 */
-    __u64 long_wait_ns;  /* a wait this long gets a stack and evidence */
-    __u64 waker_life_ns; /* a waker is watched for so long after it last ended a long wait */
+    __u32 launched_pid;     /* becomes a target at its exec; or 0 */
+    __u16 scope;            /* enum kernel_scope */
+    __u16 cgroup_hierarchy; /* of the targets' cgroup; 0 for v2 */
+    __u64 long_wait_ns;     /* a wait this long gets a stack and evidence */
+    __u64 waker_life_ns;    /* a waker is watched for so long after it last ended a long wait */
     struct trigger_setting stall_trigger;
     struct trigger_setting crash_trigger;
     struct trigger_setting syscall_triggers[SYSCALL_TRIGGERS]; /* those that are set come first */

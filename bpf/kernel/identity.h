@@ -12,6 +12,7 @@
 #include "bpf/kernel/cpu_rings.h"
 #include "bpf/kernel/freezers.h"
 #include "bpf/kernel/quota.h"
+#include "bpf/kernel/targets.h"
 #include "bpf/kernel/task_fields.h"
 #include "bpf/lib/visible_ids.h"
 
@@ -32,8 +33,6 @@ struct {
 } watches __weak SEC(".maps");
 
 extern identity_t identities[IDENTITY_CACHE_SIZE];
-/* One bit for each pid of the tracer's namespace. */
-extern __u64 target_pids[PID_LIMIT / 64];
 /* The outermost cgroups with a quota that targets are in, by id. */
 extern __u32 target_quota_groups[TARGET_QUOTA_SLOTS];
 /* Set once a target has found no room in `watches`. */
@@ -44,33 +43,12 @@ static __always_inline __u32 identity_id(identity_t identity)
     return identity >> 32;
 }
 
-/* Without the barrier clang drops the mask, and older verifiers lose the caller's bound. */
-static __always_inline __u64 *target_word(__u32 pid)
-{
-    __u64 index = pid / 64;
-    barrier_var(index);
-    return &target_pids[index % (PID_LIMIT / 64)];
-}
-
-static __always_inline bool is_target_pid(__u32 pid)
-{
-    return pid < PID_LIMIT && (*target_word(pid) >> (pid % 64) & 1);
-}
-
-/* Adds, since atomic "or" needs Linux 5.12. Only one task at a time can hold a pid. */
-static __always_inline void set_target_pid(__u32 pid, bool is_target)
-{
-    const __u64 bit = 1ULL << (pid % 64);
-    if (pid < PID_LIMIT && is_target_pid(pid) != is_target)
-        __sync_fetch_and_add(target_word(pid), is_target ? bit : -bit);
-}
-
 /* Fills in all but the stamp, `other_tid` and the state. */
 SUBPROGRAM identity_t describe_task(const struct task_struct *task, struct record_task *record)
 {
     record->tid = visible_id(task);
     record->pid = visible_pid(task);
-    const bool is_target = is_target_pid(record->pid);
+    const bool is_target = is_target_task(task, record->pid);
     record->flags |= is_target ? RECORD_TASK_TARGET : 0;
     record->flags |= settings.waits_only ? RECORD_TASK_WAITS_ONLY : 0;
     record->flags |= BPF_CORE_READ(task, flags) & PF_KTHREAD ? RECORD_TASK_KERNEL_THREAD : 0;
@@ -205,5 +183,5 @@ static __always_inline identity_t recall(const struct task_struct *task)
 static __always_inline identity_t identity_for_iterator(const struct task_struct *task)
 {
     return (__u64)visible_id(task) << 32 | (__u32)task->pid | IDENTITY_WATCHED |
-           (is_target_pid(visible_pid(task)) ? IDENTITY_TARGET : 0);
+           (is_target_task(task, visible_pid(task)) ? IDENTITY_TARGET : 0);
 }

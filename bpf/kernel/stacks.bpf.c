@@ -2,6 +2,9 @@
 /* The stacks that no scheduler event leads to: at clock ticks, and at the end of the recording. */
 #include "bpf/kernel/waits.h"
 
+/* When the recorder had listed the tasks. */
+__u64 attached_ns;
+
 /*
  * Where syscalls are not seen, this shows the rounds of an event loop that never sleeps. A read
  * adds to the task's count, and a TCP send moves on in its page of socket buffers.
@@ -52,6 +55,10 @@ int list_waits(const struct bpf_iter__task *iterator)
         return 0;
     explain_queue_wait(task, identity, watch, now_ns);
     if (!(identity & IDENTITY_TARGET) || !settings.wait_stacks)
+        return 0;
+    /* Most of a machine sleeps throughout, and naming those stacks would open every program. */
+    if (settings.scope == KERNEL_SCOPE_MACHINE && since_ns < attached_ns &&
+        !watch->stalled_since_ns)
         return 0;
 
     struct stack_scratch *scratch = stack_begin(cpu, identity, STACK_AT_WAIT, since_ns);

@@ -4,9 +4,12 @@
 
 identity_t identities[IDENTITY_CACHE_SIZE];
 __u64 target_pids[PID_LIMIT / 64];
+__u64 target_cgroup_id;
 __u32 target_quota_groups[TARGET_QUOTA_SLOTS];
 __u32 watches_ran_out;
 volatile __u32 launch_seen;
+/* Set when a process changes its cgroup. The recorder then has all its threads described anew. */
+volatile __u32 cgroups_changed;
 
 /* Run at the start, and at a snapshot: a thread may sleep, or hog a CPU, through the whole
  * recording. */
@@ -55,7 +58,8 @@ int on_fork(const __u64 *args)
     const identity_t parent = identify_current();
     /* Also clears the mark that an earlier owner of the pid may have left. */
     if (child->pid == child->tgid)
-        set_target_pid(visible_id(child), settings.launched_pid && parent & IDENTITY_TARGET);
+        set_target_pid(visible_id(child),
+                       settings.scope == KERNEL_SCOPE_TREES && parent & IDENTITY_TARGET);
 
     return announce_change(address_of(child), RECORD_FORK, identity_id(parent));
 }
@@ -74,6 +78,15 @@ int on_exec(const __u64 *args)
     }
 
     return announce_change(address_of(task), RECORD_EXEC, identity_id(cached_identity(args[1])));
+}
+
+SEC("?tp_btf/cgroup_attach_task")
+int on_cgroup_move(const __u64 *args)
+{
+    if (!this_cpu())
+        return 0;
+    cgroups_changed = 1;
+    return announce_change(address_of((const struct task_struct *)args[2]), RECORD_TASK, 0);
 }
 
 SEC("tp_btf/task_rename")

@@ -70,6 +70,16 @@ void code_tracker_follow(struct code_tracker *tracker, uint32_t pid)
     log_call(tracker, pid, 'F', tracker->latest_ns);
 }
 
+void code_tracker_follow_lazily(struct code_tracker *tracker, uint32_t pid)
+{
+    log_call(tracker, pid, 'L', tracker->latest_ns);
+}
+
+void code_tracker_unfollow(struct code_tracker *tracker, uint32_t pid, uint64_t time_ns)
+{
+    log_call(tracker, pid, 'U', time_ns);
+}
+
 void code_tracker_follow_from_exec(struct code_tracker *tracker, uint32_t pid)
 {
     log_call(tracker, pid, 'E', 0);
@@ -286,6 +296,7 @@ static void a_launch_starts_at_the_exec_and_follows_children(void **state)
 {
     struct fixture *f = *state;
     f->target.launched = true;
+    f->target.scope = TARGET_TREES;
     spawn(f, exec_shell);
     attach(f, true);
     run_to_exit(f, true);

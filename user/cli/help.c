@@ -7,7 +7,8 @@
 static const char *const USAGES[] = {
     [COMMAND_RECORD] =
         ("  hybridtrace -p PID[,PID...] [--kernel] [options]      attach\n"
-         "  hybridtrace [--kernel] [options] -- COMMAND [ARGS]    launch, and follow children\n"),
+         "  hybridtrace --cgroup NAME | -a [--kernel] [options]   a service, or the machine\n"
+         "  hybridtrace [--kernel] [options] -- COMMAND [ARGS]    launch\n"),
     [COMMAND_CONVERT] =
         "  hybridtrace convert INPUT [options]                   timeline and report of a file\n",
     [COMMAND_REPORT] = "  hybridtrace report INPUT [options]                    the report alone\n",
@@ -18,7 +19,7 @@ static const char *const USAGES[] = {
 static const char *const EXAMPLES[] = {
     [COMMAND_RECORD] =
         ("  sudo hybridtrace -p \"$(pidof redis-server)\" --kernel -d 5s\n"
-         "  sudo hybridtrace -p 1234 --kernel --trigger stall:10ms\n"
+         "  sudo hybridtrace --cgroup nginx.service --kernel --trigger stall:10ms\n"
          "  sudo hybridtrace --kernel --user \"$USER\" --capture build.htrace -- make\n"),
     [COMMAND_CONVERT] = "  hybridtrace convert perf.data --from 1.2s --to 1.3s -o part.fxt.gz\n",
     [COMMAND_REPORT] = "  hybridtrace report build.htrace --min-stall 5ms --json -\n",

@@ -188,6 +188,18 @@ static int take_triggers(struct options *options, struct error *error)
     return 0;
 }
 
+/* Every syscall of a whole machine is too much to record unasked. */
+static void choose_syscalls(struct options *options)
+{
+    struct record_options *record = &options->record;
+    if (record->syscalls != SYSCALLS_UNCHOSEN)
+        return;
+    record->syscalls = options->all && record->kernel ? SYSCALLS_WAITS : SYSCALLS_ALL;
+    vec_foreach(spec, &record->triggers.list)
+        if (spec->kind == TRIGGER_SYSCALL)
+            record->syscalls = SYSCALLS_ALL;
+}
+
 static int check_together(struct options *options, struct error *error)
 {
     if (options->command == COMMAND_DOCTOR)
@@ -195,8 +207,12 @@ static int check_together(struct options *options, struct error *error)
     if (options->command != COMMAND_RECORD && !options->input_path)
         return error_set(error, EINVAL, "%s needs an input file, or - for stdin",
                          COMMAND_NAMES[options->command]);
-    if (options->command == COMMAND_RECORD && !options->pids.count == !options->launch.count)
-        return error_set(error, EINVAL, "give either -p PID or -- COMMAND");
+    const int target_kinds = (options->pids.count > 0) + (options->launch.count > 0) +
+                             (options->cgroup != NULL) + options->all;
+    if (options->command == COMMAND_RECORD && target_kinds != 1)
+        return error_set(error, EINVAL, "give one of -p PID, --cgroup NAME, --all and -- COMMAND");
+    if (options->no_children && (options->cgroup || options->all))
+        return error_set(error, EINVAL, "--no-children applies only to -p or a launched command");
     if (options->record.syscalls == SYSCALLS_WAITS && !options->record.kernel)
         return error_set(error, EINVAL, "--syscalls waits needs --kernel");
     if (options->user && !options->launch.count)
@@ -219,7 +235,7 @@ static int check_together(struct options *options, struct error *error)
 int options_parse(struct options *options, int argc, char *const *argv, struct error *error)
 {
     *options = (struct options){
-        .record = {.sample_rate_hz = 1000},
+        .record = {.syscalls = SYSCALLS_UNCHOSEN, .sample_rate_hz = 1000},
         .snapshots = 1,
         .report = {.min_stall_ns = NS_PER_MS, .top = 10},
         .timeline = {.limit_rows = DEFAULT_TIMELINE_ROWS},
@@ -257,6 +273,7 @@ int options_parse(struct options *options, int argc, char *const *argv, struct e
     options->writes_perf_data =
         options->timeline_path && ends_with(options->timeline_path, ".data");
     const int result = take_triggers(options, error);
+    choose_syscalls(options);
     options->record.min_stall_ns = options->report.min_stall_ns;
     return result ? result : check_together(options, error);
 }

@@ -16,7 +16,10 @@ enum command {
 struct options {
     enum command command;
     enum command help_topic; /* the command that --help came after */
-    VEC(uint32_t) pids;
+    struct id_list pids;
+    bool no_children;
+    const char *cgroup;
+    bool all;
     VEC(char *) launch; /* the command, its arguments and NULL; or empty */
     const char *user;
     const char *input_path;

@@ -20,28 +20,52 @@ struct session {
     struct recorder *recorder;
 };
 
-static int find_target(struct target *target, const struct options *options, struct error *error)
+static int find_target(struct target *target, const struct options *options,
+                       const struct notifier *notifier, struct error *error)
 {
-    int result = options->launch.count
-                     ? target_launch(target, options->launch.items, options->user, error)
-                     : 0;
+    if (options->no_children)
+        target->scope = TARGET_PROCESSES;
+    const int result = options->launch.count
+                           ? target_launch(target, options->launch.items, options->user, error)
+                           : 0;
     /* Only now, so that a launched command keeps the limit that it was meant to have. */
     descriptors_raise_limit();
-    vec_foreach(pid, &options->pids)
-        result = result ? result : target_attach(target, *pid, error);
-    return result;
+    if (options->launch.count)
+        return result;
+    if (options->cgroup)
+        return target_attach_cgroup(target, options->cgroup, error);
+    if (options->all)
+        return target_attach_machine(target, error);
+    return target_attach(target, &options->pids, notifier, error);
+}
+
+/* The caller frees it. */
+static char *describe_target(const struct target *target)
+{
+    const size_t count = target->pids.count, descendants = count - target->pid_fds.count;
+    if (target->scope == TARGET_CGROUP)
+        return xasprintf("cgroup %s, which has %zu process%s now", target->cgroup.path, count,
+                         count == 1 ? "" : "es");
+    if (target->scope == TARGET_MACHINE)
+        return xasprintf("all %zu processes", count);
+    if (target->pid_fds.count > 1)
+        return xasprintf("%zu processes", count);
+    if (!descendants)
+        return xasprintf("process %u", target->pids.items[0]);
+    return xasprintf("process %u and %zu descendant%s", target->pids.items[0], descendants,
+                     descendants == 1 ? "" : "s");
 }
 
 static void announce(const struct session *session)
 {
     const struct record_options *options = &session->recording;
     const struct target *target = &session->target;
-    char what[64];
-    if (target->pids.count == 1)
-        snprintf(what, sizeof(what), "process %u", target->pids.items[0]);
-    else
-        snprintf(what, sizeof(what), "%zu processes", target->pids.count);
-    char how_long[96] = "until it exits or Ctrl-C";
+    char *what = describe_target(target);
+    char how_long[96];
+    snprintf(how_long, sizeof(how_long), "until %sCtrl-C",
+             target->scope == TARGET_MACHINE  ? ""
+             : target->scope == TARGET_CGROUP ? "it stays empty or "
+                                              : "it exits or ");
     if (options->window_ns)
         snprintf(how_long, sizeof(how_long), "until a trigger fires, keeping the last %s",
                  text_duration(options->window_ns).text);
@@ -51,6 +75,7 @@ static void announce(const struct session *session)
            options->kernel ? "kernel events" : "on- and off-CPU times",
            recorder_has_pt(session->recorder) ? ", Intel PT" : "",
            recorder_has_samples(session->recorder) ? ", samples" : "", how_long);
+    free(what);
 }
 
 static int start_recorder(struct session *session, struct error *error)
@@ -124,7 +149,7 @@ int command_record(const struct options *options, struct console *console, struc
                               .recording = options->record};
     struct target *target = &session.target;
 
-    int result = find_target(target, options, error);
+    int result = find_target(target, options, &console->notifier, error);
     if (!result)
         result = interruption_listen(&session.recording.stop, error);
     if (!result)

@@ -19,7 +19,7 @@ static void free_threads(struct map *threads)
     free(threads);
 }
 
-static void forget_process(struct task_events *events, uint32_t pid)
+void task_events_forget_process(struct task_events *events, uint32_t pid)
 {
     free_threads(map_get_pointer(&events->threads_by_pid, pid));
     map_set(&events->threads_by_pid, pid, 0);
@@ -57,7 +57,7 @@ static void add_comm(struct task_events *events, const struct perf_record *recor
     if (record->comm.exec) {
         event.kind = EVENT_EXEC;
         event.exec.old_tid = tid == pid ? exec_caller(events, pid) : tid;
-        forget_process(events, pid);
+        task_events_forget_process(events, pid);
     }
     task_events_note_thread(events, pid, tid);
     emit(events, at, event);
@@ -67,7 +67,7 @@ static void add_fork(struct task_events *events, const struct perf_record *recor
 {
     const uint32_t pid = record->task.pid, tid = record->task.tid;
     if (pid == tid)
-        forget_process(events, pid);
+        task_events_forget_process(events, pid);
     task_events_note_thread(events, pid, tid);
     emit(events, at,
          (struct event){
@@ -83,7 +83,7 @@ static void add_exit(struct task_events *events, const struct perf_record *recor
     if (threads)
         map_set(threads, tid, 0);
     if (threads && !threads->count)
-        forget_process(events, pid);
+        task_events_forget_process(events, pid);
     if (!at.time_ns)
         return;
     emit(events, at, (struct event){.kind = EVENT_EXIT, .tid = tid});

@@ -36,6 +36,7 @@ void task_events_add(struct task_events *events, const struct perf_record *recor
                      struct moment at);
 /* For a thread whose fork was not recorded. */
 void task_events_note_thread(struct task_events *events, uint32_t pid, uint32_t tid);
+void task_events_forget_process(struct task_events *events, uint32_t pid);
 bool task_events_has_threads(const struct task_events *events, uint32_t pid);
 /* Records of that CPU are missing. */
 void task_events_lose(struct task_events *events, uint16_t cpu);

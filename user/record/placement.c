@@ -31,7 +31,7 @@ cpu_set_t placement_other_cpus(const struct target *target, const cpu_set_t *all
 void placement_give_way(const struct target *target)
 {
     cpu_set_t allowed;
-    if (target_has_ended(target))
+    if (target_has_ended(target) && !target->is_outlived)
         return;
     thread_become_background();
     if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0)

@@ -95,6 +95,7 @@ int recorder_start(struct target *target, struct capture_writer *capture,
     struct recorder *recorder = xcalloc(1, sizeof(*recorder));
     recorder->target = target;
     recorder->options = options;
+    recorder->membership = MEMBERSHIP_NONE;
     recorder->context = (struct source_context){
         .target = target,
         .capture = capture,
@@ -164,12 +165,13 @@ bool recorder_step(struct recorder *recorder, uint64_t until_ns)
     take_snapshot_requests(recorder);
     if (now_ns >= recorder->deadline_ns || is_asked_to_stop(recorder) || capture_failed(capture))
         return false;
-    if (target_has_ended(recorder->target)) {
+    if (membership_has_ended(recorder, now_ns)) {
         usleep(EXIT_GRACE_US);
         return false;
     }
 
     recorder_drain(recorder);
+    membership_follow(recorder, now_ns);
     avoid_the_targets(recorder, now_ns);
     if (recorder->pt && now_ns - recorder->paired_ns >= TICK_NS) {
         capture_add_clock_pair(capture, clock_pair_now());
@@ -220,6 +222,7 @@ void recorder_free(struct recorder *recorder)
     vec_fini(&recorder->sources);
     code_tracker_free(recorder->context.code);
     copier_free(recorder->context.copier);
+    membership_fini(&recorder->membership);
     close(recorder->signal_fd);
     close(recorder->context.epoll_fd);
     free(recorder);

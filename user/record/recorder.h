@@ -21,6 +21,7 @@ enum stacks_choice {
 enum syscalls_choice {
     SYSCALLS_ALL,
     SYSCALLS_WAITS,
+    SYSCALLS_UNCHOSEN, /* only while options are parsed */
 };
 
 struct stop_request {

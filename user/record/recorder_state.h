@@ -1,6 +1,7 @@
 /* What the parts of the recorder share. Private to record/. */
 #pragma once
 
+#include "record/membership.h"
 #include "record/recorder.h"
 
 struct recorder {
@@ -9,6 +10,7 @@ struct recorder {
     struct source_context context;
     VEC(struct source *) sources;
     struct source *pt; /* the Intel PT source among them, or NULL */
+    struct membership membership;
     bool has_samples;
     int signal_fd;           /* for SIGUSR2, which the program keeps blocked */
     bool snapshot_requested; /* by SIGUSR2 */

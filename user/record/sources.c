@@ -24,6 +24,9 @@ static int open_pt(struct recorder *recorder, struct error *error)
     const struct record_options *options = recorder->options;
     if ((options->calls != CALLS_AUTO && options->calls != CALLS_PT) || !recorder->context.sideband)
         return 0;
+    /* It would take an event for each thread on each CPU, and a copy of every program. */
+    if (options->calls == CALLS_AUTO && recorder->target->scope == TARGET_MACHINE)
+        return 0;
     struct source *source = NULL;
     const int result = pt_source_new(&recorder->context, &options->pt, &source, error);
     if (!result) {
@@ -152,7 +155,8 @@ static int open_sideband(struct recorder *recorder, struct error *error)
 static void mention_hidden_files(const struct recorder *recorder)
 {
     vec_foreach(pid, &recorder->context.target->pids) {
-        if (!process_hides_files(*pid))
+        /* Without BPF, the sideband tells of those that it leaves out. */
+        if ((!recorder->options->kernel && !perf_may_watch(*pid)) || !process_hides_files(*pid))
             continue;
         notify(recorder->options->notifier,
                "process %u is another user's, so its functions cannot be named or probed; add "

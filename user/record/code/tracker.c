@@ -21,7 +21,7 @@ struct code_tracker {
     size_t ended_count;
     uint64_t swept_ns;
     struct mapping_losses losses;
-    struct mapping_listener listener;
+    VEC(struct target_listener) listeners;
     /*
      * A ring of the latest mappings of processes that are not followed. Their paths are owned, and
      * an entry without one marks the fork that gave its pid to a new process.
@@ -29,6 +29,11 @@ struct code_tracker {
     struct code_mapping unfollowed[UNFOLLOWED_LIMIT];
     size_t unfollowed_count; /* of all entries ever added */
 };
+
+#define TELL_LISTENERS(tracker, function, ...)   \
+    vec_foreach(listener, &(tracker)->listeners) \
+        if (listener->function)                  \
+    listener->function(listener->context, __VA_ARGS__)
 
 struct code_tracker *code_tracker_new(struct capture_writer *capture,
                                       const struct notifier *notifier)
@@ -58,6 +63,7 @@ void code_tracker_free(struct code_tracker *tracker)
     }
     for (size_t i = 0; i < UNFOLLOWED_LIMIT; i++)
         free((void *)tracker->unfollowed[i].path);
+    vec_fini(&tracker->listeners);
     map_fini(&tracker->images);
     mapping_losses_fini(&tracker->losses);
     module_store_fini(&tracker->store);
@@ -86,6 +92,18 @@ static void end_image(struct code_tracker *tracker, struct process_image *image,
     *(tracker->first_ended ? &tracker->last_ended->next_ended : &tracker->first_ended) = image;
     tracker->last_ended = image;
     tracker->ended_count++;
+}
+
+static bool is_live_target(const struct process_image *image)
+{
+    return image && image->is_target && image->end_ns == UINT64_MAX;
+}
+
+static void end_process(struct code_tracker *tracker, struct process_image *image, uint64_t time_ns)
+{
+    if (is_live_target(image))
+        TELL_LISTENERS(tracker, on_end, image->pid);
+    end_image(tracker, image, time_ns);
 }
 
 static struct process_image *begin_image(struct code_tracker *tracker, uint32_t pid,
@@ -124,7 +142,7 @@ static void sweep(struct code_tracker *tracker)
     for (size_t i = 0; i < tracker->images.capacity; i++) {
         struct process_image *image = image_in_slot(tracker, i);
         if (image && image->end_ns == UINT64_MAX && !process_exists(image->pid))
-            end_image(tracker, image, now_ns);
+            end_process(tracker, image, now_ns);
     }
 }
 
@@ -183,6 +201,9 @@ static void take_proc_mapping(void *context, struct code_mapping *mapping)
  */
 static void read_proc(struct code_tracker *tracker, struct process_image *image, uint64_t since_ns)
 {
+    if (image->is_unread)
+        process_root_update(&image->root, image->pid);
+    image->is_unread = false;
     image->read_ns = image->checked_ns = clock_now_ns();
     since_ns = max_u64(since_ns, mapping_losses_end_ns(&tracker->losses, image->read_ns));
     process_each_mapping(
@@ -194,8 +215,14 @@ static void read_proc(struct code_tracker *tracker, struct process_image *image,
 static bool is_stale(const struct code_tracker *tracker, const struct process_image *image,
                      uint64_t at_ns)
 {
-    return image->end_ns == UINT64_MAX &&
+    return image->end_ns == UINT64_MAX && !image->is_unread &&
            mapping_losses_end_ns(&tracker->losses, at_ns) > image->checked_ns;
+}
+
+static void read_if_unread(struct code_tracker *tracker, struct process_image *image)
+{
+    if (image && image->is_unread && image->end_ns == UINT64_MAX)
+        read_proc(tracker, image, 0);
 }
 
 static struct process_image *begin_target(struct code_tracker *tracker, uint32_t pid)
@@ -203,20 +230,53 @@ static struct process_image *begin_target(struct code_tracker *tracker, uint32_t
     struct process_image *image = begin_image(tracker, pid, 0, NULL);
     image->is_target = true;
     image->read_ns = clock_now_ns();
-    process_root_update(&image->root, pid);
     return image;
+}
+
+void code_tracker_follow_lazily(struct code_tracker *tracker, uint32_t pid)
+{
+    if (is_live_target(latest_image(tracker, pid)))
+        return;
+    struct process_image *image = begin_target(tracker, pid);
+    image->is_unread = true;
+    if (tracker->store.keeps_code)
+        read_if_unread(tracker, image);
+    TELL_LISTENERS(tracker, on_process, pid, 0, image->read_ns);
 }
 
 void code_tracker_follow(struct code_tracker *tracker, uint32_t pid)
 {
-    const struct process_image *known = latest_image(tracker, pid);
-    if (!known || !known->is_target || known->end_ns != UINT64_MAX)
-        read_proc(tracker, begin_target(tracker, pid), 0);
+    code_tracker_follow_lazily(tracker, pid);
+    read_if_unread(tracker, latest_image(tracker, pid));
 }
 
 void code_tracker_follow_from_exec(struct code_tracker *tracker, uint32_t pid)
 {
-    begin_target(tracker, pid);
+    process_root_update(&begin_target(tracker, pid)->root, pid);
+}
+
+void code_tracker_unfollow(struct code_tracker *tracker, uint32_t pid, uint64_t time_ns)
+{
+    struct process_image *old = latest_image(tracker, pid);
+    if (!is_live_target(old))
+        return;
+    end_process(tracker, old, time_ns);
+    struct process_image *image = begin_image(tracker, pid, time_ns, old);
+    image->is_target = false;
+    process_image_inherit(image, old, &tracker->store);
+}
+
+bool code_tracker_is_target(const struct code_tracker *tracker, uint32_t pid, uint64_t time_ns)
+{
+    const struct process_image *image = image_at(tracker, pid, time_ns);
+    return time_ns == UINT64_MAX ? is_live_target(image) : image && image->is_target;
+}
+
+void code_tracker_list_targets(const struct code_tracker *tracker, struct id_list *pids)
+{
+    for (size_t i = 0; i < tracker->images.capacity; i++)
+        if (is_live_target(image_in_slot(tracker, i)))
+            *vec_add(pids) = image_in_slot(tracker, i)->pid;
 }
 
 void code_tracker_follow_children(struct code_tracker *tracker)
@@ -224,9 +284,18 @@ void code_tracker_follow_children(struct code_tracker *tracker)
     tracker->follows_children = true;
 }
 
-void code_tracker_listen(struct code_tracker *tracker, struct mapping_listener listener)
+void code_tracker_listen(struct code_tracker *tracker, struct target_listener listener)
 {
-    tracker->listener = listener;
+    *vec_add(&tracker->listeners) = listener;
+}
+
+void code_tracker_unlisten(struct code_tracker *tracker, const void *context)
+{
+    size_t kept = 0;
+    vec_foreach(listener, &tracker->listeners)
+        if (listener->context != context)
+            tracker->listeners.items[kept++] = *listener;
+    tracker->listeners.count = kept;
 }
 
 static void keep_unfollowed(struct code_tracker *tracker, const struct code_mapping *mapping)
@@ -248,8 +317,8 @@ void code_tracker_map(struct code_tracker *tracker, const struct code_mapping *m
     write_mapping(
         tracker, image,
         process_image_map(image, &tracker->store, mapping, &tracker->losses, mapping->time_ns));
-    if (image->is_target && tracker->listener.on_mapping)
-        tracker->listener.on_mapping(tracker->listener.context, mapping);
+    if (image->is_target)
+        TELL_LISTENERS(tracker, on_mapping, mapping);
 }
 
 /*
@@ -276,14 +345,18 @@ void code_tracker_fork(struct code_tracker *tracker, uint32_t parent_pid, uint32
 {
     if (parent_pid == child_pid) /* a thread */
         return;
-    const struct process_image *parent = image_at(tracker, parent_pid, time_ns);
+    struct process_image *parent = image_at(tracker, parent_pid, time_ns);
     struct process_image *known = latest_image(tracker, child_pid);
     if (parent && parent->is_target && tracker->follows_children) {
+        read_if_unread(tracker, parent);
+        end_process(tracker, known, time_ns);
         /* No EVENT_MAP: whoever reads the capture gives a child its parent's mappings. */
         process_image_inherit(begin_image(tracker, child_pid, time_ns, parent), parent,
                               &tracker->store);
+        TELL_LISTENERS(tracker, on_process, child_pid, parent_pid, time_ns);
     } else if (known && known->read_ns < time_ns) {
         /* The pid was reused by a process that is not followed. */
+        end_process(tracker, known, time_ns);
         begin_image(tracker, child_pid, time_ns, NULL);
     } else if (!known) {
         keep_unfollowed(tracker, &(struct code_mapping){.time_ns = time_ns, .pid = child_pid});
@@ -296,7 +369,8 @@ void code_tracker_exec(struct code_tracker *tracker, uint32_t pid, uint64_t time
     const struct process_image *old = latest_image(tracker, pid);
     if (!old)
         return;
-    begin_image(tracker, pid, time_ns, old);
+    if (begin_image(tracker, pid, time_ns, old)->is_target)
+        TELL_LISTENERS(tracker, on_exec, pid, time_ns);
     drop_old_images(tracker, time_ns);
 }
 
@@ -307,15 +381,16 @@ void code_tracker_exit(struct code_tracker *tracker, uint32_t pid, uint64_t time
         return;
     /* A leader may exit before its threads do. The sweep finds such a process later. */
     if (time_ns >= image->start_ns && !process_has_other_threads(pid))
-        end_image(tracker, image, time_ns);
+        end_process(tracker, image, time_ns);
     drop_old_images(tracker, time_ns);
 }
 
 void code_tracker_lose(struct code_tracker *tracker, uint64_t start_ns, uint64_t end_ns)
 {
     mapping_losses_add(&tracker->losses, (struct mapping_loss){start_ns, end_ns});
-    if (tracker->listener.on_loss)
-        tracker->listener.on_loss(tracker->listener.context);
+    vec_foreach(listener, &tracker->listeners)
+        if (listener->on_loss)
+            listener->on_loss(listener->context);
 }
 
 /* Bystanders may be many, so each of those is read only when it next has a stack. */
@@ -332,6 +407,7 @@ static struct code_lookup begin_lookup(struct code_tracker *tracker, uint32_t pi
 {
     drop_old_images(tracker, time_ns);
     struct process_image *image = image_at(tracker, pid, time_ns);
+    read_if_unread(tracker, image);
     if (!image) {
         image = begin_image(tracker, pid, 0, NULL);
         recall_mappings(tracker, image);

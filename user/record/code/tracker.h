@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/id_list.h"
 #include "capture/writer.h"
 #include "symbols/module.h"
 #include "symbols/unwind/unwind.h"
@@ -31,10 +32,19 @@ void code_tracker_free(struct code_tracker *tracker);
 
 /* Follows a process, from its /proc maps on. Call it once mapping records flow. */
 void code_tracker_follow(struct code_tracker *tracker, uint32_t pid);
+/* The same, but reads them at its first stack or fork, unless its code is to be kept. */
+void code_tracker_follow_lazily(struct code_tracker *tracker, uint32_t pid);
 /* Follows a process that is held before its exec, leaving out the code that it is about to drop. */
 void code_tracker_follow_from_exec(struct code_tracker *tracker, uint32_t pid);
 /* Follows from now on, too, the processes that followed ones create. */
 void code_tracker_follow_children(struct code_tracker *tracker);
+/* The process runs on, and is no target from that time on. */
+void code_tracker_unfollow(struct code_tracker *tracker, uint32_t pid, uint64_t time_ns);
+
+/* The followed processes are the targets. UINT64_MAX asks about the latest record's time. */
+bool code_tracker_is_target(const struct code_tracker *tracker, uint32_t pid, uint64_t time_ns);
+/* Appends those that have not ended, in no order. There are none until the sideband has started. */
+void code_tracker_list_targets(const struct code_tracker *tracker, struct id_list *pids);
 
 /* These take the records of any process, in time order. Only followed ones get files opened. */
 void code_tracker_map(struct code_tracker *tracker, const struct code_mapping *mapping);
@@ -50,15 +60,28 @@ void code_tracker_recover(struct code_tracker *tracker);
 /* Says that the stacks from before that time have come. What later ones may need is then kept. */
 void code_tracker_note_drained(struct code_tracker *tracker, uint64_t time_ns);
 
-/* Hears of the targets' mapping records, and of losses. It must not call the tracker back. */
-struct mapping_listener {
+/*
+ * Hears what happens to the targets, in time order, as the sideband starts or is drained. Each
+ * function may be NULL, and must not call the tracker back.
+ */
+struct target_listener {
+    /*
+     * A new target, forked by `parent_pid` and with its mappings. If that is 0 it was found
+     * running, at the start or as it entered the cgroup, and no on_mapping tells what it has mapped
+     * so far.
+     */
+    void (*on_process)(void *context, uint32_t pid, uint32_t parent_pid, uint64_t time_ns);
+    void (*on_exec)(void *context, uint32_t pid, uint64_t time_ns);
     void (*on_mapping)(void *context, const struct code_mapping *mapping);
-    void (*on_loss)(void *context);
+    /* It has exited or left the cgroup. An exit may be told 100 ms late, or 1 s after a loss. */
+    void (*on_end)(void *context, uint32_t pid);
+    void (*on_loss)(void *context); /* any of the above may have been missed */
     void *context;
 };
 
-/* Replaces the one listener; a zeroed one ends the listening. */
-void code_tracker_listen(struct code_tracker *tracker, struct mapping_listener listener);
+void code_tracker_listen(struct code_tracker *tracker, struct target_listener listener);
+/* Removes the listeners with that context. */
+void code_tracker_unlisten(struct code_tracker *tracker, const void *context);
 
 /*
  * These turn addresses into locations, and remember them so that their names are saved. A process

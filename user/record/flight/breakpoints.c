@@ -390,8 +390,9 @@ int breakpoints_new(const struct source_context *context, const struct trigger_s
         breakpoints_free(breakpoints);
         return result;
     }
-    code_tracker_listen(context->code,
-                        (struct mapping_listener){queue_mapping, note_loss, breakpoints});
+    code_tracker_listen(context->code, (struct target_listener){.on_mapping = queue_mapping,
+                                                                .on_loss = note_loss,
+                                                                .context = breakpoints});
     *out = breakpoints;
     return 0;
 }
@@ -403,7 +404,7 @@ void breakpoints_free(struct breakpoints *breakpoints)
     vec_foreach(breakpoint, &breakpoints->list)
         perf_set_close(&breakpoint->set);
     vec_fini(&breakpoints->list);
-    code_tracker_listen(breakpoints->context->code, (struct mapping_listener){0});
+    code_tracker_unlisten(breakpoints->context->code, breakpoints);
     vec_foreach(mapping, &breakpoints->queued)
         free((void *)mapping->path);
     vec_fini(&breakpoints->queued);

@@ -149,6 +149,8 @@ static int configure(struct kernel_bpf *skeleton, const struct btf *btf,
             info && info->arg_count && strcmp(info->args[0].name, "fd") == 0;
     }
     bpf_program__set_autoload(skeleton->progs.on_signal, settings->crash_trigger.threshold_ns);
+    bpf_program__set_autoload(skeleton->progs.on_cgroup_move,
+                              settings->scope == KERNEL_SCOPE_CGROUP);
     bpf_program__set_autoload(skeleton->progs.on_syscall_enter, !settings->waits_only);
     bpf_program__set_autoload(skeleton->progs.on_syscall_exit, !settings->waits_only);
     bpf_program__set_autoload(skeleton->progs.on_resume,

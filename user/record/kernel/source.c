@@ -21,6 +21,14 @@
 #define EPOCH_NS NS_PER_S
 #define FREEZER_DELAY_NS (20 * NS_PER_MS)
 #define SKIP_CHECK_NS (40 * NS_PER_MS)
+/* Each finds fewer: only the children of those that the last one found. */
+#define MAX_TREE_SCANS 8
+
+_Static_assert((int)TARGET_PROCESSES == KERNEL_SCOPE_PROCESSES &&
+                   (int)TARGET_TREES == KERNEL_SCOPE_TREES &&
+                   (int)TARGET_CGROUP == KERNEL_SCOPE_CGROUP &&
+                   (int)TARGET_MACHINE == KERNEL_SCOPE_MACHINE,
+               "one numbering");
 
 struct bpf_source {
     struct source source;
@@ -59,21 +67,52 @@ static void begin_epoch(struct bpf_source *bpf)
     bpf->epoch_ns = clock_now_ns();
 }
 
+/* Whether any of them was new to BPF. */
+static bool mark_targets(struct kernel_bpf *skeleton, const struct id_list *pids)
+{
+    bool has_new = false;
+    vec_foreach(pid, pids) {
+        const __u64 bit = UINT64_C(1) << (*pid % 64);
+        has_new |= !(__atomic_fetch_or(&skeleton->bss->target_pids[*pid % PID_LIMIT / 64], bit,
+                                       __ATOMIC_SEQ_CST) &
+                     bit);
+    }
+    return has_new;
+}
+
+/* BPF follows the forks of marked processes by now, so this ends once a scan finds no other. */
+static void mark_late_descendants(struct bpf_source *bpf)
+{
+    struct id_list pids = {0};
+    for (int scan = 0; scan < MAX_TREE_SCANS; scan++) {
+        pids.count = 0;
+        target_list_processes(bpf->context->target, NULL, &pids);
+        if (!mark_targets(bpf->bpf.skeleton, &pids))
+            break;
+        begin_epoch(bpf);
+    }
+    vec_fini(&pids);
+}
+
 static int start(struct source *source, struct error *error)
 {
     struct bpf_source *bpf = self(source);
     struct kernel_bpf *skeleton = bpf->bpf.skeleton;
     const struct target *target = bpf->context->target;
-    if (!target->launched)
-        vec_foreach(pid, &target->pids)
-            skeleton->bss->target_pids[*pid % PID_LIMIT / 64] |= UINT64_C(1) << (*pid % 64);
+    const bool has_named_pids = !target->launched && !target_has_entrants(target);
+    skeleton->bss->target_cgroup_id = target->cgroup.id;
+    if (has_named_pids)
+        mark_targets(skeleton, &target->pids);
 
     bpf->skipped_check_ns = clock_now_ns();
     begin_epoch(bpf);
+    if (has_named_pids)
+        mark_late_descendants(bpf);
     const int result = bpf_run_iterator(skeleton->links.list_tasks);
     if (result)
         return error_set(error, -result, "cannot list the tasks through BPF (%s); try again",
                          strerror(-result));
+    skeleton->bss->attached_ns = clock_now_ns() - (uint64_t)bpf->context->clock_offset_ns;
     /* Now that the targets' quotas are known, others can be seen to share them. */
     begin_epoch(bpf);
     return 0;
@@ -133,8 +172,27 @@ static void drain(struct source *source)
     bpf_messages_drain(bpf->messages);
     if (now_ns - bpf->skipped_check_ns >= SKIP_CHECK_NS)
         report_skipped(bpf, now_ns);
-    if (now_ns - bpf->epoch_ns >= EPOCH_NS)
+    if (__atomic_exchange_n(&bpf->bpf.skeleton->bss->cgroups_changed, 0, __ATOMIC_SEQ_CST) ||
+        now_ns - bpf->epoch_ns >= EPOCH_NS)
         begin_epoch(bpf);
+}
+
+static void retarget(struct source *source, const struct target_change *change)
+{
+    struct bpf_source *bpf = self(source);
+    if (!change->is_new_cgroup)
+        return;
+    bpf->bpf.skeleton->bss->target_cgroup_id = bpf->context->target->cgroup.id;
+    begin_epoch(bpf);
+    bpf_run_iterator(bpf->bpf.skeleton->links.list_tasks);
+}
+
+static void list_targets(struct source *source, struct id_list *pids)
+{
+    const __u64 *words = self(source)->bpf.skeleton->bss->target_pids;
+    for (uint32_t i = 0; i < PID_LIMIT / 64; i++)
+        for (__u64 bits = words[i]; bits; bits &= bits - 1)
+            *vec_add(pids) = i * 64 + (uint32_t)__builtin_ctzll(bits);
 }
 
 static void stop(struct source *source)
@@ -268,6 +326,8 @@ int bpf_source_new(const struct source_context *context, const struct bpf_option
                                           .finish = finish,
                                           .free = free_source,
                                           .remark = remark,
+                                          .retarget = retarget,
+                                          .list_targets = list_targets,
                                           .set_armed = set_armed,
                                           .snapshot_tasks = snapshot_tasks,
                                           .report_pending_losses = report_pending_losses};
@@ -283,6 +343,8 @@ int bpf_source_new(const struct source_context *context, const struct bpf_option
         .ring_bytes = options->ring_bytes ? options->ring_bytes : default_ring_bytes(),
         .message_ring_bytes = takes_stacks ? stack_ring_bytes() : SMALL_MESSAGE_RING_BYTES,
         .settings = {.launched_pid = context->target->launched ? context->target->pids.items[0] : 0,
+                     .scope = (__u16)context->target->scope,
+                     .cgroup_hierarchy = (__u16)context->target->cgroup.hierarchy_id,
                      .long_wait_ns = options->long_wait_ns,
                      .waker_life_ns = max_u64(WAKER_LIFE_NS, options->window_ns),
                      .waits_only = options->waits_only,

@@ -10,6 +10,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <linux/capability.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <time.h>
 #include <unistd.h>
@@ -22,6 +23,7 @@ struct opening {
     struct perf_set *set;
     struct perf_set_options options; /* with the sizes being tried */
     bool late;                       /* opening threads that appeared after the first listing */
+    const struct id_list *pids;      /* the processes to open; NULL for all targets */
     bool mapping_failed;
     uint32_t pid; /* being opened; 0 for the machine */
 };
@@ -55,11 +57,14 @@ static bool drop_optional_feature(struct perf_event_attr *attr)
     return true;
 }
 
-static int open_event(struct perf_event_attr *attr, pid_t tid, int cpu)
+static int open_event(struct perf_set *set, pid_t tid, int cpu)
 {
     for (;;) {
-        const int fd = perf_open(attr, tid, cpu);
-        if (!(fd == -EINVAL && drop_optional_feature(attr)) &&
+        const int fd =
+            set->reach == REACH_CGROUP
+                ? perf_open_on_cgroup(&set->attr, set->context->target->cgroup.directory, cpu)
+                : perf_open(&set->attr, tid, cpu);
+        if (!(fd == -EINVAL && drop_optional_feature(&set->attr)) &&
             !(fd == -EMFILE && descriptors_raise_limit()))
             return fd;
     }
@@ -79,26 +84,37 @@ static int map_rings(struct opening *opening, struct perf_cpu *cpu, int fd)
     return result;
 }
 
+/* A descendant may be another user's, as under sudo. The sideband tells of those. */
+static bool may_leave_out(const struct opening *opening)
+{
+    return opening->pid && !opening->options.only_pid &&
+           opening->set->context->target->scope != TARGET_PROCESSES &&
+           !target_names(opening->set->context->target, opening->pid);
+}
+
 static int open_on_every_cpu(struct opening *opening, pid_t tid)
 {
     struct perf_set *set = opening->set;
     vec_foreach(cpu, &set->cpus) {
-        const int fd = open_event(&set->attr, tid, cpu->number);
-        if (fd == -ESRCH)
+        const int fd = open_event(set, tid, cpu->number);
+        if (fd == -ESRCH || ((fd == -EACCES || fd == -EPERM) && may_leave_out(opening)))
             return 0;
         /* The CPU has gone offline; or the thread has inherited this event, an exclusive one. */
         if (fd == -ENODEV || ((fd == -EBUSY || fd == -ENOSPC) && opening->late))
             continue;
         if (fd < 0)
             return fd;
-        *vec_add(&cpu->fds) = fd;
-        if (descriptor_is_spare(fd))
+        if (descriptor_is_spare(fd)) {
+            close(fd);
             return -EMFILE;
+        }
+        *vec_add(&cpu->fds) = fd;
         if (opening->late && !set->first_late_id &&
             ioctl(fd, PERF_EVENT_IOC_ID, &set->first_late_id))
             return -errno;
         if (cpu->fds.count > 1) {
-            if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, cpu->ring.fd))
+            if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, cpu->ring.fd) ||
+                (set->is_enabled && ioctl(fd, PERF_EVENT_IOC_ENABLE, 0)))
                 return -errno;
             continue;
         }
@@ -109,40 +125,77 @@ static int open_on_every_cpu(struct opening *opening, pid_t tid)
     return 0;
 }
 
+static void list_processes(const struct perf_set *set, struct id_list *pids)
+{
+    if (set->only_pid)
+        *vec_add(pids) = set->only_pid;
+    else
+        target_list_processes(set->context->target, NULL, pids);
+}
+
+static int open_on_unseen_threads(struct opening *opening, struct map *seen,
+                                  struct time_slice *slice)
+{
+    struct id_list tids = {0};
+    proc_list_threads(opening->pid, &tids);
+    int result = 0;
+    for (size_t i = 0; i < tids.count && !result; i++) {
+        if (!map_get(seen, tids.items[i]))
+            result = open_on_every_cpu(opening, (pid_t)tids.items[i]);
+        map_set(seen, tids.items[i], true);
+        time_slice_check(slice);
+    }
+    vec_fini(&tids);
+    return result;
+}
+
 /*
- * A thread that appears meanwhile has inherited the events of all, some or none of the CPUs,
- * according to how far we had come with its creator, and the kernel does not tell which. So it
- * gets its own too, and is_duplicate sorts that out.
+ * A thread or process that appears meanwhile has inherited the events of all, some or none of the
+ * CPUs, according to how far we had come with its creator, and the kernel does not tell which. So
+ * it gets its own too, and is_duplicate sorts that out.
  */
-static int open_on_process(struct opening *opening, uint32_t pid)
+static int open_on_processes(struct opening *opening)
 {
     struct map seen = {0};
-    struct id_list tids = {0};
+    struct id_list pids = {0};
     int result = 0;
     struct time_slice slice = time_slice_begin();
-    opening->pid = pid;
     for (int scan = 0; scan < MAX_SCANS && !result; scan++) {
         const size_t seen_before = seen.count;
-        opening->late = scan > 0;
-        tids.count = 0;
-        proc_list_threads(pid, &tids);
-        for (size_t i = 0; i < tids.count && !result; i++) {
-            if (!map_get(&seen, tids.items[i]))
-                result = open_on_every_cpu(opening, (pid_t)tids.items[i]);
-            map_set(&seen, tids.items[i], true);
-            time_slice_check(&slice);
+        opening->late |= scan > 0;
+        pids.count = 0;
+        if (opening->pids)
+            id_list_append(&pids, opening->pids);
+        else
+            list_processes(opening->set, &pids);
+        for (size_t i = 0; i < pids.count && !result; i++) {
+            opening->pid = pids.items[i];
+            result = open_on_unseen_threads(opening, &seen, &slice);
         }
         if (seen.count == seen_before)
             break;
     }
-    vec_fini(&tids);
+    vec_fini(&pids);
     map_fini(&seen);
     return result;
 }
 
-static struct perf_event_attr complete_attr(const struct perf_set_options *options,
-                                            const struct target *target)
+/* Gives each CPU's rings to an event on our own thread, as there may be no target yet. */
+static int open_anchors(struct opening *opening)
 {
+    struct perf_set *set = opening->set;
+    set->attr.inherit = 0;
+    const int result = open_on_every_cpu(opening, 0);
+    set->attr.inherit = 1;
+    vec_foreach(cpu, &set->cpus)
+        cpu->has_anchor = cpu->fds.count > 0;
+    return result;
+}
+
+static struct perf_event_attr complete_attr(const struct perf_set_options *options,
+                                            const struct perf_set *set)
+{
+    const struct target *target = set->context->target;
     struct perf_event_attr attr = options->attr;
     attr.disabled = 1;
     attr.sample_id_all = 1;
@@ -154,9 +207,10 @@ static struct perf_event_attr complete_attr(const struct perf_set_options *optio
     if (!attr.wakeup_watermark)
         attr.wakeup_watermark = (uint32_t)(options->data_bytes / 4);
     attr.aux_watermark = options->aux_overwrite ? 0 : (uint32_t)(options->aux_bytes / 4);
-    if (!options->machine_wide) {
+    attr.exclude_idle = set->reach != REACH_THREADS && attr.sample_period;
+    if (set->reach == REACH_THREADS) {
         attr.inherit = 1;
-        attr.inherit_thread = !target->launched;
+        attr.inherit_thread = target->scope == TARGET_PROCESSES;
         attr.enable_on_exec = target->launched && !options->only_pid;
     }
     return attr;
@@ -174,10 +228,9 @@ static void forget_unused_cpus(struct perf_set *set)
 static int try_open(struct opening *opening)
 {
     struct perf_set *set = opening->set;
-    const struct target *target = set->context->target;
-    set->attr = complete_attr(&opening->options, target);
-    set->first_late_id = 0;
-    opening->mapping_failed = false;
+    set->attr = complete_attr(&opening->options, set);
+    set->first_late_id = opening->pid = 0;
+    opening->mapping_failed = opening->late = false;
 
     struct id_list online = {0};
     proc_list_online_cpus(&online);
@@ -186,13 +239,12 @@ static int try_open(struct opening *opening)
     vec_fini(&online);
 
     int result = 0;
-    if (opening->options.machine_wide)
+    if (set->reach != REACH_THREADS)
         result = open_on_every_cpu(opening, -1);
-    else if (opening->options.only_pid)
-        result = open_on_process(opening, opening->options.only_pid);
-    else
-        for (size_t i = 0; i < target->pids.count && !result; i++)
-            result = open_on_process(opening, target->pids.items[i]);
+    else if (!set->only_pid && target_has_entrants(set->context->target))
+        result = open_anchors(opening);
+    if (!result && set->reach == REACH_THREADS)
+        result = open_on_processes(opening);
     forget_unused_cpus(set);
     if (!result && !set->cpus.count)
         result = -ESRCH;
@@ -257,6 +309,8 @@ static int explain_failure(const struct opening *opening, int code, struct error
     case EPERM:
         return explain_refusal(opening, code, error);
     case ESRCH:
+        if (opening->set->reach == REACH_CGROUP)
+            return error_set(error, code, "cannot record %s: the cgroup has been removed", what);
         return error_set(error, code, "cannot record %s: process %u has exited", what,
                          opening->pid);
     case EBUSY:
@@ -280,10 +334,22 @@ static int explain_failure(const struct opening *opening, int code, struct error
     }
 }
 
+/* Only one event at a time can have an AUX ring's CPU, so a new cgroup could not be given one. */
+static enum perf_reach choose_reach(const struct source_context *context,
+                                    const struct perf_set_options *options)
+{
+    if (options->machine_wide)
+        return REACH_MACHINE;
+    return options->only_pid || options->aux_bytes ? REACH_THREADS : perf_reach_of(context->target);
+}
+
 int perf_set_open(struct perf_set *set, const struct source_context *context,
                   const struct perf_set_options *options, struct error *error)
 {
-    *set = (struct perf_set){.context = context, .only_pid = options->only_pid};
+    *set = (struct perf_set){.context = context,
+                             .only_pid = options->only_pid,
+                             .what = options->what,
+                             .reach = choose_reach(context, options)};
     struct opening opening = {.set = set, .options = *options};
     int shortage = 0;
     /* The watermarks are fixed at the open, so smaller rings need new events. */
@@ -316,6 +382,65 @@ void perf_set_close(struct perf_set *set)
     vec_fini(&set->cpus);
 }
 
+static uint64_t read_lost_count(int fd)
+{
+    struct {
+        uint64_t value;
+        uint64_t lost;
+    } counts;
+    return read(fd, &counts, sizeof(counts)) == sizeof(counts) ? counts.lost : 0;
+}
+
+/* An event reports POLLHUP once every thread that had or inherited it has exited. */
+static void close_events(struct perf_set *set, bool only_abandoned)
+{
+    struct time_slice slice = time_slice_begin();
+    vec_foreach(cpu, &set->cpus) {
+        size_t kept = 1;
+        for (size_t i = 1; i < cpu->fds.count; i++) {
+            struct pollfd state = {.fd = cpu->fds.items[i]};
+            if (only_abandoned && poll(&state, 1, 0) != 1) {
+                cpu->fds.items[kept++] = state.fd;
+                continue;
+            }
+            cpu->closed_count += read_lost_count(state.fd);
+            close(state.fd);
+            time_slice_check(&slice);
+        }
+        cpu->fds.count = kept;
+    }
+}
+
+static void open_later(struct perf_set *set, const struct id_list *pids)
+{
+    struct opening opening = {
+        .set = set, .options = {.what = set->what}, .late = pids != NULL, .pids = pids};
+    const int result = pids ? open_on_processes(&opening) : open_on_every_cpu(&opening, -1);
+    if (!result || set->has_missed_entrants)
+        return;
+    struct error error;
+    explain_failure(&opening, -result, &error);
+    notify(set->context->notifier, "some new targets are left out: %s", error.message);
+    set->has_missed_entrants = true;
+}
+
+void perf_set_retarget(struct perf_set *set, const struct target_change *change)
+{
+    if (set->reach == REACH_CGROUP && change->is_new_cgroup) {
+        close_events(set, false);
+        open_later(set, NULL);
+    } else if (set->reach == REACH_THREADS && change->entered.count) {
+        close_events(set, true);
+        open_later(set, &change->entered);
+    }
+}
+
+void perf_set_reopen(struct perf_set *set, const struct id_list *pids)
+{
+    close_events(set, false);
+    open_later(set, pids);
+}
+
 void perf_set_add_to_copier(const struct perf_set *set, bool is_rationed)
 {
     vec_foreach(cpu, &set->cpus)
@@ -331,7 +456,7 @@ void perf_cpu_set_paused(const struct perf_cpu *cpu, bool paused)
 int perf_cpu_enable(const struct perf_cpu *cpu)
 {
     struct time_slice slice = time_slice_begin();
-    for (size_t i = 0; i < cpu->fds.count; i++) {
+    for (size_t i = cpu->has_anchor; i < cpu->fds.count; i++) {
         if (ioctl(cpu->fds.items[i], PERF_EVENT_IOC_ENABLE, 0))
             return -errno;
         if (!cpu->aux.data)
@@ -356,15 +481,16 @@ int perf_set_start(struct perf_set *set, struct error *error)
     const uint64_t now_ns = clock_now_ns();
     vec_foreach(cpu, &set->cpus)
         cpu->last_time_ns = now_ns;
+    set->is_enabled = true;
     if (set->attr.enable_on_exec)
         return 0;
     struct clone_fence fence = {0};
-    const struct target *target = set->context->target;
-    if (set->only_pid)
-        clone_fence_add(&fence, set->only_pid, &set->attr);
-    else if (set->attr.inherit)
-        vec_foreach(pid, &target->pids)
-            clone_fence_add(&fence, *pid, &set->attr);
+    struct id_list pids = {0};
+    if (set->reach == REACH_THREADS)
+        list_processes(set, &pids);
+    vec_foreach(pid, &pids)
+        clone_fence_add(&fence, *pid, &set->attr);
+    vec_fini(&pids);
     /* A thread being created during the first pass can copy the state "disabled" and miss it. */
     int result = enable_all(set, error);
     clone_fence_wait(&fence);
@@ -386,6 +512,7 @@ void perf_cpu_disable(const struct perf_cpu *cpu)
 
 void perf_set_disable(struct perf_set *set)
 {
+    set->is_enabled = false;
     /* Twice, as in perf_set_start; but a trigger cannot wait for a clone_fence. */
     for (int pass = 0; pass < 2; pass++)
         vec_foreach(cpu, &set->cpus)
@@ -417,6 +544,8 @@ bool perf_set_next(const struct perf_set *set, struct perf_cpu *cpu, struct perf
     for (struct cursor bytes; perf_ring_next(&cpu->ring, &bytes);) {
         if (!perf_record_parse(&set->attr, bytes, record))
             continue;
+        if (record->type == PERF_RECORD_SWITCH_CPU_WIDE)
+            record->type = PERF_RECORD_SWITCH;
         record->origin.cpu = cpu->number;
         record->origin.time_ns += (uint64_t)set->context->clock_offset_ns;
         /* A presumed loss is either told by the very next record, or did not happen. */
@@ -441,15 +570,9 @@ bool perf_set_next(const struct perf_set *set, struct perf_cpu *cpu, struct perf
 
 static uint64_t read_unreported_loss(const struct perf_cpu *cpu)
 {
-    uint64_t total = 0;
-    for (size_t i = 0; i < cpu->fds.count; i++) {
-        struct {
-            uint64_t value;
-            uint64_t lost;
-        } counts;
-        if (read(cpu->fds.items[i], &counts, sizeof(counts)) == sizeof(counts))
-            total += counts.lost;
-    }
+    uint64_t total = cpu->closed_count;
+    for (size_t i = 0; i < cpu->fds.count; i++)
+        total += read_lost_count(cpu->fds.items[i]);
     return sub_or_zero(total, cpu->lost_count);
 }
 

@@ -1,11 +1,12 @@
 /*
- * One perf event, opened on every CPU for every thread of the targets, those to come included, or
- * for the whole machine. All that happens on a CPU goes to that CPU's ring.
+ * One perf event, opened on every CPU for the targets, those to come included (see reach.h), or for
+ * the whole machine. All that happens on a CPU goes to that CPU's ring.
  */
 #pragma once
 
 #include "perf/aux_ring.h"
 #include "perf/record.h"
+#include "record/perf/reach.h"
 #include "record/source/source.h"
 
 struct perf_set_options {
@@ -24,10 +25,12 @@ struct perf_set_options {
 
 struct perf_cpu {
     uint16_t number;
-    VEC(int) fds; /* the first one owns the rings */
+    VEC(int) fds;    /* the first one owns the rings */
+    bool has_anchor; /* and does nothing else, as targets come and go: it is never enabled */
     struct perf_ring ring;
     struct aux_ring aux;
     uint64_t lost_count;    /* of the records that were reported lost so far */
+    uint64_t closed_count;  /* of the records lost by events that are closed by now */
     uint64_t pending_count; /* the part of lost_count whose PERF_RECORD_LOST is still to come */
     uint64_t last_time_ns;  /* of the latest record, or of the enabling */
     struct {
@@ -41,6 +44,10 @@ struct perf_set {
     const struct source_context *context;
     struct perf_event_attr attr; /* as the kernel accepted it */
     uint32_t only_pid;           /* as in the options */
+    const char *what;            /* likewise */
+    enum perf_reach reach;
+    bool is_enabled;
+    bool has_missed_entrants; /* and the user has been told */
     VEC(struct perf_cpu) cpus;
     uint64_t first_late_id; /* of the events on threads that appeared while opening; 0 if none */
 };
@@ -49,6 +56,13 @@ struct perf_set {
 int perf_set_open(struct perf_set *set, const struct source_context *context,
                   const struct perf_set_options *options, struct error *error);
 void perf_set_close(struct perf_set *set);
+/*
+ * Reaches the processes that have entered, and a new cgroup. Events on threads stay with those that
+ * have left, as others may have inherited them.
+ */
+void perf_set_retarget(struct perf_set *set, const struct target_change *change);
+/* Closes all events on threads and opens them anew, on those processes alone. The rings stay. */
+void perf_set_reopen(struct perf_set *set, const struct id_list *pids);
 /* Has the copier empty the rings when their reader is late. See struct copied_ring. */
 void perf_set_add_to_copier(const struct perf_set *set, bool is_rationed);
 
@@ -66,7 +80,7 @@ void perf_cpu_set_paused(const struct perf_cpu *cpu, bool paused);
 /*
  * The next record of the batch that perf_ring_begin started on `cpu`, valid until the next call,
  * with its CPU filled in and its time on the recording's clock. For PERF_RECORD_LOST, which dates
- * the end of the loss, `cpu->last_time_ns` is still its start.
+ * the end of the loss, `cpu->last_time_ns` is still its start. Any switch is a PERF_RECORD_SWITCH.
  */
 bool perf_set_next(const struct perf_set *set, struct perf_cpu *cpu, struct perf_record *record);
 

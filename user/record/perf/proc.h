@@ -1,14 +1,8 @@
 /* What /proc and /sys say about the threads and CPUs that perf events are opened on. */
 #pragma once
 
-#include "base/vec.h"
+#include "base/id_list.h"
 #include "trace/event.h"
-
-struct id_list {
-    uint32_t *items;
-    size_t count;
-    size_t capacity;
-};
 
 struct thread_status {
     char name[64];

@@ -136,9 +136,12 @@ static void fill_holes(const struct raw_stack *stack, uint64_t copy_bytes)
     thread_resume_idle(was_idle);
 }
 
+/* Inheritance takes events to exactly a tree of processes. In other scopes they reach further. */
 static void write_stack(struct sampler *sampler, const struct raw_stack *stack)
 {
-    if (stack_writer_add(&sampler->stacks, stack) == UNWIND_COPY_ENDED)
+    if ((sampler->set.context->target->scope == TARGET_TREES ||
+         stack_writer_is_of_target(&sampler->stacks, stack)) &&
+        stack_writer_add(&sampler->stacks, stack) == UNWIND_COPY_ENDED)
         fill_holes(stack, sampler->set.attr.sample_stack_user);
 }
 
@@ -227,6 +230,11 @@ static void sampler_drain(struct source *source)
         if (!sampler->stop_ns)
             rate_limit_waits(sampler, cpu, &sampler->wait_cpus[i]);
     }
+}
+
+static void sampler_retarget(struct source *source, const struct target_change *change)
+{
+    perf_set_retarget(&sampler_of(source)->set, change);
 }
 
 static void sampler_stop(struct source *source)
@@ -342,6 +350,7 @@ static int sampler_new(const struct source_context *context, enum sample_kind ki
                                           .finish = sampler_finish,
                                           .free = sampler_free,
                                           .remark = sampler_remark,
+                                          .retarget = sampler_retarget,
                                           .report_pending_losses = sampler_report_pending_losses};
     options->wake = true;
     /* What fires in the kernel counts for the user function that called it. */

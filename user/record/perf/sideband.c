@@ -27,6 +27,7 @@ struct sideband {
     uint64_t stop_ns;
     bool needs_recovery; /* records were lost since recovered_ns */
     uint64_t recovered_ns;
+    bool has_left_out; /* a process of another user */
 };
 
 static struct sideband *sideband_of(struct source *source)
@@ -76,11 +77,42 @@ static void write_loss(struct sideband *sideband, const struct perf_cpu *cpu, ui
     doubt_mappings(sideband, cpu, end_ns);
 }
 
+static void attach(struct sideband *sideband, const struct id_list *pids)
+{
+    vec_foreach(pid, pids) {
+        if (sideband->set.reach != REACH_THREADS || perf_may_watch(*pid)) {
+            sideband_tasks_attach(sideband->tasks, *pid);
+        } else if (!sideband->has_left_out) {
+            notify(sideband->set.context->notifier,
+                   "process %u and any others that are not yours are left out; to record them, "
+                   "run as root",
+                   *pid);
+            sideband->has_left_out = true;
+        }
+    }
+}
+
+/* Those whose forks were lost. In other scopes they are found as entrants. */
+static void recover_descendants(struct sideband *sideband)
+{
+    if (sideband->set.context->target->scope != TARGET_TREES || sideband->stop_ns)
+        return;
+    struct id_list pids = {0};
+    sideband_tasks_list(sideband->tasks, &pids);
+    const size_t known_count = pids.count;
+    processes_add_descendants(&pids);
+    if (pids.count > known_count)
+        attach(sideband, &(struct id_list){.items = pids.items + known_count,
+                                           .count = pids.count - known_count});
+    vec_fini(&pids);
+}
+
 static void recover_mappings(struct sideband *sideband, uint64_t now_ns)
 {
     if (!sideband->needs_recovery || now_ns - sideband->recovered_ns < RECOVERY_PAUSE_NS)
         return;
     code_tracker_recover(sideband->set.context->code);
+    recover_descendants(sideband);
     sideband->needs_recovery = false;
     sideband->recovered_ns = now_ns;
 }
@@ -90,11 +122,10 @@ static void read_ring(struct sideband *sideband, struct perf_cpu *cpu)
     perf_ring_begin(&cpu->ring);
     const bool had_room = perf_ring_has_room(&cpu->ring);
     for (struct perf_record record; perf_set_next(&sideband->set, cpu, &record);) {
-        if (record.type == PERF_RECORD_SWITCH)
-            sideband_tasks_switch(sideband->tasks, &record);
-        else if (record.type == PERF_RECORD_LOST)
+        if (record.type == PERF_RECORD_LOST)
             write_loss(sideband, cpu, record.origin.time_ns, record.lost.count);
-        else
+        else if (record.type != PERF_RECORD_SWITCH ||
+                 !sideband_tasks_switch(sideband->tasks, &record))
             hold(sideband, &record);
     }
     if (!had_room)
@@ -135,9 +166,22 @@ static int sideband_start(struct source *source, struct error *error)
 {
     struct sideband *sideband = sideband_of(source);
     const int result = perf_set_start(&sideband->set, error);
-    if (!result)
-        sideband_tasks_attach(sideband->tasks);
-    return result;
+    if (result)
+        return result;
+    struct id_list pids = {0};
+    target_list_processes(sideband->set.context->target, NULL, &pids);
+    attach(sideband, &pids);
+    vec_fini(&pids);
+    return 0;
+}
+
+static void sideband_retarget(struct source *source, const struct target_change *change)
+{
+    struct sideband *sideband = sideband_of(source);
+    perf_set_retarget(&sideband->set, change);
+    attach(sideband, &change->entered);
+    vec_foreach(pid, &change->left)
+        sideband_tasks_detach(sideband->tasks, *pid);
 }
 
 static void sideband_drain(struct source *source)
@@ -189,6 +233,7 @@ static const struct source_ops sideband_ops = {
     .stop = sideband_stop,
     .finish = sideband_finish,
     .free = sideband_free,
+    .retarget = sideband_retarget,
     .report_pending_losses = sideband_report_pending_losses,
 };
 

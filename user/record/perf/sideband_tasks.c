@@ -27,6 +27,7 @@ struct ready_thread {
 struct sideband_tasks {
     const struct source_context *context;
     bool with_threads;
+    struct time_slice slice; /* of attaching */
     struct task_events events;
     struct map processes; /* pid -> struct followed_process * */
     struct id_list ended; /* pids with no threads left, of which the code tracker has not heard */
@@ -68,6 +69,8 @@ struct sideband_tasks *sideband_tasks_new(const struct source_context *context, 
     struct sideband_tasks *tasks = xcalloc(1, sizeof(*tasks));
     tasks->context = context;
     tasks->with_threads = with_threads;
+    if (context->target->scope != TARGET_PROCESSES)
+        code_tracker_follow_children(context->code);
     tasks->events = (struct task_events){.sink = {write_event, tasks}, .is_per_task = true};
     return tasks;
 }
@@ -112,7 +115,7 @@ static bool describe_thread(struct sideband_tasks *tasks, uint32_t pid, uint32_t
         .pid = pid, .tid = tid, .found_ns = clock_now_ns(), .first_switch_ns = UINT64_MAX};
     if (!proc_thread_status(pid, tid, &thread.status) || thread.status.state == THREAD_DEAD)
         return false;
-    const bool launched = tasks->context->target->launched;
+    const bool launched = find_process(tasks, pid)->awaits_exec;
     const bool ready = thread.status.state == THREAD_RUNNABLE;
     write_task(tasks, &thread, launched || ready ? THREAD_UNKNOWN : thread.status.state);
     if (ready && !launched) {
@@ -123,29 +126,48 @@ static bool describe_thread(struct sideband_tasks *tasks, uint32_t pid, uint32_t
     return true;
 }
 
-void sideband_tasks_attach(struct sideband_tasks *tasks)
+void sideband_tasks_attach(struct sideband_tasks *tasks, uint32_t pid)
 {
     const struct source_context *context = tasks->context;
-    if (context->target->launched)
-        code_tracker_follow_children(context->code);
-    for (size_t i = 0; i < context->target->pids.count; i++) {
-        const uint32_t pid = context->target->pids.items[i];
-        struct followed_process *process = add_process(tasks, pid);
-        process->awaits_exec = context->target->launched;
-        struct id_list tids = {0};
-        proc_list_threads(pid, &tids);
-        struct time_slice slice = time_slice_begin();
-        vec_foreach(tid, &tids) {
-            if (!tasks->with_threads || describe_thread(tasks, pid, *tid))
-                task_events_note_thread(&tasks->events, pid, *tid);
-            time_slice_check(&slice);
-        }
-        vec_fini(&tids);
-        if (process->awaits_exec)
-            code_tracker_follow_from_exec(context->code, pid);
-        else
-            code_tracker_follow(context->code, pid);
+    struct followed_process *process = add_process(tasks, pid);
+    process->awaits_exec = context->target->launched && !context->target->is_released;
+    struct id_list tids = {0};
+    proc_list_threads(pid, &tids);
+    vec_foreach(tid, &tids) {
+        if (!tasks->with_threads || describe_thread(tasks, pid, *tid))
+            task_events_note_thread(&tasks->events, pid, *tid);
+        time_slice_check(&tasks->slice);
     }
+    vec_fini(&tids);
+    if (!task_events_has_threads(&tasks->events, pid))
+        *vec_add(&tasks->ended) = pid;
+    if (process->awaits_exec)
+        code_tracker_follow_from_exec(context->code, pid);
+    else if (context->target->scope == TARGET_MACHINE) /* most of them will never run */
+        code_tracker_follow_lazily(context->code, pid);
+    else
+        code_tracker_follow(context->code, pid);
+}
+
+void sideband_tasks_detach(struct sideband_tasks *tasks, uint32_t pid)
+{
+    code_tracker_unfollow(tasks->context->code, pid, clock_now_ns());
+    task_events_forget_process(&tasks->events, pid);
+    free(find_process(tasks, pid));
+    map_set(&tasks->processes, pid, 0);
+}
+
+void sideband_tasks_list(const struct sideband_tasks *tasks, struct id_list *pids)
+{
+    for (size_t i = 0; i < tasks->processes.capacity; i++)
+        if (tasks->processes.slots[i].value)
+            *vec_add(pids) = (uint32_t)tasks->processes.slots[i].key;
+}
+
+/* Inherited events reach exactly a tree of processes, even where a fork's record was lost. */
+static bool hears_only_targets(const struct sideband_tasks *tasks)
+{
+    return tasks->with_threads && tasks->context->target->scope == TARGET_TREES;
 }
 
 static void on_mapping(const struct sideband_tasks *tasks, const struct perf_record *record)
@@ -179,8 +201,8 @@ static void on_fork(struct sideband_tasks *tasks, const struct perf_record *reco
         if (earlier)
             end_process(tasks, pid, time_ns);
         code_tracker_fork(tasks->context->code, record->task.parent_pid, pid, time_ns);
-        if (tasks->context->target->launched &&
-            (tasks->with_threads || find_process(tasks, record->task.parent_pid)))
+        if (hears_only_targets(tasks) || (tasks->context->target->scope != TARGET_PROCESSES &&
+                                          find_process(tasks, record->task.parent_pid)))
             add_process(tasks, pid);
     }
     if (find_process(tasks, pid))
@@ -228,25 +250,29 @@ void sideband_tasks_update(struct sideband_tasks *tasks, const struct perf_recor
         on_fork(tasks, record);
     else if (record->type == PERF_RECORD_EXIT)
         on_exit_of_thread(tasks, record);
+    else if (record->type == PERF_RECORD_SWITCH)
+        sideband_tasks_switch(tasks, record);
 }
 
-void sideband_tasks_switch(struct sideband_tasks *tasks, const struct perf_record *record)
+bool sideband_tasks_switch(struct sideband_tasks *tasks, const struct perf_record *record)
 {
     const struct perf_origin *origin = &record->origin;
-    /* Without inherit_thread, child processes inherit the events too: drop their records. */
-    if (!origin->tid || (!tasks->context->target->launched && !find_process(tasks, origin->pid)))
-        return;
+    if (!tid_is_thread(origin->tid))
+        return true;
+    if (!hears_only_targets(tasks) && !find_process(tasks, origin->pid))
+        return tasks->context->target->scope == TARGET_PROCESSES;
     task_events_add(&tasks->events, record, moment_of(record));
 
     const uint64_t position = map_get(&tasks->ready_by_tid, origin->tid);
     if (!position)
-        return;
+        return true;
     struct ready_thread *thread = &tasks->ready.items[position - 1];
     if (origin->time_ns >= thread->found_ns && origin->time_ns < thread->first_switch_ns) {
         thread->first_switch_ns = origin->time_ns;
         thread->status.state = record->context_switch.out ? THREAD_RUNNING : THREAD_RUNNABLE;
         thread->status.cpu = (uint16_t)origin->cpu;
     }
+    return true;
 }
 
 static void settle_ready_threads(struct sideband_tasks *tasks, uint64_t time_ns)

@@ -1,5 +1,6 @@
 #include "record/pt/source.h"
 
+#include "base/threads.h"
 #include "record/perf/event_set.h"
 #include "record/pt/kernel_code.h"
 #include "record/pt/pmu.h"
@@ -23,6 +24,7 @@ struct pt_cpu {
 struct pt_source {
     struct source source;
     struct perf_set set;
+    pthread_mutex_t set_lock; /* keeps the alarm's thread from a set whose events are changing */
     struct pt_setup setup;
     struct pt_cpu *cpus; /* one for each of set.cpus */
     struct pt_sink sink;
@@ -125,7 +127,27 @@ static void pt_drain(struct source *source)
 
 static void pt_freeze(struct source *source)
 {
-    perf_set_disable(&pt_of(source)->set);
+    struct pt_source *pt = pt_of(source);
+    pthread_mutex_lock(&pt->set_lock);
+    perf_set_disable(&pt->set);
+    pthread_mutex_unlock(&pt->set_lock);
+}
+
+/* Nothing can sort a ring's bytes by process here, so one that has left must lose its events. */
+static void pt_retarget(struct source *source, const struct target_change *change)
+{
+    struct pt_source *pt = pt_of(source);
+    struct id_list targets = {0};
+    code_tracker_list_targets(pt->set.context->code, &targets);
+    const bool was_idle = thread_leave_idle();
+    pthread_mutex_lock(&pt->set_lock);
+    if (change->left.count)
+        perf_set_reopen(&pt->set, &targets);
+    else
+        perf_set_retarget(&pt->set, change);
+    pthread_mutex_unlock(&pt->set_lock);
+    thread_resume_idle(was_idle);
+    vec_fini(&targets);
 }
 
 static void pt_stop(struct source *source)
@@ -164,6 +186,7 @@ static const struct source_ops pt_ops = {
     .stop = pt_stop,
     .finish = pt_finish,
     .free = pt_free,
+    .retarget = pt_retarget,
     .freeze = pt_freeze,
 };
 
@@ -195,6 +218,7 @@ static struct pt_source *make_source(const struct perf_set *set, const struct pt
     struct pt_source *pt = xcalloc(1, sizeof(*pt));
     pt->source.ops = &pt_ops;
     pt->set = *set;
+    pthread_mutex_init(&pt->set_lock, NULL);
     pt->setup = *machine;
     pt->setup.config = set->attr.config;
     pt->setup.user = !set->attr.exclude_user;

@@ -20,6 +20,13 @@ struct source_context {
     int64_t clock_offset_ns; /* add to every stamp of the kernel's; see clock_namespace_offset_ns */
 };
 
+/* What has happened to the targets, other than forks and exits. See target_has_entrants. */
+struct target_change {
+    struct id_list entered;
+    struct id_list left;
+    bool is_new_cgroup; /* it was removed and made again, and the target has its new id */
+};
+
 struct source;
 
 struct source_ops {
@@ -34,6 +41,10 @@ struct source_ops {
     void (*free)(struct source *source);
     /* Tells the user of data missing since `since_ns` that no EVENT_LOST counts. May be NULL. */
     void (*remark)(struct source *source, uint64_t since_ns);
+    /* Extends or ends its hold on those processes. May be NULL. */
+    void (*retarget)(struct source *source, const struct target_change *change);
+    /* Appends the processes that it takes for targets, ended ones too. May be NULL. */
+    void (*list_targets)(struct source *source, struct id_list *pids);
     /* The probes' source only: the ip to unwind from, for a thread that may be in a uprobe. */
     uint64_t (*true_ip)(struct source *source, uint32_t pid, uint32_t tid, uint64_t time_ns,
                         const struct unwind_registers *registers);

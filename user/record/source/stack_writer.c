@@ -12,6 +12,12 @@ static void catch_up_with_mappings(struct stack_writer *writer, uint64_t time_ns
     sideband->ops->drain(sideband);
 }
 
+bool stack_writer_is_of_target(struct stack_writer *writer, const struct raw_stack *stack)
+{
+    catch_up_with_mappings(writer, stack->time_ns);
+    return code_tracker_is_target(writer->context->code, stack->pid, stack->time_ns);
+}
+
 static struct unwind_result unwind_user(struct stack_writer *writer, const struct raw_stack *stack,
                                         struct location *frames)
 {

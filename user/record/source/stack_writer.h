@@ -24,6 +24,8 @@ struct stack_writer {
     uint64_t mappings_ns; /* the code tracker has all mappings up to then */
 };
 
+/* For a source that may be handed the stacks of others. */
+bool stack_writer_is_of_target(struct stack_writer *writer, const struct raw_stack *stack);
 /* Returns why the unwinding of the user stack ended. */
 enum unwind_end stack_writer_add(struct stack_writer *writer, const struct raw_stack *stack);
 void stack_writer_add_loss(const struct stack_writer *writer, uint16_t cpu, uint64_t since_ns,

@@ -27,31 +27,35 @@ static int check_proc(struct error *error)
                      "`unshare -pf --mount-proc` would");
 }
 
-/* 0 if there is no such thread. */
-static uint32_t process_of(uint32_t tid)
-{
-    char line[256];
-    snprintf(line, sizeof(line), "/proc/%u/status", tid);
-    FILE *status = fopen(line, "re");
-    if (!status)
-        return 0;
-    uint32_t pid = 0;
-    while (!pid && fgets(line, sizeof(line), status))
-        if (strncmp(line, "Tgid:", strlen("Tgid:")) == 0)
-            pid = (uint32_t)strtoul(line + strlen("Tgid:"), NULL, 10);
-    fclose(status);
-    return pid;
-}
-
 static bool is_readable(int fd, int patience_ms)
 {
     struct pollfd wanted = {.fd = fd, .events = POLLIN};
     return poll(&wanted, 1, patience_ms) > 0;
 }
 
-static int add_process(struct target *target, uint32_t pid, struct error *error)
+int target_watch_process(uint32_t pid)
 {
     const int fd = (int)syscall(SYS_pidfd_open, pid, 0);
+    if (fd < 0 || !is_readable(fd, 0))
+        return fd;
+    close(fd);
+    errno = ESRCH;
+    return -1;
+}
+
+bool target_watch_has_fired(int fd)
+{
+    return is_readable(fd, 0);
+}
+
+static int add_process(struct target *target, uint32_t pid, struct error *error)
+{
+    const int fd = target_watch_process(pid);
+    if (fd < 0 && errno == ESRCH)
+        return error_set(error, ESRCH,
+                         "process %u has already exited; to trace a short command, launch it: "
+                         "hybridtrace -- COMMAND",
+                         pid);
     if (fd < 0)
         return error_set(error, errno, "cannot watch process %u (%s); check that it still runs",
                          pid, strerror(errno));
@@ -60,12 +64,17 @@ static int add_process(struct target *target, uint32_t pid, struct error *error)
     return 0;
 }
 
-int target_attach(struct target *target, uint32_t id, struct error *error)
+bool target_names(const struct target *target, uint32_t pid)
 {
-    int result = check_proc(error);
-    if (result)
-        return result;
-    const uint32_t pid = process_of(id);
+    for (size_t i = 0; i < target->pid_fds.count; i++)
+        if (target->pids.items[i] == pid)
+            return true;
+    return false;
+}
+
+static int add_named(struct target *target, uint32_t id, struct error *error)
+{
+    const uint32_t pid = process_of_thread(id);
     if (!pid)
         return error_set(error, ESRCH,
                          "there is no process %u in this PID namespace; find its id with pgrep or "
@@ -73,17 +82,79 @@ int target_attach(struct target *target, uint32_t id, struct error *error)
                          id);
     if (pid == (uint32_t)getpid())
         return error_set(error, EINVAL, "process %u is hybridtrace itself; name another", id);
-    vec_foreach(known, &target->pids)
-        if (*known == pid)
-            return 0;
-    if ((result = add_process(target, pid, error)))
-        return result;
-    if (is_readable(*vec_last(&target->pid_fds), 0))
-        return error_set(error, ESRCH,
-                         "process %u has already exited; to trace a short command, launch it: "
-                         "hybridtrace -- COMMAND",
-                         pid);
-    return 0;
+    return target_names(target, pid) ? 0 : add_process(target, pid, error);
+}
+
+static void keep_possible_targets(const struct map *known, struct id_list *pids)
+{
+    size_t kept = 0;
+    vec_foreach(pid, pids)
+        if ((known && map_get(known, *pid)) || process_can_be_target(*pid))
+            pids->items[kept++] = *pid;
+    pids->count = kept;
+}
+
+void target_list_processes(const struct target *target, const struct map *known,
+                           struct id_list *pids)
+{
+    if (target->scope == TARGET_CGROUP)
+        processes_list_cgroup(target->cgroup.directory, pids);
+    else if (target->scope == TARGET_MACHINE)
+        processes_list_all(pids);
+    else
+        id_list_append(pids, &target->pids);
+
+    if (target_has_entrants(target))
+        keep_possible_targets(known, pids);
+    else if (target->scope == TARGET_TREES && (!target->launched || target->is_released))
+        processes_add_descendants(pids);
+}
+
+static void find_present_processes(struct target *target)
+{
+    struct id_list found = {0};
+    target_list_processes(target, NULL, &found);
+    vec_fini(&target->pids);
+    target->pids = found;
+}
+
+int target_attach(struct target *target, const struct id_list *ids, const struct notifier *notifier,
+                  struct error *error)
+{
+    int result = check_proc(error);
+    struct id_list gone = {0};
+    for (size_t i = 0; i < ids->count && (!result || result == -ESRCH); i++)
+        if ((result = add_named(target, ids->items[i], error)) == -ESRCH)
+            *vec_add(&gone) = ids->items[i];
+    if (result == -ESRCH && target->pids.count)
+        result = 0;
+    if (!result) {
+        vec_foreach(id, &gone)
+            notify(notifier, "process %u is skipped: it has exited, or never ran here", *id);
+        find_present_processes(target);
+    }
+    vec_fini(&gone);
+    return result;
+}
+
+static int attach_scope(struct target *target, enum target_scope scope, struct error *error)
+{
+    const int result = check_proc(error);
+    target->scope = scope;
+    if (!result)
+        find_present_processes(target);
+    return result;
+}
+
+int target_attach_cgroup(struct target *target, const char *name, struct error *error)
+{
+    const int result = cgroup_resolve(name, &target->cgroup, error);
+    return result ? result : attach_scope(target, TARGET_CGROUP, error);
+}
+
+int target_attach_machine(struct target *target, struct error *error)
+{
+    return attach_scope(target, TARGET_MACHINE, error);
 }
 
 static bool is_program(const char *path)
@@ -204,6 +275,7 @@ int target_release(struct target *target, struct error *error)
     if (!target->launched)
         return 0;
     target_let_go(target);
+    target->is_released = true;
     const int code = receive_errno(target->child_fd);
     if (code)
         return error_set(error, code,
@@ -217,7 +289,7 @@ static bool all_end_within(const struct target *target, int patience_ms)
     vec_foreach(fd, &target->pid_fds)
         if (!is_readable(*fd, patience_ms))
             return false;
-    return true;
+    return !target_has_entrants(target);
 }
 
 bool target_has_ended(const struct target *target)
