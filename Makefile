@@ -173,13 +173,12 @@ test:
 	@$(HAND_BACK) $(RUN) unit offline live
 
 RUNS ?= 20
-SYSCALLS ?= all
 accuracy:
 	@selftests/install-packages build test accuracy
 	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) $(PROGRAM) \
 		$(addprefix $(BUILD)/workloads/,convoy timer_storm)
 	@$(HAND_BACK) $(SUITE) -m selftests.accuracy.run --runs $(RUNS) --only '$(ONLY)' \
-		--syscalls $(SYSCALLS) $(if $(TABLE),--table '$(TABLE)') $(if $(ERRORS_ONLY),--errors-only)
+		$(if $(SYSCALLS),--syscalls $(SYSCALLS)) $(if $(TABLE),--table '$(TABLE)') $(if $(ERRORS_ONLY),--errors-only)
 
 bench:
 	@selftests/install-packages build test bench

@@ -298,6 +298,7 @@ enum record_task_flags {
     RECORD_TASK_ON_CPU = 1 << 3,
     RECORD_TASK_TRACER = 1 << 4,
     RECORD_TASK_WAITS_ONLY = 1 << 5,
+    RECORD_TASK_OUTSIDE = 1 << 6,
 };
 
 /* RECORD_TASK, RECORD_FORK, RECORD_EXEC and RECORD_RENAME. */

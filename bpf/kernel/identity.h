@@ -50,6 +50,7 @@ SUBPROGRAM identity_t describe_task(const struct task_struct *task, struct recor
     record->pid = visible_pid(task);
     const bool is_target = is_target_task(task, record->pid);
     record->flags |= is_target ? RECORD_TASK_TARGET : 0;
+    record->flags |= !is_target && settings.scope == KERNEL_SCOPE_CGROUP ? RECORD_TASK_OUTSIDE : 0;
     record->flags |= settings.waits_only ? RECORD_TASK_WAITS_ONLY : 0;
     record->flags |= BPF_CORE_READ(task, flags) & PF_KTHREAD ? RECORD_TASK_KERNEL_THREAD : 0;
     record->flags |= record->pid == common_settings.tracer_pid ? RECORD_TASK_TRACER : 0;

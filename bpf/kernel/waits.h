@@ -127,11 +127,13 @@ static __always_inline bool has_expired(const struct watch *watch, identity_t id
 
 /* Whether the user stack must be copied now, in case the wait that begins turns out long. */
 static __always_inline bool needs_parking(const struct cpu_state *cpu, identity_t identity,
-                                          bool is_runnable)
+                                          __u32 state, bool is_runnable)
 {
-    /* Another thread's sleep would hold a slot too long. */
+    /* Another thread's sleep would hold a slot too long, and a machine's sleepers all of them. */
     if (!(identity & IDENTITY_TARGET))
         return is_runnable;
+    if (settings.scope == KERNEL_SCOPE_MACHINE && !is_runnable && !is_uninterruptible(state))
+        return false;
     return settings.waits_only ? !settings.sees_resume : !cpu->call.is_open;
 }
 
@@ -163,7 +165,7 @@ VERIFIED_ONCE int watch_switch_out(identity_t identity, __u32 state, __u32 is_ru
     else if (is_uninterruptible(state))
         watch->call.was_uninterruptible = true;
 
-    if (needs_parking(cpu, identity, is_runnable) && may_take_stack(identity) &&
+    if (needs_parking(cpu, identity, state, is_runnable) && may_take_stack(identity) &&
         !watch->has_parked_stack) {
         watch->has_parked_stack = park_user_stack(identity);
         if (!watch->has_parked_stack)

@@ -2,7 +2,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from selftests.accuracy import plants, targets
+from selftests.accuracy import plants, services, targets
 from selftests.accuracy.stage import Stage
 
 
@@ -55,8 +55,22 @@ CASES = [
     Case("long_command/redis-lua-amid-noise", targets.redis, plants.amid_light_noise(LUA_LOOP),
          says=["redis-server", IN_LUA]),
 
+    Case("service/postgres-quota", services.postgres_under_a_quota, services.pgbench("-c", 4),
+         says=["postgres", "throttled"], shows=[r"hybridtrace-\w+"]),
+    Case("service/postgres-quota-reconnecting", services.postgres_under_a_quota,
+         services.pgbench("-C"), says=["postgres", "throttled"], shows=[r"hybridtrace-\w+"]),
+    Case("service/nginx-workers", services.nginx, plants.real_time_neighbour,
+         says=["nginx", "rt_preemption", "sha256sum"]),
+    Case("service/nginx-cgroup", services.by_cgroup(services.nginx), plants.real_time_neighbour,
+         says=["nginx", "rt_preemption", "sha256sum"]),
+    Case("service/nginx-all", services.among_all(services.nginx), plants.real_time_neighbour,
+         says=["nginx", "rt_preemption", "sha256sum"]),
+
     Case("idle/redis", targets.redis, plants.no_load),
     Case("idle/nginx", targets.nginx_worker, plants.no_load),
+    Case("idle/nginx-workers", services.nginx, plants.no_load),
+    Case("idle/postgres-cgroup", services.by_cgroup(targets.postmaster), plants.no_load),
+    Case("idle/nginx-all", services.among_all(services.nginx), plants.no_load),
     Case("idle/postmaster", targets.postmaster, plants.no_load),
     Case("idle/python-pool", targets.python_pool, plants.no_load),
     Case("idle/node", targets.node, plants.no_load),

@@ -16,7 +16,7 @@ SHORT_DELAY_MS = 20
 @dataclass(frozen=True)
 class Truth:
     length_ms: float
-    victim_tid: int
+    victim_tid: int | None  # None where all of the targets were held up at once
     culprit_tid: int | None = None
 
 
@@ -46,7 +46,7 @@ def mistakes_in_finding(screen: str, truth: Truth, says: Sequence[str],
     if verdict.startswith("Nothing"):
         return ["found nothing"]
     mistakes = []
-    if not _names_thread(headline, truth.victim_tid):
+    if truth.victim_tid and not _names_thread(headline, truth.victim_tid):
         mistakes.append("wrong thread")
     if not any(abs(length_ms - truth.length_ms) <= TOLERANCE * truth.length_ms + TOLERANCE_MS
                for length_ms in lengths_ms(headline)):

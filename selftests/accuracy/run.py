@@ -62,7 +62,8 @@ def run_once(case: Case, target: Target, planted: Planted, score: Score, syscall
     with Stage() as stage:
         planted.prepare()
         meter, queued_ms = NoiseMeter(), run_queue_ms(target.pid)
-        tracer = Tracer(stage.new_folder(), "-p", target.pid, "--kernel", "--syscalls", syscalls)
+        tracer = Tracer(stage.new_folder(), *(target.traced or ("-p", target.pid)), "--kernel",
+                        *(["--syscalls", syscalls] if syscalls else []))
         stage.callback(tracer.kill)
         with punctual():
             truth = planted.strike()
@@ -118,7 +119,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=20, help="of each case")
     parser.add_argument("--only", default="", help="regular expression on case names")
-    parser.add_argument("--syscalls", default="all", choices=("all", "waits"), help="to record")
+    parser.add_argument("--syscalls", default="", choices=("all", "waits"), help="to record")
     parser.add_argument("--table", type=Path, help="a page whose table of results to replace")
     parser.add_argument("--errors-only", action="store_true", help="do not fail on hit rates")
     options = parser.parse_args()

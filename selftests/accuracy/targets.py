@@ -31,6 +31,8 @@ class Target:
     # Opens a connection, and returns what makes one request on it.
     connect: Callable[[], Callable[[], object]]
     port: int = 0
+    # What the tracer is told to trace, if not `-p pid`.
+    traced: Sequence[Word] = ()
 
 
 class RedisClient:
@@ -96,19 +98,20 @@ def redis_cli(stage: Stage) -> Target:
     return _dialogue(stage, "PING", *ON_CLIENT_CPU, "redis-cli", "-s", folder / "socket")
 
 
-def nginx_worker(stage: Stage) -> Target:
+def nginx_worker(stage: Stage, workers: int = 1) -> Target:
     folder = stage.new_folder()
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     paths = "".join(f"{kind}_temp_path {folder}/{kind};"
                     for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
     (folder / "nginx.conf").write_text(f"""daemon off; pid {folder}/pid; events {{}}
+        worker_processes {workers};
         http {{ {paths} access_log off; keepalive_requests 1000000;
-                server {{ listen 127.0.0.1:{port}; return 200 hello; }} }}""")
+                server {{ listen 127.0.0.1:{port}; return 200 $pid; }} }}""")
     master = stage.start(*ON_SERVER_CPU, need("/usr/sbin/nginx"), "-e", "stderr", "-p", folder,
                          "-c", "nginx.conf")
     children = Path(f"/proc/{master.pid}/task/{master.pid}/children")
-    _wait_for(children.read_text, "nginx")
+    _wait_for(lambda: len(children.read_text().split()) == workers, "nginx")
 
     def connect() -> Callable[[], object]:
         connection = HTTPConnection("127.0.0.1", port)
@@ -119,7 +122,7 @@ def nginx_worker(stage: Stage) -> Target:
             return connection.getresponse().read()
         return get
     connect()()
-    return Target(int(children.read_text()), folder, connect, port)
+    return Target(int(children.read_text().split()[0]), folder, connect, port)
 
 
 def postgres_backend(stage: Stage) -> Target:

@@ -30,8 +30,8 @@ naps() {{ echo $1 >&3; read reply <&4; }}
 trace() {{
     name=$1
     shift
-    exec $as {HYBRIDTRACE} -p $target -o /tmp/$name.fxt --capture $name.capture "$@" \\
-        >/dev/null 2>$name.log 3>&-
+    exec $as {HYBRIDTRACE} ${{scope:--p $target}} -o /tmp/$name.fxt --capture $name.capture \\
+        "$@" >/dev/null 2>$name.log 3>&-
 }}
 attach() {{
     trace "$@" &
@@ -59,6 +59,21 @@ done
 start_target 1
 attach wrapped --snapshot-size {SMALL_RING_BYTES}
 naps 500
+finish
+
+mkdir /sys/fs/cgroup/app
+start_target 1
+scope="--cgroup /sys/fs/cgroup/app"
+attach visitor --full
+scope=
+naps 300
+echo $target >/sys/fs/cgroup/app/cgroup.procs
+sleep 2
+naps 100
+echo $target >/sys/fs/cgroup/cgroup.procs
+sleep 2
+naps 300
+kill $recorder
 finish
 
 load_pmu psb_cyc=0 mtc=0
@@ -116,6 +131,12 @@ class PtRecording(unittest.TestCase):
         self.assertTrue(first.data.startswith(PSB))
         self.assertEqual([piece.flags for piece in rest], [0] * len(rest))
         self.assertGreater(sum(len(piece.data) for piece in (first, *rest)), 300 * 8 // 2)
+
+    def test_a_process_is_traced_only_while_it_is_in_the_cgroup(self) -> None:
+        of_100_naps, of_300_naps = (sum(len(piece.data) for piece in self.pieces(name, 1))
+                                    for name in ("visitor", "whole"))
+        self.assertGreater(of_100_naps, 100 * 8 // 2)
+        self.assertLess(of_100_naps, of_300_naps * 2 // 3)
 
     def test_a_full_ring_is_marked_and_the_trace_goes_on(self) -> None:
         # The kernel leaves a truncated event enabled on CPU 0. Elsewhere it disables it, but only

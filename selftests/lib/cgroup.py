@@ -19,6 +19,15 @@ def controller_root(controller: str) -> Path:
     raise AssertionError(f"no cgroup hierarchy with the {controller} controller is mounted")
 
 
+def one_root_of_each_kind() -> list[Path]:
+    """Where mounted: v2, v1 with the cpu controller, and systemd's v1, which has none."""
+    mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
+    kinds = ("cgroup2", "rw"), ("cgroup", "cpu"), ("cgroup", "name=systemd")
+    found = ([Path(place) for _, place, kind, options, *_ in mounts
+              if kind == wanted and option in options.split(",")] for wanted, option in kinds)
+    return [places[0] for places in found if places]
+
+
 def cpu_root() -> Path:
     return controller_root("cpu")
 

@@ -84,8 +84,9 @@ class Wakers(LiveTest):
 
 
 class Identity(LiveTest):
-    def test_attach_covers_present_and_future_threads_but_no_child(self) -> None:
-        traced, facts = self.attach(scenario("threads", "family", 20), *EVENTS_ONLY)
+    def test_no_children_covers_present_and_future_threads(self) -> None:
+        traced, facts = self.attach(scenario("threads", "family", 20), "--no-children",
+                                    *EVENTS_ONLY)
         self.assertEqual({thread["tid"] for thread in traced.report["threads"]},
                          {facts["target_pid"], facts["sleeper_tid"], *facts.all("tid")})
         for tid in facts.all("tid"):

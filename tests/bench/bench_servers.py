@@ -6,10 +6,8 @@ Each figure is the median of its ratios to the untraced run of the same round.
 import csv
 import json
 import re
-import signal
 import statistics
 import subprocess
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -56,23 +54,12 @@ def wrk(server: targets.Target, recorder: Recorder) -> Served:
 
 
 def pgbench(server: targets.Target, recorder: Recorder) -> Served:
-    """One client's selects. Its backend exists, and can be recorded, only once it is under way."""
-    children = Path(f"/proc/{server.pid}/task/{server.pid}/children")
-    with subprocess.Popen(
-            words(*ON_CLIENT_CPU, "pgbench", "-h", server.folder, "-U", "postgres", "-n", "-S",
-                  "-T", 60, "--log", f"--log-prefix={server.folder}/latencies", "postgres"),
-            stdout=subprocess.DEVNULL) as client:
-        log = server.folder / f"latencies.{client.pid}"
-        while not (log.exists() and log.stat().st_size):
-            assert client.poll() is None, "pgbench failed"
-            time.sleep(0.02)
-        with recorder(int(children.read_text().split()[-1])):
-            start_s = time.time()
-            time.sleep(1)
-            client.send_signal(signal.SIGALRM)  # which is how -T ends it
-    rows = (line.split() for line in log.read_text().splitlines())
-    latencies_us = [int(latency_us) for _, _, latency_us, _, end_s, end_us in rows
-                    if 0 <= int(end_s) + int(end_us) / 1e6 - start_s < 1]
+    """One client's selects, in a backend that the recorded postmaster forks."""
+    with recorder(server.pid):
+        load("pgbench", "-h", server.folder, "-U", "postgres", "-n", "-S", "-T", 1, "--log",
+             f"--log-prefix={server.folder}/latencies", "postgres")
+    [log] = server.folder.glob("latencies.*")
+    latencies_us = [int(line.split()[2]) for line in log.read_text().splitlines()]
     log.unlink()
     return Served(len(latencies_us), statistics.quantiles(latencies_us, n=100)[-1] / 1e3)
 

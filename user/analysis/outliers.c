@@ -5,13 +5,19 @@
 
 #include <inttypes.h>
 
+/* Those of one program are alike if they are in the same function, or else in its main threads. */
 void outliers_add(struct outliers *outliers, const struct outlier *outlier)
 {
     const struct thread *thread = outlier->thread;
+    if (thread_was_absent(thread, outlier->window))
+        return;
+    const struct process *process =
+        &outliers->analysis->index.model->processes.items[thread->process];
     const struct stack *own = outlier->place.is_inferred ? NULL : frames_own(outlier->place.user);
     const struct syscall *call = outlier->call;
     char scratch[SYSCALL_NAME_BYTES];
-    char *key = xasprintf("%" PRIu32 "\n%" PRIu32 "\n%s\n%s", thread->pid, own ? 0 : thread->tid,
+    char *key = xasprintf("%s\n%" PRIu32 "\n%s\n%s", process->name,
+                          own || thread->tid == thread->pid ? 0 : thread->tid,
                           own ? own->function->name : "",
                           call ? syscall_name(call->abi, call->number, scratch) : "");
     struct finding_group *group =

@@ -59,7 +59,8 @@ static void look_into(struct stall_search *search, struct window window)
 
 static inline void close_window(struct stall_search *search)
 {
-    if (window_ns(search->open) >= search->least_ns)
+    if (window_ns(search->open) >= search->least_ns &&
+        !thread_was_absent(search->thread, search->open))
         look_into(search, search->open);
     search->open = (struct window){0};
     search->last.thread = NULL;

@@ -10,7 +10,8 @@ static void add_latency(struct report *report, const struct model *model,
     while (run < intervals_end(thread) && run->state == THREAD_RUNNABLE)
         run++;
     if (run == intervals_end(thread) || run->state != THREAD_RUNNING ||
-        (run == sleep + 1 && !sleep->woken_ns) || !model_owns(model, run->start_ns))
+        (run == sleep + 1 && !sleep->woken_ns) || !model_owns(model, run->start_ns) ||
+        thread_was_absent(thread, (struct window){run->start_ns, run->start_ns}))
         return;
     const uint64_t latency_ns = run->start_ns - sleep_window(thread, sleep).end_ns;
     size_t decade = 0;
@@ -33,7 +34,8 @@ static void add_waits(struct report *report, const struct model *model, const st
         const struct queue_wait wait = queue_wait_around(thread, interval);
         interval = wait.next - 1;
         if (wait.end_ns - wait.start_ns >= report->options.min_stall_ns &&
-            model_owns(model, wait.end_ns))
+            model_owns(model, wait.end_ns) &&
+            !thread_was_absent(thread, (struct window){wait.start_ns, wait.end_ns}))
             top_offer(&report->queue_waits, report_compare_queue_waits, report->options.top,
                       ((struct report_queue_wait){
                           task, {wait.start_ns, wait.end_ns}, wait.cpu, wait.preempted}));

@@ -8,6 +8,8 @@
 #include <errno.h>
 #include <string.h>
 
+#define DEFAULT_SAMPLE_RATE_HZ 1000
+#define MACHINE_SAMPLE_RATE_HZ 250
 #define DEFAULT_WINDOW_NS (2 * NS_PER_S)
 #define DEFAULT_DISK_BUDGET_BYTES (1024 * MIB)
 
@@ -188,10 +190,12 @@ static int take_triggers(struct options *options, struct error *error)
     return 0;
 }
 
-/* Every syscall of a whole machine is too much to record unasked. */
-static void choose_syscalls(struct options *options)
+/* A whole machine is recorded in less detail, unless more is asked for. */
+static void choose_detail(struct options *options)
 {
     struct record_options *record = &options->record;
+    if (!record->sample_rate_hz)
+        record->sample_rate_hz = options->all ? MACHINE_SAMPLE_RATE_HZ : DEFAULT_SAMPLE_RATE_HZ;
     if (record->syscalls != SYSCALLS_UNCHOSEN)
         return;
     record->syscalls = options->all && record->kernel ? SYSCALLS_WAITS : SYSCALLS_ALL;
@@ -235,7 +239,7 @@ static int check_together(struct options *options, struct error *error)
 int options_parse(struct options *options, int argc, char *const *argv, struct error *error)
 {
     *options = (struct options){
-        .record = {.syscalls = SYSCALLS_UNCHOSEN, .sample_rate_hz = 1000},
+        .record = {.syscalls = SYSCALLS_UNCHOSEN},
         .snapshots = 1,
         .report = {.min_stall_ns = NS_PER_MS, .top = 10},
         .timeline = {.limit_rows = DEFAULT_TIMELINE_ROWS},
@@ -273,7 +277,7 @@ int options_parse(struct options *options, int argc, char *const *argv, struct e
     options->writes_perf_data =
         options->timeline_path && ends_with(options->timeline_path, ".data");
     const int result = take_triggers(options, error);
-    choose_syscalls(options);
+    choose_detail(options);
     options->record.min_stall_ns = options->report.min_stall_ns;
     return result ? result : check_together(options, error);
 }

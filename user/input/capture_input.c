@@ -58,6 +58,9 @@ static int read_model(struct recording *recording, struct capture_reader *reader
     struct stack_namer namer = {.recording = recording};
     const struct capture_contents *contents = capture_reader_contents(reader);
     struct model_builder *builder = model_builder_new(contents->start_ns);
+    /* Only Intel PT and an export need mappings, and neither is cut into windows. Each fork would
+     * copy them all. */
+    const bool needs_mappings = contents->pt.pieces.count || !options->windows;
     if (!contents->pt.pieces.count)
         model_builder_use_windows(builder, options->windows);
     uint64_t done = 0, shown = 0;
@@ -65,7 +68,8 @@ static int read_model(struct recording *recording, struct capture_reader *reader
     bool is_full = false;
     for (size_t count; !is_full && (count = capture_read_events(reader, &events)); done += count) {
         for (size_t i = 0; i < count && !is_full; i++) {
-            add_event(builder, &namer, &events[i]);
+            if (LIKELY(events[i].kind != EVENT_MAP) || needs_mappings)
+                add_event(builder, &namer, &events[i]);
             is_full = UNLIKELY(events[i].kind > EVENT_MIGRATE) &&
                       model_builder_has_too_many_mappings(builder);
         }

@@ -146,10 +146,27 @@ static void set_name(struct model_builder *builder, struct track *track, const c
         track->thread.name = string_pool_add(&builder->model->strings, name, strlen(name));
 }
 
+static void note_absence(struct model_builder *builder, struct track *track, uint8_t flags)
+{
+    struct absences *absences = &track->thread.absences;
+    const bool was_absent = absences->count && vec_last(absences)->end_ns == UINT64_MAX;
+    if (was_absent && flags & TASK_TARGET)
+        vec_last(absences)->end_ns = builder->now_ns;
+    if (was_absent || !(flags & TASK_OUTSIDE))
+        return;
+    if (absences->count < ARRAY_SIZE(absences->items))
+        absences->items[absences->count++].start_ns = track->thread.is_target ? builder->now_ns : 0;
+    vec_last(absences)->end_ns = UINT64_MAX;
+    /* Where only the targets' switches are recorded, nothing more is heard of it. */
+    if (track->thread.is_target && !builder->has_full_switches)
+        timeline_forget(builder, track, builder->now_ns, 0);
+}
+
 static void describe(struct model_builder *builder, struct track *track, const struct event *event)
 {
     join_process(builder, track, event->task.pid ? event->task.pid : track->thread.pid);
     set_name(builder, track, event->text);
+    note_absence(builder, track, event->task.flags);
     track->thread.is_target |= (event->task.flags & TASK_TARGET) != 0;
     track->thread.is_kernel_thread = (event->task.flags & TASK_KERNEL_THREAD) != 0;
     track->thread.is_tracer |= (event->task.flags & TASK_TRACER) != 0;
@@ -207,7 +224,7 @@ void identity_fork(struct model_builder *builder, const struct event *event)
                      child->born ? THREAD_RUNNABLE : THREAD_UNKNOWN, 0);
     describe(builder, child, event);
     if (child->thread.process == parent_process)
-        child->thread.is_target |= parent->thread.is_target;
+        child->thread.is_target |= parent->thread.is_target && !(event->task.flags & TASK_OUTSIDE);
     else if (child->thread.pid == event->tid)
         mappings_inherit(builder, child->thread.process, parent_process);
 }

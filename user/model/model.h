@@ -156,6 +156,15 @@ struct forgotten {
     uint64_t syscalls;
 };
 
+/*
+ * The times that a thread spent outside the traced cgroup, in order. The last may end at
+ * UINT64_MAX, and takes in all that come after it.
+ */
+struct absences {
+    struct window items[3];
+    size_t count;
+};
+
 struct thread {
     uint32_t pid;
     uint32_t tid;     /* the last one: a thread that execs swaps tids with its leader */
@@ -167,6 +176,7 @@ struct thread {
     bool died;      /* at end_ns; else that is the end of the recording */
     uint64_t start_ns;
     uint64_t end_ns;
+    struct absences absences;
     struct forgotten forgotten;
     uint64_t settled_ns; /* unless the model is the last: later ones agree on spans before this */
     VEC(struct interval) intervals; /* cover [start_ns, end_ns), but for what is forgotten */
@@ -297,6 +307,17 @@ static inline uint64_t sched_slice_end_ns(const struct model *model, const struc
                                           const struct sched_slice *slice)
 {
     return slice == vec_last(&cpu->slices) ? model->end_ns : slice[1].start_ns;
+}
+
+/* Whether a target spent all of that time outside the traced cgroup, and so has no findings there.
+ */
+static inline bool thread_was_absent(const struct thread *thread, struct window window)
+{
+    for (size_t i = 0; i < thread->absences.count; i++)
+        if (window.start_ns >= thread->absences.items[i].start_ns &&
+            window.end_ns <= thread->absences.items[i].end_ns)
+            return true;
+    return false;
 }
 
 static inline bool thread_has_whole_syscalls(const struct thread *thread)

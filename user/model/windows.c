@@ -298,6 +298,7 @@ void windows_apply_outline(const struct model_builder *builder, struct model *mo
         thread->tid = last->tid;
         thread->name = last->name;
         thread->is_target = last->is_target;
+        thread->absences = last->absences;
         thread->is_kernel_thread = last->is_kernel_thread;
         thread->is_tracer = last->is_tracer;
         memcpy(thread->quota_groups, last->quota_groups, sizeof(thread->quota_groups));

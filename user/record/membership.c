@@ -102,9 +102,11 @@ void membership_follow(struct recorder *recorder, uint64_t now_ns)
         return;
     const uint64_t before_ns = own_cpu_time_ns();
     const size_t member_count = find_change(recorder, &change);
-    membership->next_poll_ns =
-        now_ns +
-        max_u64(LEAST_POLL_PAUSE_NS, (own_cpu_time_ns() - before_ns) * PAUSE_PER_POLL_TIME);
+    /* One poll that was slow by chance is no reason to be late. */
+    const uint64_t cost_ns = own_cpu_time_ns() - before_ns;
+    const uint64_t pause_ns = min_u64(cost_ns, membership->poll_cost_ns) * PAUSE_PER_POLL_TIME;
+    membership->next_poll_ns = now_ns + max_u64(pause_ns, LEAST_POLL_PAUSE_NS);
+    membership->poll_cost_ns = cost_ns;
     membership->has_had_members |= member_count || recorder->target->pids.count;
     if (member_count)
         membership->empty_since_ns = 0;

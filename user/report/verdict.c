@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "report/blind_spots.h"
+#include "report/crowds.h"
 #include "report/phrase.h"
 
 /* A further part of the lead is told from this share on. */
@@ -73,6 +74,13 @@ static bool is_one_stall(const struct candidate *run)
            finding->longest_stall_ns >= finding->stalled_ns - finding->stalled_ns / 8;
 }
 
+/* Where a stall keeps coming, some run is bound to be one such stall and a little more. */
+static bool is_one_of_many_stalls(const struct candidate *run, const struct candidate *stall)
+{
+    return stall->alike && is_most_of(run->finding->longest_stall_ns, run->length_ns) &&
+           stall->length_ns >= run->length_ns - run->length_ns / 4;
+}
+
 /* A thread that computes all the time keeps no request waiting, as far as anyone can tell. */
 static bool is_background(const struct report *report, const struct candidate *run,
                           const struct candidate *stall)
@@ -95,6 +103,7 @@ static struct candidate longest_run(const struct report *report, const struct ca
             break;
         run.length_ns = parts_ns(run.finding);
         if (run.length_ns > best.length_ns && !is_told_by(&run, stall) && !is_one_stall(&run) &&
+            !is_one_of_many_stalls(&run, stall) &&
             is_background(report, &run, stall) == in_background)
             best = run;
     }
@@ -203,11 +212,13 @@ static void tell_totals(struct report *report, const struct candidate *lead)
     phrase_add(&text, " cost %s: ", text_duration(counts->stalled_ns).text);
     phrase_percent(&text, chief->stalled_ns, counts->stalled_ns);
     phrase_add(&text, " %s", chief->cause);
-    const struct culprit_total *culprit = chief->culprits.items;
-    if (chief->culprits.count && is_most_of(culprit->share_ns, chief->stalled_ns)) {
+    struct crowds crowds = crowds_of(chief);
+    if (crowds.count && is_most_of(crowds.items->share_ns, chief->stalled_ns)) {
         phrase_add(&text, ", mostly due to ");
-        phrase_task(&text, culprit->worst.task);
+        phrase_task(&text, crowds.items->largest->worst.task);
+        phrase_crowd_rest(&text, crowds.items);
     }
+    vec_fini(&crowds);
     phrase_add(&text, ".");
     say(report, &text);
 }

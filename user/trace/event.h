@@ -92,6 +92,7 @@ enum task_flags {
     TASK_KERNEL_THREAD = 1 << 1,
     TASK_TRACER = 1 << 2,     /* a thread of the program that made the recording */
     TASK_WAITS_ONLY = 1 << 3, /* its syscalls come as EVENT_SYSCALL_WAIT alone */
+    TASK_OUTSIDE = 1 << 4,    /* it is not in the traced cgroup now, though it may be at times */
 };
 
 enum lost_kind {

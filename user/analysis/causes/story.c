@@ -2,6 +2,7 @@
 
 #include "analysis/index/stack_text.h"
 #include "base/text.h"
+#include "report/crowds.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -143,9 +144,21 @@ void story_culprits(struct story *story, const struct cause_view *view, const ch
 void story_summarise_culprits(struct story *story, const struct cause_view *view)
 {
     uint64_t total_ns = 0;
-    for (size_t i = 0; i < view->culprit_count; i++)
-        total_ns += view->culprits[i].share_ns;
+    struct crowd crowd = {0};
+    for (size_t i = 0; i < view->culprit_count; i++) {
+        const struct culprit *culprit = &view->culprits[i];
+        const bool is_alike = strcmp(culprit->thread->name, view->culprits->thread->name) == 0;
+        total_ns += culprit->share_ns;
+        crowd.share_ns += is_alike ? culprit->share_ns : 0;
+        crowd.count += is_alike;
+    }
     phrase_task(&story->summary, view->shown->task);
+    /* Where one of many happened to be says nothing about the rest. */
+    if (crowd.count >= LEAST_CROWD && crowd.share_ns >= total_ns - total_ns / 4 &&
+        !is_most_of(view->culprits->share_ns, crowd.share_ns)) {
+        phrase_crowd_rest(&story->summary, &crowd);
+        return;
+    }
     phrase_place(&story->summary, &view->shown->place);
     if (view->culprits->share_ns < total_ns - total_ns / 4) {
         phrase_add(&story->summary, ", and ");

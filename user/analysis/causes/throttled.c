@@ -5,6 +5,8 @@
 #include "analysis/causes/run_queue.h"
 #include "base/text.h"
 
+#include <string.h>
+
 /* The recorder reports a throttle as the wait ends, or just after. NULL if there was none. */
 static const struct throttle *throttle_of(const struct queue_wait *wait)
 {
@@ -125,9 +127,12 @@ static void advise(struct story *story, const struct cause_view *view)
         return;
     const struct thread *spender = view->culprits->thread, *held = view->segment->thread;
     const struct report_place *place = &view->shown->place;
-    if (spender->pid != held->pid)
+    /* Another process of the same program does the same service's work. */
+    const struct process *processes = view->index->model->processes.items;
+    if (strcmp(processes[spender->process].name, processes[held->process].name) != 0)
         story_advise(story, "move %s to another cgroup", story_name_apart(story, spender, held));
-    else if (place->function && !place->is_inferred)
+    else if (place->function && !place->is_inferred &&
+             (spender->pid == held->pid || is_most_of(view->culprits->share_ns, view->share_ns)))
         story_advise(story, "spend less CPU time in %.100s", place->function->name);
 }
 

@@ -1,5 +1,7 @@
 #include "output/text/totals.h"
 
+#include "report/crowds.h"
+
 #include <inttypes.h>
 
 #define BAR_COLUMNS 50
@@ -11,18 +13,23 @@
 static void put_culprits(const struct page *page, const struct cause_total *total)
 {
     const uint64_t least_ns = scale_u64(total->stalled_ns, LEAST_SHARE_PERCENT, 100);
-    for (size_t i = 0; i < min_u64(total->culprits.count, SHOWN_CULPRITS); i++) {
-        const struct culprit_total *culprit = &total->culprits.items[i];
-        if (i && culprit->share_ns < least_ns)
+    struct crowds crowds = crowds_of(total);
+    for (size_t i = 0; i < min_u64(crowds.count, SHOWN_CULPRITS); i++) {
+        const struct crowd *crowd = &crowds.items[i];
+        const struct culprit_total *culprit = crowd->largest;
+        if (i && crowd->share_ns < least_ns)
             break;
         struct phrase share = {0}, who = {0};
-        phrase_percent(&share, culprit->share_ns, total->stalled_ns);
+        phrase_percent(&share, crowd->share_ns, total->stalled_ns);
         phrase_task(&who, culprit->worst.task);
-        phrase_place(&who, &culprit->worst.place);
-        fprintf(page->out, "%*s%8s %5s  ", PAGE_INDENT, "", text_duration(culprit->share_ns).text,
+        if (crowd->count == 1)
+            phrase_place(&who, &culprit->worst.place);
+        phrase_crowd_rest(&who, crowd);
+        fprintf(page->out, "%*s%8s %5s  ", PAGE_INDENT, "", text_duration(crowd->share_ns).text,
                 share.text);
         page_wrap(page, PAGE_INDENT + CAUSE_COLUMNS, who.text);
     }
+    vec_fini(&crowds);
 }
 
 void text_causes(const struct page *page)

@@ -27,6 +27,7 @@ struct ready_thread {
 struct sideband_tasks {
     const struct source_context *context;
     bool with_threads;
+    bool has_begun;          /* those that were targets from the start have been attached */
     struct time_slice slice; /* of attaching */
     struct task_events events;
     struct map processes; /* pid -> struct followed_process * */
@@ -108,6 +109,20 @@ static void write_task(struct sideband_tasks *tasks, const struct ready_thread *
                 });
 }
 
+static void write_absence(struct sideband_tasks *tasks, uint32_t pid)
+{
+    struct id_list tids = {0};
+    if (tasks->with_threads)
+        proc_list_threads(pid, &tids);
+    vec_foreach(tid, &tids)
+        write_event(tasks, &(struct event){.time_ns = clock_now_ns(),
+                                           .tid = *tid,
+                                           .cpu = CPU_UNKNOWN,
+                                           .kind = EVENT_TASK,
+                                           .task = {.pid = pid, .flags = TASK_OUTSIDE}});
+    vec_fini(&tids);
+}
+
 /* False if the thread is dead. */
 static bool describe_thread(struct sideband_tasks *tasks, uint32_t pid, uint32_t tid)
 {
@@ -129,6 +144,8 @@ static bool describe_thread(struct sideband_tasks *tasks, uint32_t pid, uint32_t
 void sideband_tasks_attach(struct sideband_tasks *tasks, uint32_t pid)
 {
     const struct source_context *context = tasks->context;
+    if (tasks->has_begun && context->target->scope == TARGET_CGROUP)
+        write_absence(tasks, pid);
     struct followed_process *process = add_process(tasks, pid);
     process->awaits_exec = context->target->launched && !context->target->is_released;
     struct id_list tids = {0};
@@ -151,6 +168,7 @@ void sideband_tasks_attach(struct sideband_tasks *tasks, uint32_t pid)
 
 void sideband_tasks_detach(struct sideband_tasks *tasks, uint32_t pid)
 {
+    write_absence(tasks, pid);
     code_tracker_unfollow(tasks->context->code, pid, clock_now_ns());
     task_events_forget_process(&tasks->events, pid);
     free(find_process(tasks, pid));
@@ -306,6 +324,7 @@ static void settle_ended_processes(struct sideband_tasks *tasks, uint64_t time_n
 
 void sideband_tasks_settle(struct sideband_tasks *tasks, uint64_t time_ns)
 {
+    tasks->has_begun = true;
     settle_ready_threads(tasks, time_ns);
     settle_ended_processes(tasks, time_ns);
 }
