@@ -35,6 +35,11 @@ enum bpf_func_id {
 
 enum cgroup_subsys_id {
     freezer_cgrp_id,
+    io_cgrp_id,
+};
+
+enum req_flag_bits {
+    __REQ_PREFLUSH,
 };
 
 #define BPF_ANY 0
@@ -54,6 +59,7 @@ enum cgroup_subsys_id {
 #define KERNEL_STACK_BYTES 16384
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
+#define PF_WQ_WORKER 0x20
 #define PF_FROZEN 0x00010000 /* before Linux 6.1 */
 #define PF_KTHREAD 0x00200000
 #define TS_COMPAT 0x2
@@ -61,6 +67,11 @@ enum cgroup_subsys_id {
 #define TIF_NEED_FPU_LOAD_BITS (1UL << 14 | 1UL << 19)
 #define USER_CS_64 0x33
 #define MAX_PID_NS_LEVEL 32
+#define MINORBITS 20
+#define REQ_OP_MASK 0xff
+#define REQ_OP_WRITE 1
+#define S_IFMT 0170000
+#define S_IFREG 0100000
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -208,9 +219,24 @@ struct qstr {
     const unsigned char *name;
 };
 
+struct hlist_node {
+    struct hlist_node *next;
+};
+
+struct hlist_head {
+    struct hlist_node *first;
+};
+
 struct dentry {
     struct dentry *d_parent;
     struct qstr d_name;
+    struct hlist_node d_alias;
+};
+
+struct dentry___old {
+    union {
+        struct hlist_node d_alias;
+    } d_u;
 };
 
 struct vfsmount {
@@ -239,6 +265,129 @@ struct fdtable {
 
 struct files_struct {
     struct fdtable *fdt;
+};
+
+struct inode {
+    unsigned short i_mode;
+    struct address_space *i_mapping;
+    struct hlist_head i_dentry;
+    __u32 i_generation;
+};
+
+struct address_space {
+    struct inode *host;
+};
+
+struct page {
+    struct address_space *mapping;
+};
+
+struct gendisk {
+    int major;
+    int first_minor;
+    char disk_name[32];
+};
+
+struct block_device {
+    struct gendisk *bd_disk;
+};
+
+struct bio_vec {
+    struct page *bv_page;
+};
+
+struct bvec_iter {
+    unsigned int bi_size;
+};
+
+struct bio {
+    struct block_device *bi_bdev;
+    unsigned int bi_opf;
+    struct bvec_iter bi_iter;
+    struct blkcg_gq *bi_blkg;
+    struct bio_vec *bi_io_vec;
+};
+
+/* Before Linux 5.12. */
+struct bio___old {
+    struct gendisk *bi_disk;
+};
+
+struct request {
+    unsigned int __data_len;
+    struct bio *bio;
+};
+
+struct request_queue {
+    struct gendisk *disk;
+    struct throtl_data *td;
+};
+
+struct blkcg {
+    struct cgroup_subsys_state css;
+    struct hlist_head blkg_list;
+};
+
+struct blkcg_gq {
+    struct hlist_node blkcg_node;
+    struct blkcg *blkcg;
+    struct blkg_policy_data *pd[1];
+};
+
+struct blkg_policy_data {
+    struct blkcg_gq *blkg;
+};
+
+struct throtl_service_queue {
+    struct throtl_service_queue *parent_sq;
+};
+
+struct work_struct {
+    void *func;
+};
+
+struct throtl_data {
+    struct request_queue *queue;
+    struct work_struct dispatch_work;
+};
+
+struct throtl_grp {
+    struct blkg_policy_data pd;
+    struct throtl_data *td;
+    struct throtl_service_queue service_queue;
+    __u64 bps[2];
+    unsigned int iops[2];
+    __s64 bytes_disp[2];
+    int io_disp[2];
+};
+
+struct worker {
+    struct work_struct *current_work;
+};
+
+struct kthread {
+    void *data;
+};
+
+struct device {
+    __u32 devt;
+};
+
+struct backing_dev_info {
+    struct device *owner;
+};
+
+struct bdi_writeback {
+    struct backing_dev_info *bdi;
+    struct cgroup_subsys_state *memcg_css;
+};
+
+struct dirty_throttle_control {
+    struct dirty_throttle_control *gdtc;
+    unsigned long dirty;
+    unsigned long thresh;
+    unsigned long bg_thresh;
+    unsigned long wb_thresh;
 };
 
 struct irqaction {
@@ -295,15 +444,17 @@ struct task_struct {
     struct task_io_accounting ioac;
     struct page_frag task_frag;
     void *stack;
+    void *worker_private;
     struct mm_struct *mm;
     struct uprobe_task *utask;
     struct thread_struct thread;
 };
 
-/* Before Linux 5.14 and 5.16. */
+/* Before Linux 5.14, 5.16 and 5.17. */
 struct task_struct___old {
     long state;
     unsigned int cpu;
+    int *set_child_tid; /* a kernel thread's struct kthread */
 };
 
 struct bpf_iter__task {

@@ -17,7 +17,8 @@
     X(IO_V1_READ_IOPS, IO, "blkio.throttle.read_iops_device", IOPS)               \
     X(IO_V1_WRITE_IOPS, IO, "blkio.throttle.write_iops_device", IOPS)             \
     X(DIRTY_RATIO, DIRTY, "vm.dirty_ratio", BYTES) /* as the kernel applied it */ \
-    X(DIRTY_BYTES, DIRTY, "vm.dirty_bytes", BYTES)
+    X(DIRTY_BYTES, DIRTY, "vm.dirty_bytes", BYTES)                                \
+    X(DIRTY_DEVICE, DIRTY, "bdi max_ratio", BYTES)
 
 enum limit_setting {
 #define SETTING(tag, kind, name, unit) SETTING_##tag,

@@ -70,6 +70,10 @@ struct kernel_settings {
     __u8 switch_has_state; /* sched_switch has the prev_state argument */
     __u8 waits_only;       /* syscalls are named at switches: see saved_calls.h */
     __u8 sees_resume;      /* a program runs in each task as it gets its CPU back */
+    __u8 getrq_has_queue;  /* as its first argument */
+    __u8 rq_issue_has_queue;
+    __u8 dirty_pause_has_levels; /* balance_dirty_pages has them as arguments */
+    __u8 has_dirty_bytes;        /* vm.dirty_bytes is set, and not vm.dirty_ratio */
     __u8 syscall_arg_counts[SYSCALL_TABLE_SIZE];
     __u8 syscall_takes_fd[SYSCALL_TABLE_SIZE]; /* its first argument is a descriptor */
 };
@@ -190,6 +194,23 @@ struct priority_reading {
     __u8 epoch;
 };
 
+/* The disk requests that a CPU has seen lately. See disks.bpf.c. */
+struct disk_ration {
+    __u64 switched_ns; /* the start of the sched slice that own_count is of */
+    __u64 period;
+    __u32 own_count;
+    __u32 count;
+};
+
+/* A moment at which a limit on I/O showed. See io_limits.h. */
+struct io_hold {
+    __u64 key;
+    __u64 at_ns;
+    __u64 css; /* these three as for send_limit */
+    __u64 limit;
+    __u64 value;
+};
+
 struct cpu_state {
     struct cpu_ring rings[RINGS_PER_CPU];
     __u64 no_ring_count; /* records lost because every ring was busy */
@@ -208,6 +229,7 @@ struct cpu_state {
     struct interrupt_level soft;
     struct burst_sum faults; /* of the running task */
     struct burst_sum interrupts[INTERRUPT_SOURCES];
+    struct disk_ration disk_ration;
 } __attribute__((aligned(128)));
 
 enum record_kind {
@@ -235,6 +257,7 @@ enum record_kind {
     RECORD_SYSCALL_WAITS,
     RECORD_SYSCALL_WAITS_AGAIN,
     RECORD_LIMIT,
+    RECORD_DISK_REQUEST,
 };
 
 /* Each record starts with a stamp: the low 48 bits of CLOCK_MONOTONIC, its words, its kind. */
@@ -322,18 +345,42 @@ struct record_burst {
     char name[24]; /* of a device's handler */
 };
 
+enum record_disk_flags {
+    RECORD_DISK_WRITES = 1 << 0,
+    RECORD_DISK_NO_DATA = 1 << 1,
+    RECORD_DISK_FLUSHES = 1 << 2,
+    RECORD_DISK_BY_KERNEL = 1 << 3,
+    RECORD_DISK_WAS_HELD = 1 << 4,
+};
+
+#define DISK_NAMES_BYTES 80
+
+/* Stamped with its completion, and cut short after the names. See EVENT_DISK_REQUEST. */
+struct record_disk_request {
+    __u64 stamp;
+    __u32 tid;
+    __u32 dirtier_tid;
+    __u64 age_ns;
+    __u64 queue_ns;
+    __u32 size_bytes;
+    __u32 device;
+    __u32 weight;
+    __u32 flags; /* enum record_disk_flags */
+    char names[DISK_NAMES_BYTES];
+};
+
 struct record_steal {
     __u64 stamp;
     __u64 no_tid;
     __u64 stolen_ns;
 };
 
-/* Stamped with the end of the hold. */
 struct record_limit {
     __u64 stamp;
     __u32 tid;
     __u32 group;
     __u64 since_ns;
+    __u64 until_ns;
     __u64 value;
     __u32 device;
     __u16 setting; /* enum limit_setting */
@@ -406,7 +453,8 @@ _Static_assert(sizeof(struct record_placement) == 16, "layout");
 _Static_assert(sizeof(struct record_task) == 56, "layout");
 _Static_assert(sizeof(struct record_burst) == 72, "layout");
 _Static_assert(sizeof(struct record_steal) == 24, "layout");
-_Static_assert(sizeof(struct record_limit) == 40, "layout");
+_Static_assert(sizeof(struct record_limit) == 48, "layout");
+_Static_assert(RECORD_WORDS(struct record_disk_request) == RECORD_MAX_WORDS, "layout");
 _Static_assert(sizeof(struct record_throttle) == 48, "layout");
 _Static_assert(sizeof(struct record_priority) == 24, "layout");
 _Static_assert(sizeof(struct record_stop) == 32, "layout");

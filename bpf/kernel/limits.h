@@ -19,12 +19,9 @@ static __always_inline __u64 limit_of(enum limit_setting setting, enum limit_eff
     return (__u64)device << 32 | effect << 16 | setting;
 }
 
-/*
- * The limit held the thread from `since_ns` until now. `css_address` is that of the cgroup's state
- * in any controller, or 0 for a limit of the whole machine.
- */
-VERIFIED_ONCE int send_limit(identity_t identity, __u64 css_address, __u64 limit, __u64 value,
-                             __u64 since_ns)
+/* Like send_limit, for a hold that ended at `until_ns`; 0 is now. */
+static __always_inline int send_past_limit(identity_t identity, __u64 css_address, __u64 limit,
+                                           __u64 value, __u64 since_ns, __u64 until_ns)
 {
     const struct cgroup *cgroup =
         BPF_CORE_READ((const struct cgroup_subsys_state *)css_address, cgroup);
@@ -39,6 +36,7 @@ VERIFIED_ONCE int send_limit(identity_t identity, __u64 css_address, __u64 limit
     record->tid = identity_id(identity);
     record->group = group;
     record->since_ns = since_ns;
+    record->until_ns = until_ns ? until_ns : slot.time_ns;
     record->value = value;
     record->setting = limit;
     record->effect = limit >> 16;
@@ -51,4 +49,14 @@ VERIFIED_ONCE int send_limit(identity_t identity, __u64 css_address, __u64 limit
         return 0;
     *named = naming;
     return send_cgroup_path(identity, css_address, group, slot.time_ns);
+}
+
+/*
+ * The limit held the thread from `since_ns` until now. `css_address` is that of the cgroup's state
+ * in any controller, or 0 for a limit of the whole machine.
+ */
+VERIFIED_ONCE int send_limit(identity_t identity, __u64 css_address, __u64 limit, __u64 value,
+                             __u64 since_ns)
+{
+    return send_past_limit(identity, css_address, limit, value, since_ns, 0);
 }

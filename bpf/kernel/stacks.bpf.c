@@ -54,6 +54,7 @@ int list_waits(const struct bpf_iter__task *iterator)
     if (BPF_CORE_READ_BITFIELD_PROBED(task, on_cpu))
         return 0;
     explain_queue_wait(task, identity, watch, now_ns);
+    explain_io_wait(task, identity, watch, now_ns);
     if (!(identity & IDENTITY_TARGET) || !settings.wait_stacks)
         return 0;
     /* Most of a machine sleeps throughout, and naming those stacks would open every program. */

@@ -8,6 +8,7 @@
 
 #include "bpf/kernel/bursts.h"
 #include "bpf/kernel/evidence.h"
+#include "bpf/kernel/io_limits.h"
 #include "bpf/kernel/saved_calls.h"
 #include "bpf/kernel/stacks.h"
 #include "bpf/kernel/stops.h"
@@ -214,6 +215,7 @@ VERIFIED_ONCE int recover_wakeup(__u64 task_address, identity_t identity, __u64 
 static __always_inline void watch_end_wait(struct watch *watch, const struct task_struct *task,
                                            identity_t identity, __u64 end_ns)
 {
+    explain_io_wait(task, identity, watch, end_ns);
     if (watch->off_since_ns && !watch->is_queued)
         recover_wakeup(address_of(task), identity, end_ns);
     explain_queue_wait(task, identity, watch, end_ns);

@@ -14,7 +14,7 @@ from pathlib import Path
 from selftests.accuracy.judge import Truth
 from selftests.accuracy.stage import ON_SERVER_CPU, Stage, Unavailable, punctual
 from selftests.accuracy.targets import PROGRAMS, RedisClient, Target
-from selftests.lib import cgroup
+from selftests.lib import cgroup, disk
 from selftests.lib.paths import workload
 from selftests.lib.tracing import Word
 
@@ -222,6 +222,27 @@ def dirty_log(stage: Stage, target: Target) -> Planted:
     def trouble() -> None:
         client.call("SET", "key", "value")
     return Planted(_under_load(target, trouble).strike, prepare)
+
+
+def iops_limit(stage: Stage, target: Target) -> Planted:
+    device = disk.behind(target.folder)
+    if not device:
+        raise Unavailable(f"{target.folder} is on no block device")
+    load = _under_load(target, lambda: time.sleep(TROUBLE_S))
+    group = stage.enter_context(_in_new_cgroup(disk.io_root(), target.pid))
+    disk.limit(group, device, "wiops", 25)
+    return load
+
+
+def bulk_writer(_: Stage, target: Target) -> Planted:
+    def trouble() -> int:
+        with Stage() as stage:
+            dd = stage.start("dd", "if=/dev/zero", f"of={target.folder}/bulk", "bs=128M", "count=1",
+                             "oflag=direct", "status=none")
+            dd.process.wait()
+        return dd.pid
+    return Planted(_under_load(target, trouble).strike,
+                   lambda: (target.folder / "bulk").unlink(missing_ok=True))
 
 
 def no_load(_stage: Stage, _target: Target) -> Planted:

@@ -91,6 +91,12 @@ def durable_redis(stage: Stage) -> Target:
     return redis(stage, "--appendonly", "yes", "--appendfsync", "always")
 
 
+def writing_redis(stage: Stage) -> Target:
+    """Each request waits for an fdatasync."""
+    return redis(stage, "--appendonly", "yes", "--appendfsync", "always",
+                 request=("SET", "key", "value"))
+
+
 def redis_cli(stage: Stage) -> Target:
     """A client of a server on the other CPU."""
     folder = redis(stage, "--unixsocket", "socket").folder

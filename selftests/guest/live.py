@@ -21,7 +21,8 @@ NICE = -5
 SLOW_DISK = ["-set", f"drive.{DISK_ID}.throttling.bps-write={16 << 20}"]
 CGROUPS = {
     1: """umount /sys/fs/cgroup && mount -t tmpfs none /sys/fs/cgroup && mkdir /sys/fs/cgroup/cpu
-          mount -t cgroup -o cpu,cpuacct none /sys/fs/cgroup/cpu""",
+          mount -t cgroup -o cpu,cpuacct none /sys/fs/cgroup/cpu
+          mkdir /sys/fs/cgroup/blkio && mount -t cgroup -o blkio none /sys/fs/cgroup/blkio""",
     2: "",
 }
 # Until the results need it, the disk holds /var/tmp. Debian allows users no perf events.

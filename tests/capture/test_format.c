@@ -96,6 +96,15 @@ static const struct {
          {.kind = EVENT_LIMIT,
           .limit = {.group = 3, .device = 4, .setting = 5, .effect = 6, .value = 7, .age_ns = 8}}},
     [30] = {"", {.kind = EVENT_WORK}},
+    [31] = {"8841244",
+            {.kind = EVENT_DISK_REQUEST,
+             .disk = {.age_ns = 3,
+                      .queue_ns = 4,
+                      .size_bytes = 5,
+                      .flags = 6,
+                      .weight = 7,
+                      .device = 8,
+                      .dirtier_tid = 9}}},
 };
 
 static void every_kind_is_written_as_documented(void **state)
@@ -152,7 +161,7 @@ static void stored_values_keep_their_numbers(void **state)
                      SETTING_MEMORY_V1_WITH_SWAP, SETTING_IO_READ_BPS, SETTING_IO_WRITE_BPS,
                      SETTING_IO_READ_IOPS, SETTING_IO_WRITE_IOPS, SETTING_IO_V1_READ_BPS,
                      SETTING_IO_V1_WRITE_BPS, SETTING_IO_V1_READ_IOPS, SETTING_IO_V1_WRITE_IOPS,
-                     SETTING_DIRTY_RATIO, SETTING_DIRTY_BYTES);
+                     SETTING_DIRTY_RATIO, SETTING_DIRTY_BYTES, SETTING_DIRTY_DEVICE);
     ASSERT_COUNTS_UP(EFFECT_THROTTLED, EFFECT_RECLAIMED, EFFECT_MAJOR_FAULTS, EFFECT_REFAULTED);
 }
 

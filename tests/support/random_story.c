@@ -93,9 +93,9 @@ static void hit_probe(struct story *story)
 
 static void add_evidence(struct story *story)
 {
-    static const enum event_kind kinds[] = {EVENT_THROTTLE,   EVENT_AFFINITY, EVENT_FILE,
-                                            EVENT_INTERRUPTS, EVENT_FAULTS,   EVENT_STEAL,
-                                            EVENT_TRIGGER};
+    static const enum event_kind kinds[] = {EVENT_THROTTLE,   EVENT_AFFINITY,    EVENT_FILE,
+                                            EVENT_INTERRUPTS, EVENT_FAULTS,      EVENT_STEAL,
+                                            EVENT_TRIGGER,    EVENT_DISK_REQUEST};
     struct event event = by_holder(story, kinds[below(story, ARRAY_SIZE(kinds))]);
     const uint64_t length_ns = below(story, NS_PER_MS);
     event.text = "0-1";
@@ -109,6 +109,12 @@ static void add_evidence(struct story *story)
         event.burst.busy_ns = below(story, length_ns + 1);
     } else if (event.kind == EVENT_STEAL) {
         event.steal.stolen_ns = length_ns;
+    } else if (event.kind == EVENT_DISK_REQUEST) {
+        event.tid = below(story, THREADS + 1);
+        event.disk.age_ns = 4 * length_ns;
+        event.disk.queue_ns = below(story, NS_PER_MS);
+        event.disk.size_bytes = below(story, 4 * MIB);
+        event.disk.flags = (uint8_t)below(story, 32);
     }
     tell(story, event);
 }

@@ -60,6 +60,9 @@ static const struct event_layout event_layouts[EVENT_KINDS] = {
     [EVENT_LIMIT] = {LAYOUT(tid, F(limit.group), F(limit.device), F(limit.setting), F(limit.effect),
                             F(limit.value), F(limit.age_ns))},
     [EVENT_WORK] = {LAYOUT(tid, )},
+    [EVENT_DISK_REQUEST] = {LAYOUT(tid, F(disk.age_ns), F(disk.queue_ns), F(disk.size_bytes),
+                                   F(disk.flags), F(disk.weight), F(disk.device),
+                                   F(disk.dirtier_tid))},
 };
 
 #undef LAYOUT

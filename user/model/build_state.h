@@ -116,6 +116,7 @@ struct model_builder {
     struct loss_list lost_placed;   /* those that name a CPU */
     struct loss_list lost_unplaced; /* those that name none */
     VEC(struct unreported_switch) unreported;
+    struct map disk_by_name;     /* index + 1, by the pooled name */
     struct map cgroup_paths;     /* by id */
     VEC(struct track *) probing; /* those that hit a probe since hits were last lost */
     bool has_lost_probes;
@@ -264,6 +265,10 @@ void evidence_steal(struct model_builder *builder, const struct event *event);
 void evidence_trigger(struct model_builder *builder, const struct event *event);
 void evidence_finish_thread(struct model_builder *builder, struct thread *thread);
 void evidence_finish_cpu(struct cpu *cpu);
+
+/* disks.c */
+
+void disks_add_request(struct model_builder *builder, const struct event *event);
 
 /* probes.c */
 

@@ -23,6 +23,7 @@ static const uint8_t event_bytes[EVENT_KINDS] = {
     [EVENT_FAULTS] = sizeof(struct fault_burst),
     [EVENT_INTERRUPTS] = sizeof(struct interrupt_burst),
     [EVENT_STEAL] = sizeof(struct steal),
+    [EVENT_DISK_REQUEST] = sizeof(struct disk_request),
     [EVENT_LIMIT] = sizeof(struct limit_hold),
     [EVENT_WORK] = sizeof(struct note),
 };
@@ -52,6 +53,7 @@ static const struct event_handler handlers[EVENT_KINDS] = {
     [EVENT_FAULTS] = {.handle = evidence_faults},
     [EVENT_INTERRUPTS] = {.handle = evidence_interrupts},
     [EVENT_STEAL] = {.handle = evidence_steal},
+    [EVENT_DISK_REQUEST] = {.handle = disks_add_request},
     [EVENT_TRIGGER] = {.handle = evidence_trigger},
     [EVENT_CGROUP] = {.handle = evidence_cgroup},
     [EVENT_PRIORITY] = {.handle = scheduling_priority},
@@ -202,6 +204,7 @@ static void builder_free(struct model_builder *builder)
     vec_fini(&builder->lost_placed.losses);
     vec_fini(&builder->lost_unplaced.losses);
     vec_fini(&builder->unreported);
+    map_fini(&builder->disk_by_name);
     map_fini(&builder->cgroup_paths);
     vec_fini(&builder->tracks);
     vec_fini(&builder->probing);

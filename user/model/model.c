@@ -22,6 +22,8 @@ void model_drop_events(struct model *model)
         vec_fini(&cpu->interrupts);
         vec_fini(&cpu->steals);
     }
+    vec_foreach(disk, &model->disks)
+        vec_fini(&disk->requests);
 }
 
 void model_free(struct model *model)
@@ -32,6 +34,7 @@ void model_free(struct model *model)
     vec_fini(&model->threads);
     vec_fini(&model->processes);
     vec_fini(&model->cpus);
+    vec_fini(&model->disks);
     vec_fini(&model->gaps);
     vec_fini(&model->triggers);
     vec_fini(&model->tid_uses);

@@ -217,6 +217,26 @@ struct cpu {
     uint64_t forgotten_ns; /* in a series of models: there were slices before this first one */
 };
 
+struct disk_request {
+    uint64_t submitted_ns;
+    uint64_t issued_ns; /* to the driver */
+    uint64_t end_ns;
+    const char *file; /* with DISK_BY_KERNEL, the last names of these two; each may be NULL */
+    const char *cgroup;
+    thread_id owner; /* who dirtied what it writes back, else who submitted it; or THREAD_NONE */
+    uint32_t disk;   /* index into model.disks */
+    uint32_t size_bytes;
+    uint16_t weight; /* in a flood it stands for so many */
+    uint16_t cpu;    /* where it completed */
+    uint8_t flags;   /* enum disk_flags */
+};
+
+struct disk {
+    const char *name;
+    uint32_t device;                   /* the kernel's dev_t */
+    VEC(struct disk_request) requests; /* by their ends */
+};
+
 struct gap {
     uint64_t start_ns;
     uint64_t end_ns;
@@ -270,6 +290,7 @@ struct model {
     VEC(struct thread) threads;
     VEC(struct process) processes;
     VEC(struct cpu) cpus;
+    VEC(struct disk) disks;
     VEC(struct gap) gaps;
     VEC(struct trigger) triggers;
     VEC(struct tid_use) tid_uses; /* by tid, then time; for model_find_thread */

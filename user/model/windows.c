@@ -34,6 +34,8 @@ static uint64_t history_bytes(const struct model_builder *builder, size_t most)
     vec_foreach(state, &builder->cpus)
         bytes +=
             bytes_of_last(&state->cpu.slices, most) + bytes_of_last(&state->cpu.interrupts, most);
+    vec_foreach(disk, &builder->model->disks)
+        bytes += bytes_of_last(&disk->requests, most);
     return bytes;
 }
 
@@ -150,6 +152,13 @@ static void keep_cpu(struct cpu *cpu, size_t most, uint64_t cut_ns)
     keep_since(&cpu->steals, time_ns, since_ns);
 }
 
+static void keep_disk(struct disk *disk, size_t most, uint64_t cut_ns)
+{
+    most = max_u64(most, LEAST_HISTORY_ITEMS);
+    const uint64_t since_ns = min_u64(time_of_last(&disk->requests, end_ns, most), cut_ns);
+    keep_since(&disk->requests, end_ns, since_ns);
+}
+
 /* ---- The cut ---- */
 
 /* The start of the syscall, or else the time off a CPU, that includes that moment. */
@@ -226,6 +235,9 @@ static void split(struct model_builder *builder, struct model_builder *copy, str
     }
     vec_foreach(state, &builder->cpus)
         keep_cpu(&state->cpu, most, builder->cut_ns);
+    keep_from(&copy->model->disks, 0);
+    vec_foreach(disk, &builder->model->disks)
+        keep_disk(disk, most, builder->cut_ns);
     vec_foreach(state, &copy->cpus)
         state->holder = state->holder ? &tracks[state->holder->id] : NULL;
     vec_foreach(state, &copy->processes)

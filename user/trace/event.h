@@ -50,6 +50,11 @@ enum event_kind {
     EVENT_SYSCALL_WAIT, /* .enter; `tid` is about to leave `cpu` within that call */
     EVENT_LIMIT,        /* .limit that has held `tid` until now */
     EVENT_WORK,         /* `text` names the work that the kworker `tid` is doing */
+    /*
+     * .disk; a request that `tid` submitted has completed. `text` is the disk's name. With
+     * DISK_BY_KERNEL, the last names of its cgroup and its file precede that, each with a slash.
+     */
+    EVENT_DISK_REQUEST,
     EVENT_KINDS
 };
 
@@ -118,6 +123,14 @@ enum stop_kind {
     STOP_SIGNAL,  /* SIGSTOP, SIGTSTP, SIGTTIN or SIGTTOU */
     STOP_PTRACE,  /* a debugger, or strace */
     STOP_FREEZER, /* its cgroup was frozen */
+};
+
+enum disk_flags {
+    DISK_WRITES = 1 << 0,
+    DISK_NO_DATA = 1 << 1,   /* neither a read nor a write, but such as a discard */
+    DISK_FLUSHES = 1 << 2,   /* the device must first empty its cache */
+    DISK_BY_KERNEL = 1 << 3, /* a kernel thread submitted it */
+    DISK_WAS_HELD = 1 << 4,  /* after an I/O limit had held it back */
 };
 
 enum probe_step {
@@ -235,6 +248,15 @@ struct event {
             uint64_t length_ns;
             uint64_t busy_ns;
         } burst;
+        struct {
+            uint32_t dirtier_tid; /* writeback: who last dirtied the file, or 0 */
+            uint32_t device;      /* the kernel's dev_t */
+            uint32_t size_bytes;
+            uint16_t weight;   /* it stands for so many requests */
+            uint8_t flags;     /* enum disk_flags */
+            uint64_t age_ns;   /* of its submission */
+            uint64_t queue_ns; /* from then until the driver had it */
+        } disk;
         struct {
             uint64_t stolen_ns;
         } steal;

@@ -28,6 +28,7 @@ void index_init(struct model_index *index, const struct model *model, uint64_t m
     for (size_t i = 0; i < model->threads.count; i++)
         vec_foreach(faults, &model->threads.items[i].faults)
             storms_add(&index->faults[i], &faults->burst);
+    disk_index_init(&index->disks, model);
     locks_learn(index);
 }
 
@@ -39,6 +40,7 @@ void index_fini(struct model_index *index)
     }
     for (size_t i = 0; i < index->model->threads.count; i++)
         vec_fini(&index->faults[i]);
+    disk_index_fini(&index->disks);
     exact_stacks_free(index->exact);
     lessons_fini(&index->own_lessons);
     free(index->cpus);

@@ -1,6 +1,7 @@
 /* A model, with what makes the analysis's questions about it cheap. */
 #pragma once
 
+#include "analysis/index/disk_requests.h"
 #include "analysis/index/exact_stacks.h"
 #include "analysis/index/lessons.h"
 #include "analysis/index/slices.h"
@@ -25,6 +26,7 @@ struct model_index {
     uint64_t min_piece_ns;  /* a stall may be made of pieces this short */
     struct cpu_index *cpus; /* and one more, which is empty, for an unknown CPU */
     struct storms *faults;  /* by thread */
+    struct disk_index disks;
     struct syscall_roles *roles;
     struct map *stack_answers;
     struct lessons *lessons;

@@ -94,6 +94,20 @@ static int32_t tracepoint_arg_count(const struct tracepoints *known, const char 
     return -1;
 }
 
+static void fit_disks_to_kernel(struct kernel_bpf *skeleton, const struct tracepoints *known)
+{
+    struct kernel_settings *settings = &skeleton->rodata->settings;
+    settings->getrq_has_queue = tracepoint_arg_count(known, "block_getrq") > 1;
+    settings->rq_issue_has_queue = tracepoint_arg_count(known, "block_rq_issue") > 1;
+    settings->dirty_pause_has_levels = tracepoint_arg_count(known, "balance_dirty_pages") > 8;
+    char dirty_bytes[32];
+    proc_read_text("/proc/sys/vm/dirty_bytes", dirty_bytes, sizeof(dirty_bytes));
+    settings->has_dirty_bytes = strtoull(dirty_bytes, NULL, 10) != 0;
+    const bool has_folios = tracepoint_arg_count(known, "writeback_dirty_folio") >= 0;
+    bpf_program__set_autoload(skeleton->progs.on_dirty_folio, has_folios);
+    bpf_program__set_autoload(skeleton->progs.on_dirty_page, !has_folios);
+}
+
 /* A missing tracepoint costs only what its program would have recorded. */
 static void fit_to_kernel(struct kernel_bpf *skeleton, const struct btf *btf,
                           const struct notifier *notifier)
@@ -104,6 +118,7 @@ static void fit_to_kernel(struct kernel_bpf *skeleton, const struct btf *btf,
                              tracepoint_arg_count(&known, "sched_exit_tp") >= 0;
     skeleton->rodata->settings.sees_resume = sees_resume;
     bpf_program__set_autoload(skeleton->progs.on_resume, sees_resume);
+    fit_disks_to_kernel(skeleton, &known);
 
     struct bpf_program *program = NULL;
     while ((program = bpf_object__next_program(skeleton->obj, program))) {

@@ -9,6 +9,8 @@ _Static_assert((int)RECORD_CONTEXT_IRQ == CONTEXT_IRQ && (int)RECORD_CONTEXT_IPI
                "one numbering");
 _Static_assert((int)RECORD_STOP_PTRACE == STOP_PTRACE && (int)RECORD_STOP_FREEZER == STOP_FREEZER,
                "one numbering");
+_Static_assert((int)RECORD_DISK_WRITES == DISK_WRITES && (int)RECORD_DISK_WAS_HELD == DISK_WAS_HELD,
+               "one numbering");
 
 /* From include/linux/sched.h. These are not the bits that tracefs prints. */
 enum raw_state {
@@ -190,7 +192,21 @@ static void decode_limit(const struct record_limit *record, struct event *event)
     event->limit.setting = (uint8_t)record->setting;
     event->limit.effect = (uint8_t)record->effect;
     event->limit.value = record->value;
-    event->limit.age_ns = age_ns(record->stamp, record->since_ns);
+    event->limit.age_ns = sub_or_zero(record->until_ns, record->since_ns);
+    event->time_ns -= age_ns(record->stamp, record->until_ns);
+}
+
+static void decode_disk_request(const struct record_disk_request *record, struct event *event)
+{
+    event->kind = EVENT_DISK_REQUEST;
+    event->text = record->names;
+    event->disk.dirtier_tid = record->dirtier_tid;
+    event->disk.device = record->device;
+    event->disk.size_bytes = record->size_bytes;
+    event->disk.weight = (uint16_t)record->weight;
+    event->disk.flags = (uint8_t)record->flags;
+    event->disk.age_ns = record->age_ns;
+    event->disk.queue_ns = record->queue_ns;
 }
 
 static void decode_priority(const struct record_priority *record, struct event *event)
@@ -271,6 +287,9 @@ bool kernel_record_decode(const __u64 *record, struct event *event)
         return true;
     case RECORD_LIMIT:
         decode_limit(any, event);
+        return true;
+    case RECORD_DISK_REQUEST:
+        decode_disk_request(any, event);
         return true;
     case RECORD_PRIORITY:
         decode_priority(any, event);

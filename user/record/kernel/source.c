@@ -118,6 +118,14 @@ static int start(struct source *source, struct error *error)
     return 0;
 }
 
+/* A disk request that is missed leaves the state of every thread as certain as it was. */
+static bool follows_disks(const struct kernel_bpf *skeleton, const struct bpf_program *program)
+{
+    return program == skeleton->progs.on_disk_submit || program == skeleton->progs.on_disk_issue ||
+           program == skeleton->progs.on_disk_complete ||
+           program == skeleton->progs.on_dirty_folio || program == skeleton->progs.on_dirty_page;
+}
+
 /* Events for which a program did not run, as it was already running there, or found no ring. */
 static uint64_t count_skipped(const struct loaded_bpf *loaded)
 {
@@ -127,7 +135,7 @@ static uint64_t count_skipped(const struct loaded_bpf *loaded)
         const struct bpf_program *program = *skeleton->progs[i].prog;
         struct bpf_prog_info info = {0};
         __u32 info_bytes = sizeof(info);
-        if (bpf_program__autoload(program) &&
+        if (bpf_program__autoload(program) && !follows_disks(loaded->skeleton, program) &&
             bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &info_bytes) == 0)
             count += info.recursion_misses;
     }
