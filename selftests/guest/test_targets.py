@@ -1,4 +1,4 @@
-"""--cgroup and --all on the oldest kernel, and in the first PID namespace, which sees every task."""
+"""--cgroup and --all on the oldest kernel, and in the first PID namespace."""
 import json
 import tempfile
 import unittest

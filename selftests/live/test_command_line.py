@@ -28,8 +28,10 @@ class Refusals(LiveTest):
         self.assertEqual(list(folder.iterdir()), [])
 
     def test_usage_errors_exit_with_2(self) -> None:
-        self.assert_refused(2, "either -p PID or -- COMMAND")
-        self.assert_refused(2, "either -p PID or -- COMMAND", "-p", 1, "--", "true")
+        self.assert_refused(2, "one of -p PID, --cgroup NAME, --all and -- COMMAND")
+        self.assert_refused(2, "one of -p PID", "-p", 1, "--all")
+        self.assert_refused(2, "--no-children applies only", "--all", "--no-children")
+        self.assert_refused(2, "one of -p PID", "-p", 1, "--", "true")
         self.assert_refused(2, "unknown option --kern", "--kern", "--", "true")
         self.assert_refused(2, "put -- before it", "true")
         self.assert_refused(2, "--pid cannot be 'redis'", "-p", "redis")

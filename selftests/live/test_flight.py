@@ -45,6 +45,7 @@ class FlightTest(LiveTest):
         super().setUp()
         self.server = self.start(scenario("rare_stall", "busy-server"))
         self.worker_tid = self.server.facts()["worker_tid"]
+        self.alone = words("-p", self.server.pid, "--no-children")  # without its hog
 
     def assert_caught(self, report: Json, server: Workload) -> None:
         """The hog's last turn is what fired, and the report says why."""
@@ -59,7 +60,7 @@ class FlightTest(LiveTest):
         self.assertIn("crunch_numbers", stall["culprits"][0]["stack"])
 
     def fire(self, letter: str, *options: Word) -> Traced:
-        tracer = self.tracer("-p", self.server.pid, "--kernel", *options)
+        tracer = self.tracer(*self.alone, "--kernel", *options)
         self.server.go(letter)
         return tracer.wait()
 
@@ -105,7 +106,7 @@ class Triggers(FlightTest):
         self.assertEqual(self.server.process.wait(), -signal.SIGSEGV)
 
     def test_an_ignored_signal_and_a_plain_exit_are_no_crash(self) -> None:
-        tracer = self.tracer("-p", self.server.pid, "--kernel", "--trigger", "crash")
+        tracer = self.tracer(*self.alone, "--kernel", "--trigger", "crash")
         self.server.process.send_signal(signal.SIGWINCH)
         self.server.finish()
         traced = tracer.wait()
@@ -114,7 +115,7 @@ class Triggers(FlightTest):
 
     def test_sigusr2_with_and_without_the_kernel(self) -> None:
         for options in (("--kernel",), ()):
-            tracer = self.tracer("-p", self.server.pid, *options, "--window", "1s")
+            tracer = self.tracer(*self.alone, *options, "--window", "1s")
             tracer.process.send_signal(signal.SIGUSR2)
             traced = tracer.wait()
             self.assertEqual([(t["spec"], t["tid"]) for t in traced.report["triggers"]],
@@ -124,7 +125,7 @@ class Triggers(FlightTest):
     def test_sigusr2_during_set_up(self) -> None:
         folder = self.new_folder()
         process = subprocess.Popen(
-            words(HYBRIDTRACE, "-p", self.server.pid, "--kernel", "--trigger", "crash", "--json",
+            words(HYBRIDTRACE, *self.alone, "--kernel", "--trigger", "crash", "--json",
                   "-"), cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
         self.addCleanup(process.kill)
         status = Path(f"/proc/{process.pid}/status")
@@ -137,7 +138,7 @@ class Triggers(FlightTest):
 
 class Window(FlightTest):
     def test_only_the_window_is_kept_with_what_came_before_it(self) -> None:
-        tracer = self.tracer("-p", self.server.pid, "--kernel", "--trigger", "crash",
+        tracer = self.tracer(*self.alone, "--kernel", "--trigger", "crash",
                              "--window", "200ms")
         time.sleep(2)
         self.assertEqual([file for file in tracer.folder.iterdir() if file.stat().st_size], [])
@@ -155,7 +156,7 @@ class Window(FlightTest):
 
     def catch_stalls(self, count: int, spinners: Sequence[subprocess.Popen[bytes]] = ()) -> None:
         """A conversion gives way to the spinners, so they rest during all but the first."""
-        tracer = self.tracer("-p", self.server.pid, "--kernel", "--trigger", STALL,
+        tracer = self.tracer(*self.alone, "--kernel", "--trigger", STALL,
                              "--window", f"{100 * SLOWDOWN}ms", "--snapshots", 0,
                              "--json", "report.json")
         ends_ns = [0]
@@ -200,7 +201,7 @@ class WhileConverting(FlightTest):
         self.fifo = os.open(folder / "trace.1.fxt", os.O_RDONLY | os.O_NONBLOCK)
         self.addCleanup(os.close, self.fifo)
         fcntl.fcntl(self.fifo, fcntl.F_SETPIPE_SZ, 4096)
-        tracer = self.tracer("-p", self.server.pid, "--kernel", "--snapshots", 0, "--top", 1,
+        tracer = self.tracer(*self.alone, "--kernel", "--snapshots", 0, "--top", 1,
                              "-o", folder / "trace.fxt", *options)
         tracer.process.send_signal(signal.SIGUSR2)
         self.assertTrue(select.select([self.fifo], [], [], TIMEOUT_S)[0])

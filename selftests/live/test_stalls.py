@@ -7,7 +7,8 @@ from selftests.lib.chance import assert_nearly_all
 from selftests.lib.emulation import IS_EMULATED, SLOWDOWN
 from selftests.lib.tracing import Facts, Json, LiveTest, Traced, noisy, scenario
 
-OPTIONS = ("--kernel", "--top", 10_000)
+# The hogs are children of the workloads.
+OPTIONS = ("--kernel", "--no-children", "--top", 10_000)
 # Whatever else runs on the machine may really cause these.
 CPU_CAUSES = {"cpu_contention", "rt_preemption", "wakeup_latency", "interrupts", "unknown"}
 

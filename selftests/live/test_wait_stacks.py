@@ -108,7 +108,8 @@ class WaitStacks(LiveTest):
             self.assertIn("some waits have no stack", traced.stderr)
 
     def stacks_of_other(self, name: str, stacks: str) -> list[Sample]:
-        traced, facts = self.attach(scenario("stacks", name), "--kernel", "--stacks", stacks)
+        traced, facts = self.attach(scenario("stacks", name), "--kernel", "--no-children",
+                                    "--stacks", stacks)
         return samples.read(traced.capture, pid=facts["other_pid"])
 
     @noisy

@@ -44,17 +44,19 @@ def perf_compressed(packed: bytes) -> bytes:
 
 
 class Limits(unittest.TestCase):
-    def convert(self, content: bytes, status: int, message: str = "^", cap_mib: int = 512) -> str:
+    def convert(self, content: bytes, status: int, message: str = "^", cap_mib: int = 512,
+                output: str = "trace.fxt.gz") -> str:
         """Gives the JSON."""
         with tempfile.TemporaryDirectory() as scratch:
             (Path(scratch) / "input").write_bytes(content)
             done = subprocess.run(
                 ["prlimit", f"--as={cap_mib * MIB}", f"--cpu={CPU_SECONDS}", HYBRIDTRACE, "convert",
-                 "input", "-j", "1", "--json", "-"], cwd=scratch, capture_output=True, text=True)
+                 "input", "-j", "1", "--json", "-", "-o", output],
+                cwd=scratch, capture_output=True, text=True)
             self.assertEqual(done.returncode, status, done.stderr)
             self.assertRegex(done.stderr, message)
             left = sorted(file.name for file in Path(scratch).iterdir())
-            self.assertEqual(left, ["input"] if status else ["input", "trace.fxt.gz"])
+            self.assertEqual(left, ["input"] if status else ["input", output])
             return done.stdout
 
     def assert_loss_shows(self, content: bytes, kind: str, count: int) -> None:
@@ -89,12 +91,14 @@ class Limits(unittest.TestCase):
     def test_forks_that_multiply_mappings_end_at_the_limit_or_the_cap(self) -> None:
         forks = event_chunks(Event(FORK, (tid, 0, tid, 7)) for tid in range(8, 30000))
         capture = whole(mappings(range(1, 1 << 15)) + forks)
-        self.convert(capture, 1, "out of memory; raise the memory limit", cap_mib=256)
-        self.convert(capture, 1, "more than 16 million mappings.*; record", cap_mib=2048)
+        self.convert(capture, 1, "out of memory; raise the memory limit", 256, "perf.data")
+        self.convert(capture, 1, "more than 16 million mappings.*; record", 2048, "perf.data")
+        self.convert(capture, 0, cap_mib=256)  # without Intel PT, a timeline needs none of them
 
     def test_as_many_mappings_as_linux_allows_are_read_in_their_usual_order(self) -> None:
         capture = whole(mappings(range(65530, 0, -1)) + event_chunks([TARGET]))
-        self.assertEqual(len(json.loads(self.convert(capture, 0))["threads"]), 1)
+        self.assertEqual(len(json.loads(self.convert(capture, 0, output="perf.data"))["threads"]),
+                         1)
 
     def test_a_crowd_of_threads_ends_at_the_cap(self) -> None:
         self.convert(whole(event_chunks(Event(TASK, (tid,)) for tid in range(1, 200_000))), 1,

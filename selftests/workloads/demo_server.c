@@ -86,13 +86,18 @@ static VISIBLE void *work(void *slowest_ns)
     return NULL;
 }
 
-static pid_t start_backup(void)
+/* As an orphan, so that it is no part of the server. It ends with its pipe. */
+static void start_backup(void)
 {
     MUST(pipe(backup_pipe) == 0);
     const pid_t pid = fork();
     MUST(pid >= 0);
-    if (pid > 0)
-        return pid;
+    if (pid > 0) {
+        MUST(waitpid(pid, NULL, 0) == pid);
+        return;
+    }
+    if (fork() != 0)
+        _exit(0);
     close(backup_pipe[1]);
     prctl(PR_SET_NAME, "backup");
     pin_to(0);
@@ -104,7 +109,7 @@ static pid_t start_backup(void)
 /* Serves until SIGTERM. */
 int main(void)
 {
-    const pid_t backup = start_backup();
+    start_backup();
     sigset_t end;
     sigemptyset(&end);
     sigaddset(&end, SIGTERM);
@@ -121,7 +126,6 @@ int main(void)
     pthread_join(threads[0], NULL);
     pthread_join(threads[1], NULL);
     close(backup_pipe[1]);
-    waitpid(backup, NULL, 0);
     fact("slowest_request_ns", slowest_ns);
     return 0;
 }

@@ -53,10 +53,12 @@ static void the_runs_of_like_processes_are_one_group(void **state)
     add_backends(plot);
     for (uint32_t i = 0; i < BACKENDS; i++) {
         plot_run(plot, 1000 + i * UINT64_C(10000), 0, FIRST_BACKEND + i);
+        for (uint64_t tick_us = 1500; tick_us < 6000; tick_us += 1000)
+            plot_tick(plot, tick_us + i * UINT64_C(10000), 0, "log_in<main");
         plot_sleep(plot, 6000 + i * UINT64_C(10000), 0);
     }
     assert_int_equal(plot_report(plot, 200000)->runs.count, 1);
-    assert_contains(plot_text(plot), "11 more like it");
+    assert_contains(plot_text(plot), "11 like it");
 }
 
 static void a_quota_that_its_fellows_spent_is_blamed_on_them_together(void **state)

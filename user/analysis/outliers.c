@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-/* Those of one program are alike if they are in the same function, or else in its main threads. */
+/* Those of one program's processes are alike if they are known to be in the same function. */
 void outliers_add(struct outliers *outliers, const struct outlier *outlier)
 {
     const struct thread *thread = outlier->thread;
@@ -16,8 +16,7 @@ void outliers_add(struct outliers *outliers, const struct outlier *outlier)
     const struct stack *own = outlier->place.is_inferred ? NULL : frames_own(outlier->place.user);
     const struct syscall *call = outlier->call;
     char scratch[SYSCALL_NAME_BYTES];
-    char *key = xasprintf("%s\n%" PRIu32 "\n%s\n%s", process->name,
-                          own || thread->tid == thread->pid ? 0 : thread->tid,
+    char *key = xasprintf("%s\n%" PRIu32 "\n%s\n%s", process->name, own ? 0 : thread->tid,
                           own ? own->function->name : "",
                           call ? syscall_name(call->abi, call->number, scratch) : "");
     struct finding_group *group =
