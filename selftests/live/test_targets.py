@@ -68,7 +68,7 @@ class Descendants(LiveTest):
                 self.assertGreater(len(sampled_tids(traced) & children), len(children) // 2)
 
     def test_recording_outlasts_a_start_script(self) -> None:
-        for options in (*BOTH_WAYS, list(EVENTS_ONLY)):
+        for options in BOTH_WAYS + [[*EVENTS_ONLY]]:
             with self.subTest(options=options):
                 traced, facts = self.attach(scenario("service", "daemonise"), *options)
                 self.assertGreater(traced.thread(facts["daemon_pid"])["running_ns"], 25_000_000)

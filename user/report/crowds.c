@@ -12,6 +12,7 @@ static int compare_crowds(const void *left, const void *right)
 struct crowds crowds_of(const struct cause_total *total)
 {
     struct crowds named = {0}, crowds = {0};
+    vec_reserve(&named, total->culprits.count);
     struct map by_name = {0}; /* the store keeps each name once */
     vec_foreach(culprit, &total->culprits) {
         const uintptr_t name = (uintptr_t)culprit->worst.task.name;
