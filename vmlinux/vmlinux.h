@@ -35,7 +35,10 @@ enum bpf_func_id {
 
 enum cgroup_subsys_id {
     freezer_cgrp_id,
+    pids_cgrp_id,
+    cpu_cgrp_id,
     io_cgrp_id,
+    memory_cgrp_id,
 };
 
 enum req_flag_bits {
@@ -121,6 +124,8 @@ struct uprobe_task {
 struct mm_struct {
     struct uprobes_state uprobes_state;
     unsigned long start_stack;
+    unsigned long arg_start;
+    unsigned long arg_end;
 };
 
 struct thread_struct {
@@ -149,6 +154,7 @@ struct cgroup {
     struct cgroup_subsys_state self;
     struct kernfs_node *kn;
     struct cgroup_root *root;
+    int level;
 };
 
 struct css_set {

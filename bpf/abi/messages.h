@@ -12,6 +12,8 @@
 #define PATH_NAMES 8
 #define PATH_NAME_BYTES 96
 #define AFFINITY_WORDS 16
+#define FIRST_ARGUMENT_BYTES 128
+#define ARGUMENTS_MAX_BYTES 4096
 
 enum message_kind {
     MESSAGE_DOORBELL, /* has no body, and wakes the reader as a per-CPU ring fills */
@@ -20,6 +22,7 @@ enum message_kind {
     MESSAGE_AFFINITY,
     MESSAGE_FILE,
     MESSAGE_WORK,
+    MESSAGE_ARGUMENTS,
 };
 
 struct message_head {
@@ -49,6 +52,13 @@ struct user_registers {
     __u64 orig_ax, ip, cs, flags, sp, ss;
 };
 
+/* Where a server keeps its title, which it may rewrite for each request. */
+struct first_argument {
+    __u64 address;
+    __u64 size_bytes; /* of all the arguments that it was started with */
+    char text[FIRST_ARGUMENT_BYTES];
+};
+
 /* Followed by `user_bytes` of the stack, from sp up. */
 struct stack_message {
     struct message_head head;
@@ -60,6 +70,16 @@ struct stack_message {
     __u16 user_part; /* enum user_part */
     struct user_registers registers;
     __u64 kernel[KERNEL_STACK_FRAMES];
+    struct first_argument first_argument; /* its text comes only with USER_PART_COPIED */
+};
+
+/* Of the process `head.tid`, at an exec. Followed by `size_bytes` of its arguments. */
+struct arguments_message {
+    struct message_head head;
+    __u64 address;
+    __u32 size_bytes;
+    __u32 parent_pid;
+    char comm[COMM_BYTES];
 };
 
 struct path_names {
@@ -100,7 +120,8 @@ struct trigger_message {
     __u16 signal; /* of a crash */
 };
 
-_Static_assert(sizeof(struct stack_message) == 592, "layout");
+_Static_assert(sizeof(struct stack_message) == 736, "layout");
+_Static_assert(sizeof(struct arguments_message) == 48, "layout");
 _Static_assert(sizeof(struct cgroup_message) == 800, "layout");
 _Static_assert(sizeof(struct affinity_message) == 144, "layout");
 _Static_assert(sizeof(struct work_message) == 80, "layout");

@@ -67,6 +67,7 @@ struct kernel_settings {
     __u8 wait_stacks;                                          /* copy the targets' stacks */
     __u8 other_stacks;     /* copy the stacks of threads that keep targets waiting */
     __u8 sample_targets;   /* copy a running target's stack at every tick */
+    __u8 reads_arguments;  /* send them at each exec, and the first with each user stack */
     __u8 switch_has_state; /* sched_switch has the prev_state argument */
     __u8 waits_only;       /* syscalls are named at switches: see saved_calls.h */
     __u8 sees_resume;      /* a program runs in each task as it gets its CPU back */
@@ -336,6 +337,7 @@ struct record_task {
     __u32 syscall_plus_one; /* the syscall that it slept in at attach; or 0 */
     __u32 quota_groups[2];  /* see struct thread */
     char comm[COMM_BYTES];
+    __u64 cgroup; /* see cgroup_keys.h */
 };
 
 /* RECORD_FAULTS and RECORD_INTERRUPTS. */
@@ -450,7 +452,7 @@ _Static_assert(sizeof(struct record_syscall_exit) == 24, "layout");
 _Static_assert(sizeof(struct record_switch) == 24, "layout");
 _Static_assert(sizeof(struct record_waking) == 24, "layout");
 _Static_assert(sizeof(struct record_placement) == 16, "layout");
-_Static_assert(sizeof(struct record_task) == 56, "layout");
+_Static_assert(sizeof(struct record_task) == 64, "layout");
 _Static_assert(sizeof(struct record_burst) == 72, "layout");
 _Static_assert(sizeof(struct record_steal) == 24, "layout");
 _Static_assert(sizeof(struct record_limit) == 48, "layout");

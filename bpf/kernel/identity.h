@@ -12,6 +12,7 @@
 #include "bpf/kernel/cpu_rings.h"
 #include "bpf/kernel/freezers.h"
 #include "bpf/kernel/quota.h"
+#include "bpf/kernel/service_cgroups.h"
 #include "bpf/kernel/targets.h"
 #include "bpf/kernel/task_fields.h"
 #include "bpf/lib/visible_ids.h"
@@ -56,6 +57,7 @@ SUBPROGRAM identity_t describe_task(const struct task_struct *task, struct recor
     record->flags |= record->pid == common_settings.tracer_pid ? RECORD_TASK_TRACER : 0;
     BPF_CORE_READ_INTO(&record->comm, task, comm);
     find_quota_groups(task, record->quota_groups);
+    record->cgroup = service_cgroup_of(address_of(task));
 
     identity_t identity = (__u64)record->tid << 32 | (__u64)recording << IDENTITY_EPOCH_SHIFT |
                           (__u32)BPF_CORE_READ(task, pid);

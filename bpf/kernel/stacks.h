@@ -101,7 +101,21 @@ SUBPROGRAM bool read_user_registers(const struct task_struct *task, struct stack
                               user_registers_of(task)))
         return false;
     message->registers.ip = undisplaced(address_of(task), message->registers.ip);
+    if (settings.reads_arguments) {
+        const struct mm_struct *mm = BPF_CORE_READ(task, mm);
+        struct first_argument *first = &message->first_argument;
+        first->address = BPF_CORE_READ(mm, arg_start);
+        first->size_bytes = BPF_CORE_READ(mm, arg_end) - first->address;
+    }
     return true;
+}
+
+/* Of the running task, after read_user_registers. */
+static __always_inline void copy_first_argument(struct stack_message *message)
+{
+    struct first_argument *first = &message->first_argument;
+    if (settings.reads_arguments)
+        bpf_probe_read_user_str(first->text, sizeof(first->text), (const void *)first->address);
 }
 
 /* The main thread's stack ends at its arguments, and C libraries end others' at the TLS base. */
@@ -121,6 +135,7 @@ SUBPROGRAM void copy_user_stack(const struct task_struct *task, struct stack_scr
     struct stack_message *message = &scratch->message;
     if (!read_user_registers(task, message))
         return;
+    copy_first_argument(message);
     const __u64 sp = message->registers.sp;
     __u64 size_bytes = user_stack_bytes(task, sp);
     barrier_var(size_bytes);
@@ -222,6 +237,7 @@ VERIFIED_ONCE int park_user_stack(identity_t identity)
         return false;
     __sync_fetch_and_add(&parked->claims, 1);
     if (*(volatile __u64 *)&parked->claims == 1 && read_user_registers(task, &parked->message)) {
+        copy_first_argument(&parked->message);
         const __u64 sp = parked->message.registers.sp;
         __u64 size_bytes = user_stack_bytes(task, sp);
         barrier_var(size_bytes);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* The life of tasks: how they are found at attach, and their fork, exec, rename and exit. */
+#include "bpf/kernel/arguments.h"
 #include "bpf/kernel/waits.h"
 
 identity_t identities[IDENTITY_CACHE_SIZE];
@@ -77,7 +78,9 @@ int on_exec(const __u64 *args)
         learn_identity(address_of(task));
     }
 
-    return announce_change(address_of(task), RECORD_EXEC, identity_id(cached_identity(args[1])));
+    announce_change(address_of(task), RECORD_EXEC, identity_id(cached_identity(args[1])));
+    send_arguments(task);
+    return 0;
 }
 
 SEC("?tp_btf/cgroup_attach_task")

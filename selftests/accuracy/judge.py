@@ -55,7 +55,7 @@ def mistakes_in_finding(screen: str, truth: Truth, says: Sequence[str],
         mistakes.append("wrong culprit")
     for patterns, text, place in (says, verdict, "verdict"), (shows, screen, "screen"):
         mistakes += [f"{place} lacks `{pattern}`" for pattern in patterns
-                     if not re.search(rf"\b(?:{pattern})\b", text)]
+                     if not re.search(rf"\b(?:{pattern})\b", " ".join(text.split()))]
     return mistakes
 
 

@@ -107,16 +107,25 @@ def _read_event_chunk(raw: bytes, count: int) -> Iterator[Recorded]:
         yield slots[slot]
 
 
-def read_events(path: Path) -> list[Recorded]:
-    """In order of time."""
-    events: list[Recorded] = []
+def _read_chunks(path: Path) -> Iterator[tuple[int, int, bytes]]:
+    """Each one's type, number of events and payload."""
     with path.open("rb") as file:
         assert file.read(len(HEADER)) == HEADER
         while head := file.read(48):
             kind, is_compressed, size_bytes, count = struct.unpack("<4xHHI20xI12x", head)
             payload = file.read(size_bytes)
-            if kind == EVENTS_CHUNK:
-                if is_compressed:
-                    payload = subprocess.check_output(["zstd", "-qd"], input=payload)
-                events += _read_event_chunk(payload, count)
-    return sorted(events, key=lambda event: event.time_ns)
+            if is_compressed:
+                payload = subprocess.check_output(["zstd", "-qd"], input=payload)
+            yield kind, count, payload
+
+
+def unpacked(path: Path) -> bytes:
+    """All that it holds."""
+    return b"".join(payload for _, _, payload in _read_chunks(path))
+
+
+def read_events(path: Path) -> list[Recorded]:
+    """In order of time."""
+    return sorted((event for kind, count, payload in _read_chunks(path) if kind == EVENTS_CHUNK
+                   for event in _read_event_chunk(payload, count)),
+                  key=lambda event: event.time_ns)

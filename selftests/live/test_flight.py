@@ -72,7 +72,7 @@ class Triggers(FlightTest):
         self.server.read_until("end_ns")
         self.assert_caught(traced.report, self.server)
         self.assertIsNone(self.server.process.poll())
-        self.assertRegex(traced.stdout, rf"Triggered by {STALL} at \+.*\n.* worker ")
+        self.assertRegex(traced.stdout, rf"Triggered by {STALL} at [\d:.]+ \(\+.*\n.* worker ")
         [trigger] = traced.report["triggers"]
         [mark] = traced.slices("trigger", STALL)
         self.assertEqual((mark.end_ns, mark.end_ns - mark.start_ns),

@@ -78,10 +78,72 @@ static void nothing_is_counted_twice_or_lost_however_little_is_kept(void **state
     close(nowhere);
 }
 
+/* Now and then, puts the thread's process into one of three services, and retitles it. */
+static void add_with_identity(void *context, const struct event *event)
+{
+    static const char *const names[] = {"a b c", "a b d", "a e"};
+    struct noisy_capture *noisy = context;
+    capture_add_event(noisy->capture.writer, event);
+    if (random_next(&noisy->seed) % 8)
+        return;
+    struct event added = {.time_ns = event->time_ns,
+                          .tid = event->tid,
+                          .kind = EVENT_SERVICE,
+                          .text = names[event->tid % 3],
+                          .service = {1 + event->tid % 3, SERVICE_NAME}};
+    capture_add_event(noisy->capture.writer, &added);
+    added.kind = EVENT_TITLE;
+    added.text = names[random_next(&noisy->seed) % 2];
+    added.title.kind = TITLE_SAMPLED;
+    capture_add_event(noisy->capture.writer, &added);
+}
+
+static void titles_and_services_are_those_of_one_model(void **state)
+{
+    (void)state;
+    size_t titled = 0;
+    for (uint64_t seed = 0; seed < SEEDS / 6; seed++) {
+        struct noisy_capture noisy = {memory_capture_begin(), seed << 32};
+        capture_add_start(noisy.capture.writer, STORY_START_NS);
+        capture_add_end(noisy.capture.writer,
+                        random_story(seed, STEPS, &(struct event_sink){add_with_identity, &noisy}));
+        struct error error;
+        assert_int_equal(capture_flush(noisy.capture.writer, &error), 0);
+        struct conversion_options options = {.input_name = "capture",
+                                             .report = {.min_stall_ns = 100 * NS_PER_US, .top = 3},
+                                             .timeline_fd = -1};
+        struct conversion whole, cut;
+        assert_int_equal(conversion_run(&whole, noisy.capture.fd, &options, &error), 0);
+        options.sizes = (struct window_sizes){3000, 500, seed * 2000};
+        assert_int_equal(conversion_run(&cut, noisy.capture.fd, &options, &error), 0);
+        assert_true(cut.recording->model->owned_from_ns);
+
+        assert_same_totals(whole.report, cut.report);
+        for (size_t i = 0; i < cut.report->threads.count; i++) {
+            const struct report_task a = whole.report->threads.items[i].task,
+                                     b = cut.report->threads.items[i].task;
+            assert_string_equal(a.title ? a.title : "", b.title ? b.title : "");
+            assert_string_equal(service_name(a.service), service_name(b.service));
+            titled += b.title && b.service;
+        }
+        uint64_t stalled_ns = 0;
+        vec_foreach(service, &cut.report->services)
+            stalled_ns += service->stalled_ns;
+        assert_int_equal(stalled_ns, cut.report->counts.stalled_ns);
+        assert_int_equal(cut.report->services.count, whole.report->services.count);
+        conversion_fini(&whole);
+        conversion_fini(&cut);
+        capture_writer_free(noisy.capture.writer);
+        close(noisy.capture.fd);
+    }
+    assert_true(titled > 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(nothing_is_counted_twice_or_lost_however_little_is_kept),
+        cmocka_unit_test(titles_and_services_are_those_of_one_model),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

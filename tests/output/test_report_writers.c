@@ -145,15 +145,20 @@ static void json_has_the_same_facts(void **state)
                      "    \"pt_skipped_bytes\": 0\n");
     assert_has(text, "\"lost\": {\n    \"kernel_events\": 1234,\n    \"samples\": 0,\n"
                      "    \"pt_gaps\": 1,");
-    assert_has(text, "{\"lost\": \"kernel_events\", \"cpu\": 0, \"start_ns\": 91000000, "
-                     "\"duration_ns\": 5000000, \"count\": 1234}");
-    assert_has(text, "{\"pid\": 7, \"tid\": 7, \"name\": \"a\\u001b[2J\\ufffd\", "
+    assert_has(
+        text,
+        "{\"lost\": \"kernel_events\", \"cpu\": 0, \"start_ns\": 91000000, \"start_time\": null, "
+        "\"duration_ns\": 5000000, \"count\": 1234}");
+    assert_has(text, "{\"pid\": 7, \"tid\": 7, \"name\": \"a\\u001b[2J\\ufffd\", \"title\": null, "
+                     "\"service\": null, "
                      "\"running_ns\": 53000000, \"runnable_ns\": 30000000, "
                      "\"blocked_ns\": 7000000, \"unknown_ns\": 10000000, \"syscalls\": 1}");
     assert_has(text, "\"triggers\": [],");
     assert_has(text, "\"cause\": \"wakeup_latency\", \"stalls\": 1, \"stalled_ns\": 30000000");
-    assert_has(text, "\"start_ns\": 10000000, \"duration_ns\": 30000000, \"cpu\": 0, "
-                     "\"preempted\": false}");
+    assert_has(
+        text,
+        "\"start_ns\": 10000000, \"start_time\": null, \"duration_ns\": 30000000, \"cpu\": 0, "
+        "\"preempted\": false}");
     assert_has(text, "\"syscall\": \"futex\", \"result\": -110, \"errno\": \"ETIMEDOUT\"");
 }
 

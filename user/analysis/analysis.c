@@ -81,6 +81,10 @@ static void describe_recording(const struct analysis *analysis, struct report *r
     report->is_cut_off = model->is_cut_off;
     report->has_wakeups = model->has_wakeups;
     report->lacks_times = model->lacks_times;
+    report->has_services = model->has_services;
+    report->host = store_text(&report->store, model->host);
+    report->kernel = store_text(&report->store, model->kernel);
+    wall_clock_add_all(&report->wall_clock, &model->wall_clock);
     /* Of the reports that are merged into one, only one has the counts. */
     if (!model_is_last(model) || analysis->index.covered.items != model->threads.items)
         return;

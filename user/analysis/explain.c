@@ -69,7 +69,7 @@ static const char *summary_of(struct explainer *explainer, const struct part *pa
     if (part->is_own)
         phrase_add(&text, "it");
     else
-        phrase_task(&text, thread_task(part->root.thread));
+        phrase_task(&text, thread_task_within(part->root.thread, part->root.window));
     phrase_add(&text, " %s", explainer->aside.summary.text);
     return explainer_keep(explainer, text.text);
 }
@@ -93,12 +93,13 @@ static void list_parts(struct explainer *explainer, enum listed_parts listed)
         const struct part *part = explainer->listed.items[i];
         const bool needs_text =
             explainer->effort == EFFORT_FULL || (i && is_large(explainer, part));
-        parts[i] = (struct report_part){.cause = cause_name(part->cause),
-                                        .root_cause = cause_name(part->root_cause),
-                                        .task = thread_task(part->root.thread),
-                                        .share_ns = part->share_ns,
-                                        .is_stall = part->is_stall,
-                                        .text = needs_text ? summary_of(explainer, part) : ""};
+        parts[i] =
+            (struct report_part){.cause = cause_name(part->cause),
+                                 .root_cause = cause_name(part->root_cause),
+                                 .task = thread_task_within(part->root.thread, part->root.window),
+                                 .share_ns = part->share_ns,
+                                 .is_stall = part->is_stall,
+                                 .text = needs_text ? summary_of(explainer, part) : ""};
     }
     explainer->finding.parts.items = parts;
     explainer->finding.parts.count = count;
@@ -140,7 +141,7 @@ struct finding *explain_breakdown(struct explainer *explainer, const struct thre
     story_reset(&explainer->story);
     explainer->effort = effort;
     breakdown_find_culprits(&explainer->breakdown);
-    explainer->finding = (struct finding){.task = thread_task(thread),
+    explainer->finding = (struct finding){.task = thread_task_within(thread, window),
                                           .window = window,
                                           .duration_ns = window_ns(window),
                                           .stalled_ns = explainer->breakdown.stalled_ns,

@@ -50,7 +50,7 @@ static void list_chain(struct explainer *explainer, const struct part *part)
         const struct path_link *before = path_link(path, own->link);
         const bool is_root = own == &part->root;
         chain[--count] = (struct report_link){
-            .task = thread_task(own->thread),
+            .task = thread_task_within(own->thread, own->window),
             .cause = cause_name(is_root ? own->cause : CAUSE_WAKER_DELAYED),
             .stalled_ns = is_root ? part->root_ns : min_u64(part->share_ns, window_ns(own->window)),
             .place = link_place(explainer->index, own, before)};

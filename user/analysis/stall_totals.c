@@ -1,6 +1,7 @@
 /* All stalls, added up by cause and culprit, grouped by kind, and ranked. */
 #include "analysis/context.h"
 #include "analysis/families.h"
+#include "analysis/service_tally.h"
 #include "arch/x86_64/syscall.h"
 #include "runtimes/frames.h"
 
@@ -27,6 +28,7 @@ struct ranked_stall {
 struct stall_tally {
     struct analysis *analysis;
     struct cause_sum causes[CAUSES];
+    struct service_tally *services;
     VEC(struct ranked_stall) longest;
     const char **families; /* by thread, in the report's store; NULL until needed */
     struct map keys;       /* the groups' keys, by a hash of what they are made of */
@@ -125,6 +127,7 @@ static void visit(void *context, size_t index, const struct breakdown *breakdown
     report->counts.stalls++;
     report->counts.stalled_ns += stall->duration_ns;
     add_to_causes(tally, index, breakdown);
+    service_tally_add(tally->services, stall, breakdown);
     struct finding_group *group = groups_count(
         &report->stall_groups, key_of(tally, stall->thread, breakdown), stall_rank(stall));
     if (group)
@@ -144,10 +147,12 @@ static void finish_cause(struct analysis *analysis, struct cause_sum *sum, enum 
                 &analysis_stall_finding(analysis, &analysis->stalls.items[sum->worst_stall])->parts)
         if (part->cause == total.cause && part->root_cause == root_cause && !*total.text)
             total.text = part->text;
-    vec_foreach(culprit, &sum->culprits)
-        *vec_add(&total.culprits) = (struct culprit_total){
-            culprit_copy(store, culprit_for_report(&analysis->index, &culprit->worst)),
-            culprit->share_ns, culprit->stalls};
+    vec_foreach(culprit, &sum->culprits) {
+        struct report_culprit worst = culprit_for_report(&analysis->index, &culprit->worst);
+        worst.task = thread_task(culprit->worst.thread); /* the title of no one moment */
+        *vec_add(&total.culprits) =
+            (struct culprit_total){culprit_copy(store, worst), culprit->share_ns, culprit->stalls};
+    }
     *vec_add(&analysis->report->causes) = total;
 }
 
@@ -156,10 +161,12 @@ void stall_totals_add(struct analysis *analysis)
     struct report *report = analysis->report;
     struct stall_tally tally = {
         .analysis = analysis,
+        .services = service_tally_new(analysis),
         .families = xcalloc(analysis->index.model->threads.count + 1, sizeof(*tally.families))};
     stalls_find(&analysis->stalls, &analysis->explainer.breakdown,
                 &(struct stall_visitor){visit, &tally});
     report->counts.tracer_stalled_ns = analysis->stalls.tracer_ns;
+    service_tally_finish(tally.services);
 
     for (enum cause cause = 0; cause < CAUSES; cause++) {
         if (tally.causes[cause].total.stalled_ns)

@@ -21,11 +21,11 @@ static const struct event_layout event_layouts[EVENT_KINDS] = {
     [EVENT_MIGRATE] = {LAYOUT(tid, F(wakeup.target_cpu))},
     [EVENT_TASK] = {LAYOUT(kind, F(task.pid), F(task.parent_tid), F(task.flags), F(task.state),
                            F(task.syscall_abi), F(task.syscall_plus_one), F(task.quota_groups[0]),
-                           F(task.quota_groups[1]))},
+                           F(task.quota_groups[1]), F(task.cgroup))},
     [EVENT_FORK] = {LAYOUT(kind, F(task.pid), F(task.parent_tid), F(task.flags), F(task.state),
                            F(task.quota_groups[0]), F(task.quota_groups[1]), F(task.syscall_abi),
-                           F(task.syscall_plus_one))},
-    [EVENT_EXEC] = {LAYOUT(kind, F(exec.old_tid))},
+                           F(task.syscall_plus_one), F(task.cgroup))},
+    [EVENT_EXEC] = {LAYOUT(kind, F(exec.old_tid), F(exec.cgroup))},
     [EVENT_EXIT] = {LAYOUT(kind, )},
     [EVENT_RENAME] = {LAYOUT(kind, )},
     [EVENT_LOST] = {LAYOUT(kind, F(lost.duration_ns), F(lost.count), F(lost.what))},
@@ -63,6 +63,10 @@ static const struct event_layout event_layouts[EVENT_KINDS] = {
     [EVENT_DISK_REQUEST] = {LAYOUT(tid, F(disk.age_ns), F(disk.queue_ns), F(disk.size_bytes),
                                    F(disk.flags), F(disk.weight), F(disk.device),
                                    F(disk.dirtier_tid))},
+    [EVENT_TITLE] = {LAYOUT(kind, F(title.kind), F(title.age_ns))},
+    [EVENT_SERVICE] = {LAYOUT(kind, F(service.cgroup), F(service.part))},
+    [EVENT_WALL_CLOCK] = {LAYOUT(kind, F(wall_clock.offset_ns), F(wall_clock.utc_offset_s),
+                                 F(wall_clock.has_zone))},
 };
 
 #undef LAYOUT

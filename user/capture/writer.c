@@ -15,6 +15,7 @@ struct capture_writer {
     const char *name;
     struct history *history; /* takes the place of the file; or NULL */
     int failure;             /* the errno of the first failed write */
+    struct event_sink task_watcher;
     struct event_encoder *encoder;
     struct chunk_packer packer;
     struct buffer fields;  /* of the small chunk being made */
@@ -118,8 +119,8 @@ static void add_stored(struct capture_writer *writer, enum chunk_type type, cons
 
 void capture_add_event(struct capture_writer *writer, const struct event *event)
 {
-    if (UNLIKELY(event->kind >= EVENT_TASK && event->kind <= EVENT_RENAME) && writer->history)
-        history_note_task(writer->history, event);
+    if (UNLIKELY(event->kind >= EVENT_TASK && event->kind <= EVENT_RENAME))
+        capture_note_task(writer, event);
     if (UNLIKELY(event_encoder_add(writer->encoder, event)))
         write_events(writer);
 }
@@ -232,7 +233,15 @@ void capture_add_deferred(struct capture_writer *writer, const struct buffer *by
 
 void capture_note_task(struct capture_writer *writer, const struct event *event)
 {
-    history_note_task(writer->history, event);
+    if (writer->history)
+        history_note_task(writer->history, event);
+    if (writer->task_watcher.add)
+        writer->task_watcher.add(writer->task_watcher.context, event);
+}
+
+void capture_watch_tasks(struct capture_writer *writer, struct event_sink sink)
+{
+    writer->task_watcher = sink;
 }
 
 uint64_t capture_forget(struct capture_writer *writer, uint64_t before_ns, uint64_t limit_bytes)

@@ -9,6 +9,8 @@
 #include "trace/event.h"
 #include "trace/pt_data.h"
 
+#define CAPTURE_INFO_HOST "host"
+#define CAPTURE_INFO_KERNEL "kernel"
 #define CAPTURE_INFO_SAMPLE_PERIOD "sample_period_ns"
 
 struct capture_writer;
@@ -26,6 +28,8 @@ void capture_writer_free(struct capture_writer *writer);
  * order, such as all that one CPU's ring held. Events with equal times keep their order.
  */
 void capture_add_event(struct capture_writer *writer, const struct event *event);
+/* The sink is shown each event from EVENT_TASK to EVENT_RENAME that is added or noted; or is 0. */
+void capture_watch_tasks(struct capture_writer *writer, struct event_sink sink);
 /* When every source was armed, and when they were stopped. The end also marks the file whole. */
 void capture_add_start(struct capture_writer *writer, uint64_t start_ns);
 void capture_add_end(struct capture_writer *writer, uint64_t end_ns);

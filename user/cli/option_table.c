@@ -187,6 +187,8 @@ const struct option_spec OPTION_SPECS[] = {
      "where function calls come from (auto)"},
     {"stacks", 0, "all|target|none", FOR_RECORD, set_choice, AT(record.stacks),
      "whose stacks are taken at waits (all)"},
+    {"args", 0, "safe|all|none", FOR_RECORD, set_choice, AT(record.args),
+     "how much of command lines is kept (safe)"},
     {"sample-rate", 0, "HZ", FOR_RECORD, set_rate, AT(record.sample_rate_hz),
      "samples a second, of a running thread (1000; -a: 250)"},
     {"events", 0, "LIST", FOR_RECORD, add_events, AT(record.counted_events),

@@ -39,15 +39,22 @@ static void add_event(struct model_builder *builder, struct stack_namer *namer,
     model_builder_add(builder, &named);
 }
 
+static const char *info_of(const struct capture_contents *contents, const char *key)
+{
+    vec_foreach(info, &contents->info)
+        if (strcmp(info->key, key) == 0)
+            return info->value;
+    return "";
+}
+
 static struct model_facts facts_of(const struct capture_contents *contents,
                                    const struct recording_options *options)
 {
     struct model_facts facts = {.target_ids = options->pids,
                                 .target_id_count = options->pid_count,
                                 .is_cut_off = contents->is_cut_off};
-    vec_foreach(info, &contents->info)
-        if (strcmp(info->key, CAPTURE_INFO_SAMPLE_PERIOD) == 0)
-            facts.sample_period_ns = min_u64(strtoull(info->value, NULL, 10), NS_PER_S);
+    facts.sample_period_ns =
+        min_u64(strtoull(info_of(contents, CAPTURE_INFO_SAMPLE_PERIOD), NULL, 10), NS_PER_S);
     return facts;
 }
 
@@ -58,6 +65,8 @@ static int read_model(struct recording *recording, struct capture_reader *reader
     struct stack_namer namer = {.recording = recording};
     const struct capture_contents *contents = capture_reader_contents(reader);
     struct model_builder *builder = model_builder_new(contents->start_ns);
+    model_builder_name_machine(builder, info_of(contents, CAPTURE_INFO_HOST),
+                               info_of(contents, CAPTURE_INFO_KERNEL));
     /* Only Intel PT and an export need mappings, and neither is cut into windows. Each fork would
      * copy them all. */
     const bool needs_mappings = contents->pt.pieces.count || !options->windows;

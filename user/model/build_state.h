@@ -58,6 +58,7 @@ struct track {
     uint64_t seen_ns;      /* when its state was last confirmed */
     uint64_t losses_seen;  /* how many losses had been announced by seen_ns */
     uint64_t renamed_ns;
+    uint32_t cgroup; /* the key of its service; or 0 */
     struct probe_state probes;
     struct waking early_waking; /* a wake-up that began before its switch-out */
 };
@@ -92,10 +93,13 @@ struct cpu_track {
     struct loss_list lost;
 };
 
-/* A mapping that has not ended. */
 struct process_state {
     struct process process;
-    struct track *leader; /* may be NULL */
+    struct track *leader;      /* may be NULL */
+    uint32_t cgroup;           /* for its threads that have none */
+    const char *own_title;     /* the last that it set for itself; or NULL */
+    const char *parents_title; /* the same of its parent, at the fork */
+    bool has_only_parents_title;
 };
 
 struct model_builder {
@@ -118,6 +122,7 @@ struct model_builder {
     VEC(struct unreported_switch) unreported;
     struct map disk_by_name;     /* index + 1, by the pooled name */
     struct map cgroup_paths;     /* by id */
+    struct map services;         /* by the key of their cgroup */
     VEC(struct track *) probing; /* those that hit a probe since hits were last lost */
     bool has_lost_probes;
     uint64_t mapping_steps;        /* see mappings.c */
@@ -269,6 +274,20 @@ void evidence_finish_cpu(struct cpu *cpu);
 /* disks.c */
 
 void disks_add_request(struct model_builder *builder, const struct event *event);
+
+/* titles.c. Processes are indexes into builder.processes. */
+
+void titles_add(struct model_builder *builder, const struct event *event);
+void titles_inherit(struct model_builder *builder, uint32_t child, uint32_t parent);
+void titles_reset(struct model_builder *builder, uint32_t process);
+/* This and machine_finish need the model's threads, processes and targets. */
+void titles_finish(struct model_builder *builder);
+
+/* machine.c */
+
+void machine_wall_clock(struct model_builder *builder, const struct event *event);
+void machine_service(struct model_builder *builder, const struct event *event);
+void machine_finish(struct model_builder *builder);
 
 /* probes.c */
 

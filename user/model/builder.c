@@ -24,6 +24,7 @@ static const uint8_t event_bytes[EVENT_KINDS] = {
     [EVENT_INTERRUPTS] = sizeof(struct interrupt_burst),
     [EVENT_STEAL] = sizeof(struct steal),
     [EVENT_DISK_REQUEST] = sizeof(struct disk_request),
+    [EVENT_TITLE] = sizeof(struct note),
     [EVENT_LIMIT] = sizeof(struct limit_hold),
     [EVENT_WORK] = sizeof(struct note),
 };
@@ -59,6 +60,9 @@ static const struct event_handler handlers[EVENT_KINDS] = {
     [EVENT_PRIORITY] = {.handle = scheduling_priority},
     [EVENT_STOP] = {.handle = stops_add},
     [EVENT_THAW] = {.handle = stops_thaw},
+    [EVENT_TITLE] = {.handle = titles_add},
+    [EVENT_SERVICE] = {.handle = machine_service},
+    [EVENT_WALL_CLOCK] = {.handle = machine_wall_clock},
     [EVENT_LIMIT] = {.handle = evidence_limit},
     [EVENT_WORK] = {.handle = evidence_work},
 };
@@ -206,6 +210,7 @@ static void builder_free(struct model_builder *builder)
     vec_fini(&builder->unreported);
     map_fini(&builder->disk_by_name);
     map_fini(&builder->cgroup_paths);
+    map_fini(&builder->services);
     vec_fini(&builder->tracks);
     vec_fini(&builder->probing);
     vec_fini(&builder->processes);
@@ -225,6 +230,8 @@ void builder_freeze(struct model_builder *builder)
         finish_thread(builder, *track);
     finish_processes(builder);
     facts_apply_to_model(&builder->facts, model);
+    titles_finish(builder);
+    machine_finish(builder);
     vec_foreach(state, &builder->cpus) {
         evidence_finish_cpu(&state->cpu);
         *vec_add(&model->cpus) = state->cpu;

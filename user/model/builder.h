@@ -34,6 +34,9 @@ void model_builder_add(struct model_builder *builder, const struct event *event)
 struct event_sink model_builder_sink(struct model_builder *builder);
 /* May be called again as more becomes known. `target_ids` are borrowed until the finish. */
 void model_builder_set_facts(struct model_builder *builder, const struct model_facts *facts);
+/* Its name and its kernel's release, which are copied. Either may be NULL or "". */
+void model_builder_name_machine(struct model_builder *builder, const char *host,
+                                const char *kernel);
 /* What the process has at an address now; NULL if nothing. Valid until the next event. */
 const struct mapping *model_builder_mapping(const struct model_builder *builder, uint32_t pid,
                                             uint64_t address);

@@ -167,6 +167,8 @@ static void describe(struct model_builder *builder, struct track *track, const s
     join_process(builder, track, event->task.pid ? event->task.pid : track->thread.pid);
     set_name(builder, track, event->text);
     note_absence(builder, track, event->task.flags);
+    if (event->task.cgroup && (event->task.flags & TASK_TARGET || !track->thread.is_target))
+        track->cgroup = event->task.cgroup;
     track->thread.is_target |= (event->task.flags & TASK_TARGET) != 0;
     track->thread.is_kernel_thread = (event->task.flags & TASK_KERNEL_THREAD) != 0;
     track->thread.is_tracer |= (event->task.flags & TASK_TRACER) != 0;
@@ -223,10 +225,14 @@ void identity_fork(struct model_builder *builder, const struct event *event)
     timeline_restart(builder, child, builder->now_ns,
                      child->born ? THREAD_RUNNABLE : THREAD_UNKNOWN, 0);
     describe(builder, child, event);
-    if (child->thread.process == parent_process)
+    if (child->thread.process == parent_process) {
         child->thread.is_target |= parent->thread.is_target && !(event->task.flags & TASK_OUTSIDE);
-    else if (child->thread.pid == event->tid)
+    } else if (child->thread.pid == event->tid) {
         mappings_inherit(builder, child->thread.process, parent_process);
+        titles_inherit(builder, child->thread.process, parent_process);
+        builder->processes.items[child->thread.process].cgroup =
+            builder->processes.items[parent_process].cgroup;
+    }
 }
 
 /*
@@ -259,6 +265,11 @@ void identity_exec(struct model_builder *builder, const struct event *event)
     mappings_end(builder, identity_process_of(builder, track),
                  old_program_end_ns(builder, track, event->text));
     set_name(builder, track, event->text);
+    titles_reset(builder, track->thread.process);
+    if (event->exec.cgroup &&
+        !(track->thread.is_target &&
+          thread_was_absent(&track->thread, (struct window){builder->now_ns, builder->now_ns})))
+        track->cgroup = event->exec.cgroup;
     probes_abandon(track, builder->now_ns);
     track->took_over = false;
     track->renamed_ns = 0;

@@ -15,8 +15,10 @@ void model_drop_events(struct model *model)
         vec_fini(&thread->limits);
         vec_fini(&thread->works);
     }
-    vec_foreach(process, &model->processes)
+    vec_foreach(process, &model->processes) {
         vec_fini(&process->mappings);
+        vec_fini(&process->titles);
+    }
     vec_foreach(cpu, &model->cpus) {
         vec_fini(&cpu->slices);
         vec_fini(&cpu->interrupts);
@@ -38,6 +40,7 @@ void model_free(struct model *model)
     vec_fini(&model->gaps);
     vec_fini(&model->triggers);
     vec_fini(&model->tid_uses);
+    vec_fini(&model->wall_clock);
     string_pool_fini(&model->strings);
     free(model);
 }

@@ -9,6 +9,8 @@
 #include "base/window.h"
 #include "trace/address_space.h"
 #include "trace/event.h"
+#include "trace/service.h"
+#include "trace/wall_clock.h"
 
 /* An index into model.threads. The kernel reuses tids; these are never reused. */
 typedef uint32_t thread_id;
@@ -167,9 +169,13 @@ struct absences {
 
 struct thread {
     uint32_t pid;
-    uint32_t tid;     /* the last one: a thread that execs swaps tids with its leader */
-    const char *name; /* the last one; never NULL */
-    uint32_t process; /* index into model.processes */
+    uint32_t tid;                /* the last one: a thread that execs swaps tids with its leader */
+    const char *name;            /* the last one; never NULL */
+    uint32_t process;            /* index into model.processes */
+    const struct process *owner; /* that process */
+    const struct service *service; /* its last, or its last as a target; NULL if none is known */
+    bool shows_service;            /* it is not the one that all targets share */
+    bool goes_by_title;            /* its process's title says more than its name */
     bool is_target;
     bool is_kernel_thread;
     bool is_tracer; /* a thread of the program that made the recording */
@@ -195,7 +201,9 @@ struct thread {
 
 struct process {
     uint32_t pid;
-    const char *name; /* its leader's */
+    const char *name;  /* its leader's */
+    const char *title; /* "cc1 big.c", or what the titles that it set have in common; or NULL */
+    VEC(struct note) titles; /* those that came with its stacks; see model/titles.h */
     struct address_space mappings;
 };
 
@@ -287,6 +295,10 @@ struct model {
     bool has_waits_only; /* syscalls that never left the CPU are missing; see SYSCALL_WAITS_ONLY */
     bool lacks_wake_context; /* a waker in CONTEXT_TASK may only have been interrupted */
     bool lacks_times;        /* the input has none, so each thread's samples are evenly spaced */
+    bool has_services;       /* some thread has one */
+    const char *host;        /* these two may be NULL */
+    const char *kernel;
+    struct wall_clock wall_clock;
     VEC(struct thread) threads;
     VEC(struct process) processes;
     VEC(struct cpu) cpus;

@@ -238,6 +238,9 @@ static void split(struct model_builder *builder, struct model_builder *copy, str
     keep_from(&copy->model->disks, 0);
     vec_foreach(disk, &builder->model->disks)
         keep_disk(disk, most, builder->cut_ns);
+    vec_foreach(state, &builder->processes)
+        keep_from(&state->process.titles,
+                  sub_or_zero(state->process.titles.count, max_u64(most, LEAST_HISTORY_ITEMS)));
     vec_foreach(state, &copy->cpus)
         state->holder = state->holder ? &tracks[state->holder->id] : NULL;
     vec_foreach(state, &copy->processes)
@@ -255,6 +258,7 @@ static void cut(struct model_builder *builder)
     keep_from(&model->gaps, 0);
     keep_from(&model->triggers, 0);
     keep_from(&model->tid_uses, 0);
+    keep_from(&model->wall_clock, 0);
 
     struct model_builder copy = *builder;
     copy.model = model;
@@ -301,14 +305,20 @@ void windows_apply_outline(const struct model_builder *builder, struct model *mo
     model->has_samples = outline->has_samples;
     model->has_wakeups = outline->has_wakeups;
     model->has_waits_only = outline->has_waits_only;
-    for (size_t i = 0; i < min_u64(model->processes.count, outline->processes.count); i++)
+    model->has_services = outline->has_services;
+    for (size_t i = 0; i < min_u64(model->processes.count, outline->processes.count); i++) {
         model->processes.items[i].name = outline->processes.items[i].name;
+        model->processes.items[i].title = outline->processes.items[i].title;
+    }
     for (size_t i = 0; i < min_u64(model->threads.count, outline->threads.count); i++) {
         struct thread *thread = &model->threads.items[i];
         const struct thread *last = &outline->threads.items[i];
         thread->pid = last->pid;
         thread->tid = last->tid;
         thread->name = last->name;
+        thread->service = last->service;
+        thread->shows_service = last->shows_service;
+        thread->goes_by_title = last->goes_by_title;
         thread->is_target = last->is_target;
         thread->absences = last->absences;
         thread->is_kernel_thread = last->is_kernel_thread;

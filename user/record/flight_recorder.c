@@ -298,6 +298,7 @@ int flight_save(struct flight *flight, int fd, const char *name, struct error *e
     snapshot_tasks(recorder);
     drain_with_losses(recorder);
     flight->saved_until_ns = clock_now_ns();
+    identity_write_known(recorder->context.identity, start_ns);
     copier_relax(recorder->context.copier);
     capture_add_clock_pair(capture, clock_pair_now());
     code_tracker_write_mappings(recorder->context.code);

@@ -62,12 +62,16 @@ static int start_sources(struct recorder *recorder, struct error *error)
     struct capture_writer *capture = recorder->context.capture;
     struct utsname machine;
     if (uname(&machine) == 0)
-        capture_add_info(capture, "kernel", machine.release);
+        capture_add_info(capture, CAPTURE_INFO_KERNEL, machine.release);
     char period_ns[32];
     snprintf(period_ns, sizeof(period_ns), "%" PRIu64,
              NS_PER_S / recorder->options->sample_rate_hz);
     capture_add_info(capture, CAPTURE_INFO_SAMPLE_PERIOD, period_ns);
     capture_add_clock_pair(capture, clock_pair_now());
+    const struct record_options *options = recorder->options;
+    const struct identity_options identity = {options->args, options->kernel, options->window_ns};
+    recorder->context.identity = identity_source_new(&recorder->context, &identity);
+    *vec_add(&recorder->sources) = recorder->context.identity;
 
     vec_foreach(source, &recorder->sources) {
         const int result = (*source)->ops->start(*source, error);

@@ -1,6 +1,7 @@
 /* Chooses and arms the sources, and moves their data into a capture until it is time to stop. */
 #pragma once
 
+#include "record/identity/source.h"
 #include "record/probes/plan.h"
 #include "record/pt/source.h"
 #include "record/source/trigger_spec.h"
@@ -34,6 +35,7 @@ struct record_options {
     enum calls_choice calls;
     enum stacks_choice stacks;
     enum syscalls_choice syscalls;
+    enum args_choice args;
     uint32_t sample_rate_hz;
     uint32_t counted_events; /* a bit for each enum counted_event */
     uint64_t min_stall_ns;   /* waits of about this length get a stack */

@@ -9,13 +9,19 @@ static int compare_crowds(const void *left, const void *right)
                                       : (a->largest > b->largest) - (a->largest < b->largest);
 }
 
+/* The store keeps each name once. */
+static uint64_t key_of(struct report_task task)
+{
+    return hash_u64((uintptr_t)task.name) + (uintptr_t)service_name(task.service);
+}
+
 struct crowds crowds_of(const struct cause_total *total)
 {
     struct crowds named = {0}, crowds = {0};
     vec_reserve(&named, total->culprits.count);
-    struct map by_name = {0}; /* the store keeps each name once */
+    struct map by_name = {0};
     vec_foreach(culprit, &total->culprits) {
-        const uintptr_t name = (uintptr_t)culprit->worst.task.name;
+        const uint64_t name = key_of(culprit->worst.task);
         if (!map_get(&by_name, name)) {
             *vec_add(&named) = (struct crowd){.largest = culprit};
             map_set(&by_name, name, named.count);
@@ -26,7 +32,7 @@ struct crowds crowds_of(const struct cause_total *total)
     }
     vec_foreach(culprit, &total->culprits) {
         const struct crowd *crowd =
-            &named.items[map_get(&by_name, (uintptr_t)culprit->worst.task.name) - 1];
+            &named.items[map_get(&by_name, key_of(culprit->worst.task)) - 1];
         if (crowd->count < LEAST_CROWD || is_most_of(crowd->largest->share_ns, crowd->share_ns))
             *vec_add(&crowds) = (struct crowd){culprit, culprit->share_ns, 1};
         else if (culprit == crowd->largest)

@@ -1,4 +1,4 @@
-/* Culprits of one name, such as a server's many backends, of which none stands out. */
+/* Culprits of one name and service, such as a server's many backends, of which none stands out. */
 #pragma once
 
 #include "report/phrase.h"

@@ -22,6 +22,8 @@ int finding_compare(const void *left, const void *right)
 struct report_task task_copy(struct report_store *store, struct report_task task)
 {
     task.name = store_text(store, task.name);
+    task.title = store_text(store, task.title);
+    task.service = store_service(store, task.service);
     return task;
 }
 

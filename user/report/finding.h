@@ -11,7 +11,11 @@
 struct report_task {
     uint32_t pid;
     uint32_t tid;
-    const char *name; /* NULL for no thread */
+    const char *name;              /* NULL for no thread */
+    const char *title;             /* of its process; may be NULL */
+    const struct service *service; /* may be NULL */
+    bool goes_by_title;            /* these two are as in struct thread */
+    bool shows_service;
 };
 
 struct state_times {
@@ -20,6 +24,14 @@ struct state_times {
     uint64_t blocked_ns;
     uint64_t unknown_ns;
 };
+
+static inline void state_times_add(struct state_times *sum, struct state_times added)
+{
+    sum->running_ns += added.running_ns;
+    sum->runnable_ns += added.runnable_ns;
+    sum->blocked_ns += added.blocked_ns;
+    sum->unknown_ns += added.unknown_ns;
+}
 
 /* Where in its code a thread was. Each pointer may be NULL. */
 struct report_place {

@@ -34,10 +34,7 @@ static void add_threads(struct report *into, const struct report *from)
         thread->task = task_copy(&into->store, added->task);
         thread->died = added->died;
         thread->syscalls += added->syscalls;
-        thread->times.running_ns += added->times.running_ns;
-        thread->times.runnable_ns += added->times.runnable_ns;
-        thread->times.blocked_ns += added->times.blocked_ns;
-        thread->times.unknown_ns += added->times.unknown_ns;
+        state_times_add(&thread->times, added->times);
     }
     map_fini(&living);
 }
@@ -114,6 +111,7 @@ static void add_lists(struct report *into, const struct report *from)
         add_cause(into, total);
     vec_foreach(stall, &from->stalls)
         *vec_add(&into->stalls) = finding_copy(store, *stall);
+    services_merge(&into->services, store, &from->services);
     groups_merge(&into->stall_groups, store, &from->stall_groups);
     groups_merge(&into->runs, store, &from->runs);
     groups_merge(&into->unusual_waits, store, &from->unusual_waits);
@@ -142,6 +140,10 @@ static void add_report(struct report *into, const struct report *from)
     into->has_waits_only |= from->has_waits_only;
     into->has_tracer |= from->has_tracer;
     into->lacks_times |= from->lacks_times;
+    into->has_services |= from->has_services;
+    into->host = store_text(&into->store, from->host);
+    into->kernel = store_text(&into->store, from->kernel);
+    wall_clock_add_all(&into->wall_clock, &from->wall_clock);
     add_counts(&into->counts, &from->counts);
     histogram_merge(&into->wakeup_latency, &from->wakeup_latency);
     add_threads(into, from);

@@ -1,6 +1,7 @@
 #include "report/phrase.h"
 
 #include "base/text.h"
+#include "report/report.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -9,6 +10,8 @@
 
 #define THREAD_NAME_COLUMNS 20
 #define FUNCTION_COLUMNS 40
+#define SERVICE_COLUMNS 32
+#define DOTS "..."
 
 void phrase_add(struct phrase *phrase, const char *format, ...)
 {
@@ -25,10 +28,62 @@ void phrase_name(struct phrase *phrase, const char *name, uint32_t max_columns)
     phrase_add(phrase, "%s", text_name(name, max_columns).text);
 }
 
+static bool fits(const char *name, uint32_t columns)
+{
+    return strlen(name) < sizeof(struct shown_name) / 2 &&
+           text_name(name, UINT16_MAX).columns <= columns;
+}
+
+/* The longest end of `text` that begins at a `separator` and fits; NULL if none does. */
+static const char *fitting_end(const char *text, char separator, uint32_t columns)
+{
+    const char *end = strchr(text, separator);
+    while (end && !fits(end, columns))
+        end = strchr(end + 1, separator);
+    return end;
+}
+
+void phrase_path(struct phrase *phrase, const char *path, uint32_t max_columns)
+{
+    const char *end =
+        fits(path, max_columns)
+            ? NULL
+            : fitting_end(path, '/', (uint32_t)sub_or_zero(max_columns, strlen(DOTS)));
+    phrase_add(phrase, "%s", end ? DOTS : "");
+    phrase_name(phrase, end ? end : path, max_columns);
+}
+
+/* A server puts what it is doing last. */
+void phrase_label(struct phrase *phrase, struct report_task task, uint32_t max_columns)
+{
+    const char *label = task.title && task.goes_by_title ? task.title : task.name;
+    const size_t first_bytes = strcspn(label, " ");
+    const char *end =
+        label != task.title || fits(label, max_columns)
+            ? NULL
+            : fitting_end(label, ' ',
+                          (uint32_t)sub_or_zero(max_columns, first_bytes + strlen(" " DOTS)));
+    struct phrase short_label = {0};
+    if (end)
+        phrase_add(&short_label, "%.*s " DOTS "%s", (int)first_bytes, label, end);
+    phrase_name(phrase, end ? short_label.text : label, max_columns);
+}
+
+void phrase_service(struct phrase *phrase, struct report_task task)
+{
+    if (!task.shows_service)
+        return;
+    phrase_add(phrase, ", ");
+    phrase_path(phrase, service_name(task.service), SERVICE_COLUMNS);
+}
+
 void phrase_task(struct phrase *phrase, struct report_task task)
 {
-    phrase_name(phrase, task.name, THREAD_NAME_COLUMNS);
-    phrase_add(phrase, " (%" PRIu32 ")", task.tid);
+    phrase_label(phrase, task,
+                 task.title && task.goes_by_title ? TITLE_COLUMNS : THREAD_NAME_COLUMNS);
+    phrase_add(phrase, " (%" PRIu32, task.tid);
+    phrase_service(phrase, task);
+    phrase_add(phrase, ")");
 }
 
 void phrase_place(struct phrase *phrase, const struct report_place *place)
@@ -42,10 +97,13 @@ void phrase_place(struct phrase *phrase, const struct report_place *place)
         phrase_add(phrase, " in %s", place->syscall);
 }
 
-void phrase_time(struct phrase *phrase, uint64_t since_start_ns)
+void phrase_moment(struct phrase *phrase, const struct report *report, uint64_t at_ns)
 {
-    phrase_add(phrase, "+%" PRIu64 ".%03" PRIu64 " s", since_start_ns / NS_PER_S,
-               since_start_ns % NS_PER_S / NS_PER_MS);
+    const uint64_t since_start_ns = sub_or_zero(at_ns, report->window.start_ns);
+    const struct wall_text wall = wall_clock_time(&report->wall_clock, at_ns);
+    phrase_add(phrase, "%s%s+%" PRIu64 ".%03" PRIu64 " s%s", wall.text, *wall.text ? " (" : "",
+               since_start_ns / NS_PER_S, since_start_ns % NS_PER_S / NS_PER_MS,
+               *wall.text ? ")" : "");
 }
 
 void phrase_count(struct phrase *phrase, uint64_t count, const char *noun)

@@ -83,8 +83,10 @@ void report_finish(struct report *report)
         vec_keep_top(&probe->slowest, finding_compare, top);
     vec_keep_top(&report->queue_waits, report_compare_queue_waits, top);
     vec_keep_top(&report->slow_syscalls, report_compare_syscalls, top);
+    services_rank(report);
     verdict_give(report);
-    map_fini(&report->store.copied_stacks); /* its keys belong to others */
+    map_fini(&report->store.copied_stacks); /* their keys belong to others */
+    map_fini(&report->store.copied_services);
 }
 
 void report_free(struct report *report)
@@ -100,6 +102,8 @@ void report_free(struct report *report)
     vec_foreach(total, &report->causes)
         vec_fini(&total->culprits);
     vec_fini(&report->causes);
+    services_fini(&report->services);
+    vec_fini(&report->wall_clock);
     vec_fini(&report->stalls);
     groups_fini(&report->stall_groups);
     groups_fini(&report->runs);

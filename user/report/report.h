@@ -6,7 +6,9 @@
 #pragma once
 
 #include "report/groups.h"
+#include "report/services.h"
 #include "trace/event.h"
+#include "trace/wall_clock.h"
 
 /* Below 10 us, 100 us, 1 ms, 10 ms and 100 ms; and the rest. */
 #define LATENCY_DECADES 6
@@ -138,6 +140,10 @@ struct report {
     bool has_waits_only; /* see struct model */
     bool has_tracer;     /* the recording tells the tracer's threads from others */
     bool lacks_times;
+    bool has_services;
+    const char *host; /* these two may be NULL */
+    const char *kernel;
+    struct wall_clock wall_clock;
     struct report_counts counts;
     struct report_verdict verdict;
 
@@ -147,6 +153,7 @@ struct report {
     struct histogram wakeup_latency;
     /* These are ranked, longest first. */
     VEC(struct cause_total) causes;
+    struct service_totals services; /* of the targets; empty unless has_services */
     VEC(const struct finding *) stalls;
     struct finding_groups stall_groups;
     struct finding_groups runs;

@@ -12,6 +12,7 @@ void store_init(struct report_store *store)
 void store_fini(struct report_store *store)
 {
     map_fini(&store->copied_stacks);
+    map_fini(&store->copied_services);
     stack_table_fini(&store->stacks);
     function_table_free(store->functions);
     string_pool_fini(&store->strings);
@@ -41,6 +42,18 @@ const struct stack *store_stack(struct report_store *store, const struct stack *
         map_set_pointer(&store->copied_stacks, (uintptr_t)missing.items[i], copy);
     }
     vec_fini(&missing);
+    return copy;
+}
+
+const struct service *store_service(struct report_store *store, const struct service *service)
+{
+    struct service *copy = map_get_pointer(&store->copied_services, (uintptr_t)service);
+    if (copy || !service)
+        return copy;
+    copy = arena_alloc(&store->arena, sizeof(*copy));
+    for (size_t part = 0; part < SERVICE_PARTS; part++)
+        copy->parts[part] = store_text(store, service->parts[part]);
+    map_set_pointer(&store->copied_services, (uintptr_t)service, copy);
     return copy;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/string_pool.h"
+#include "trace/service.h"
 #include "trace/stack.h"
 
 struct report_store {
@@ -9,7 +10,8 @@ struct report_store {
     struct string_pool strings;
     struct function_table *functions;
     struct stack_table stacks;
-    struct map copied_stacks; /* by the original's address */
+    struct map copied_stacks;   /* by the original's address */
+    struct map copied_services; /* likewise */
 };
 
 void store_init(struct report_store *store);
@@ -19,6 +21,7 @@ void store_fini(struct report_store *store);
 const char *store_text(struct report_store *store, const char *text);
 const struct function *store_function(struct report_store *store, const struct function *function);
 const struct stack *store_stack(struct report_store *store, const struct stack *stack);
+const struct service *store_service(struct report_store *store, const struct service *service);
 /* `items` may be NULL if `count` is 0. */
 void *store_items(struct report_store *store, const void *items, size_t count, size_t item_bytes);
 

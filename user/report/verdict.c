@@ -157,7 +157,7 @@ static void add_what_happened(struct phrase *text, const struct report *report,
         phrase_add(text, finding->stalled_ns > what->length_ns / 10 ? " was busy for" : " ran for");
     phrase_add(text, " %s%s at ", text_duration(what->length_ns).text,
                finding->began_earlier ? " or longer" : "");
-    phrase_time(text, sub_or_zero(start_ns_of(finding), report->window.start_ns));
+    phrase_moment(text, report, start_ns_of(finding));
     if (was_mostly_stalled)
         phrase_add(text, " for %s of CPU work", text_duration(finding->duration_ns).text);
     else if (what->kind == VERDICT_RUN)

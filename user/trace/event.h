@@ -55,6 +55,9 @@ enum event_kind {
      * DISK_BY_KERNEL, the last names of its cgroup and its file precede that, each with a slash.
      */
     EVENT_DISK_REQUEST,
+    EVENT_TITLE,      /* .title; `text` is that of process `tid` */
+    EVENT_SERVICE,    /* .service; `text` is a part of it. Process `tid`, unless 0, is in it */
+    EVENT_WALL_CLOCK, /* .wall_clock, from now on */
     EVENT_KINDS
 };
 
@@ -133,6 +136,12 @@ enum disk_flags {
     DISK_WAS_HELD = 1 << 4,  /* after an I/O limit had held it back */
 };
 
+enum title_kind {
+    TITLE_ARGUMENTS, /* made of its command line */
+    TITLE_READ,      /* one that it set for itself, as found at some moment */
+    TITLE_SAMPLED,   /* the same, taken with a stack: it holds for its stacks until the next */
+};
+
 enum probe_step {
     PROBE_ENTER,
     PROBE_LEAVE,   /* by a return or a tail call */
@@ -182,10 +191,25 @@ struct event {
             uint8_t syscall_abi;
             uint32_t syscall_plus_one; /* the call that it was found asleep in; or 0 */
             uint32_t quota_groups[2];  /* see struct thread */
+            uint32_t cgroup;           /* the key of the one that names its service; or 0 */
         } task;
         struct {
             uint32_t old_tid; /* differs from `tid` when a thread other than the leader execs */
+            uint32_t cgroup;  /* as in a task */
         } exec;
+        struct {
+            uint8_t kind;    /* enum title_kind */
+            uint64_t age_ns; /* as in a sample */
+        } title;
+        struct {
+            uint32_t cgroup; /* as in a task */
+            uint8_t part;    /* enum service_part */
+        } service;
+        struct { /* see struct wall_setting */
+            int64_t offset_ns;
+            int32_t utc_offset_s;
+            uint8_t has_zone;
+        } wall_clock;
         struct {
             uint64_t duration_ns;
             uint64_t count;

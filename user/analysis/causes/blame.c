@@ -124,7 +124,7 @@ struct report_culprit culprit_for_report(const struct model_index *index,
     const bool ran = culprit->role == CULPRIT_RAN;
     const int16_t priority = culprit->priority;
     return (struct report_culprit){
-        .task = thread_task(culprit->thread),
+        .task = thread_task_within(culprit->thread, culprit->window),
         .share_ns = culprit->share_ns,
         .start_ns = culprit->extent.start_ns,
         .place = place_for_report(culprit->thread, culprit_place(index, culprit), NULL),

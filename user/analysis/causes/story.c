@@ -101,8 +101,9 @@ static void add_culprit(struct phrase *text, const struct cause_view *view, size
 {
     const struct culprit *culprit = &view->culprits[rank];
     const struct report_culprit *shown = &view->shown[rank];
-    phrase_name(text, shown->task.name, STORY_COLUMNS / 3);
+    phrase_label(text, shown->task, TITLE_COLUMNS);
     phrase_add(text, " (%" PRIu32, shown->task.tid);
+    phrase_service(text, shown->task);
     if (culprit->role == CULPRIT_RAN)
         phrase_priority(text, shown->policy, culprit->priority);
     phrase_add(text, ")");

@@ -1,7 +1,7 @@
 /* A thread's intervals, read as waits and totals. */
 #pragma once
 
-#include "model/model.h"
+#include "model/titles.h"
 #include "report/finding.h"
 
 /* An unbroken time of being runnable, on however many CPUs' queues. */
@@ -56,10 +56,21 @@ static inline struct window queue_wait_window(const struct queue_wait *wait)
     return (struct window){wait->ready_ns, wait->end_ns};
 }
 
-/* Borrows the thread's name. */
+/* Borrows from the model. */
 static inline struct report_task thread_task(const struct thread *thread)
 {
-    return (struct report_task){thread->pid, thread->tid, thread->name};
+    return (struct report_task){thread->pid,          thread->tid,     thread->name,
+                                thread->owner->title, thread->service, thread->goes_by_title,
+                                thread->shows_service};
+}
+
+/* With the title that its process had then. */
+static inline struct report_task thread_task_within(const struct thread *thread,
+                                                    struct window window)
+{
+    struct report_task task = thread_task(thread);
+    task.title = thread_title_within(thread, window);
+    return task;
 }
 
 /* They add up to the window; what lies outside the thread's life is unknown. */

@@ -15,6 +15,7 @@
 #define RECORD_DEFERRED_CHAIN 22
 /* `perf record --off-cpu` ends the file with a total for each stack, dated from here on. */
 #define OFF_CPU_TOTALS_NS (UINT64_MAX << 32)
+#define CLOCK_DATA_VERSION 1
 #define LACKS_FORMATS "lacks the formats of its tracepoints, which perf writes last, so "
 #define KEEP_FORMATS "let perf finish, or record with `-o -`, which writes them first"
 
@@ -254,12 +255,30 @@ static bool has_times(const struct perf_file *file)
     return found;
 }
 
+/* perf reads the wall clock only when -k has chosen its own, and never notes the zone. */
+static void describe_machine(struct model_builder *builder, const struct perf_file *file)
+{
+    model_builder_name_machine(builder, perf_file_text(file, PERF_FEATURE_HOSTNAME),
+                               perf_file_text(file, PERF_FEATURE_OSRELEASE));
+    struct cursor in = file->features[PERF_FEATURE_CLOCK_DATA];
+    if (!in.next || cursor_u32(&in) != CLOCK_DATA_VERSION)
+        return;
+    cursor_u32(&in); /* which clock */
+    const uint64_t wall_ns = cursor_u64(&in), own_ns = cursor_u64(&in);
+    if (!in.failed)
+        model_builder_add(builder,
+                          &(struct event){.kind = EVENT_WALL_CLOCK,
+                                          .cpu = CPU_UNKNOWN,
+                                          .wall_clock.offset_ns = (int64_t)(wall_ns - own_ns)});
+}
+
 static int read_file(struct recording *recording, const struct perf_file *file,
                      const struct recording_options *options, struct error *error)
 {
     struct importer importer = {.file = file,
                                 .pt_range = perf_pt_read(file, &recording->pt, options->notifier)};
     import_init(&importer.import, recording, options);
+    describe_machine(importer.import.builder, file);
     importer.import.samples.lacks_times = !has_times(file) && !recording->pt.pieces.count;
     if (has_times(file) && !recording->pt.pieces.count)
         model_builder_use_windows(importer.import.builder, options->windows);

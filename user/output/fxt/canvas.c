@@ -47,7 +47,8 @@ void canvas_name_tasks(struct canvas *canvas)
 {
     vec_foreach(process, &canvas->model->processes)
         if (process->pid)
-            fxt_name_process(canvas->fxt, process->pid, process->name);
+            fxt_name_process(canvas->fxt, process->pid,
+                             process->title ? process->title : process->name);
     vec_foreach(thread, &canvas->model->threads)
         if (thread->tid)
             fxt_name_thread(canvas->fxt, thread->pid, thread->tid, thread->name);

@@ -53,6 +53,8 @@ void draw_stall(struct canvas *canvas, const struct thread *thread, const struct
                          fxt_constant(fxt, constant_of(canvas, stall->parts.items[0].cause)));
     fxt_arg_int(fxt, "tid", stall->task.tid);
     fxt_arg_int(fxt, "stalled_ns", (int64_t)stall->duration_ns);
+    if (stall->task.title && thread->owner->titles.count > 1 && stall->lines.count < MAX_LINES)
+        fxt_arg_text(fxt, "title", stall->task.title);
     if (stall->place.is_partial)
         fxt_arg_true(fxt, "stack_is_partial");
     if (stall->place.is_inferred)

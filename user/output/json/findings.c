@@ -1,5 +1,7 @@
 #include "output/json/findings.h"
 
+#include "trace/wall_clock.h"
+
 void json_uint_if(struct json *json, const char *key, bool applies, uint64_t value)
 {
     if (applies)
@@ -16,16 +18,41 @@ static void json_int_if(struct json *json, const char *key, bool applies, int64_
         json_null(json, key);
 }
 
+void json_service(struct json *json, const struct service *service)
+{
+    static const char *const keys[SERVICE_PARTS] = {
+        [SERVICE_NAME] = "name",           [SERVICE_CGROUP] = "cgroup",
+        [SERVICE_UNIT] = "unit",           [SERVICE_CONTAINER_ID] = "container_id",
+        [SERVICE_CONTAINER] = "container", [SERVICE_POD] = "pod"};
+    for (size_t part = 0; part < SERVICE_PARTS; part++)
+        json_string(json, keys[part], service ? service->parts[part] : NULL);
+}
+
 void json_task(struct json *json, const char *name_key, struct report_task task)
 {
     json_uint_if(json, "pid", task.name, task.pid);
     json_uint_if(json, "tid", task.name, task.tid);
     json_string(json, name_key, task.name);
+    json_string(json, "title", task.title);
+    if (!task.service) {
+        json_null(json, "service");
+        return;
+    }
+    json_open_object(json, "service");
+    json_service(json, task.service);
+    json_close_object(json);
+}
+
+void json_date(struct json *json, const char *key, uint64_t at_ns)
+{
+    const struct wall_text date = wall_clock_stamp(json->wall_clock, at_ns);
+    json_string(json, key, *date.text ? date.text : NULL);
 }
 
 void json_times(struct json *json, uint64_t start_ns, uint64_t duration_ns)
 {
     json_uint(json, "start_ns", start_ns);
+    json_date(json, "start_time", start_ns);
     json_uint(json, "duration_ns", duration_ns);
 }
 

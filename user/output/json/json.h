@@ -5,9 +5,12 @@
 
 #include <stdio.h>
 
+struct wall_clock;
+
 /* Starts as {.out = file}. */
 struct json {
     FILE *out;
+    const struct wall_clock *wall_clock; /* of a report, for json_date */
     uint32_t depth;
     bool needs_comma;
 };

@@ -11,6 +11,7 @@ static void put_trigger(struct json *json, const struct report_trigger *trigger)
     json_string(json, "spec", trigger->spec);
     json_task(json, "thread", timed->task);
     json_uint(json, "time_ns", trigger->time_ns);
+    json_date(json, "time", trigger->time_ns);
     json_uint_if(json, "duration_ns", timed->duration_ns, timed->duration_ns);
     json_states(json, timed->times);
     json_string(json, "syscall", timed->place.syscall);
@@ -59,8 +60,45 @@ static void put_cause(struct json *json, const struct cause_total *total, uint32
     json_close_object(json);
 }
 
+static void put_service(struct json *json, const struct report *report,
+                        const struct service_total *total)
+{
+    json_open_object(json, NULL);
+    json_service(json, total->service);
+    json_uint(json, "threads", total->threads);
+    json_states(json, total->times);
+    json_uint_if(json, "syscalls", !report->has_waits_only, total->syscalls);
+    json_uint(json, "stalls", total->stalls);
+    json_uint(json, "stalled_ns", total->stalled_ns);
+    json_uint(json, "longest_ns", total->longest_ns);
+    json_open_array(json, "causes");
+    vec_foreach(cause, &total->causes) {
+        json_open_object(json, NULL);
+        json_string(json, "cause", cause->name);
+        json_uint(json, "stalls", cause->count);
+        json_uint(json, "stalled_ns", cause->share_ns);
+        json_close_object(json);
+    }
+    json_close_array(json);
+    json_open_array(json, "culprits");
+    for (size_t i = 0; i < min_u64(total->culprits.count, report->options.top); i++) {
+        const struct service_culprit *culprit = &total->culprits.items[i];
+        json_open_object(json, NULL);
+        json_culprit(json, &culprit->worst, culprit->share_ns);
+        json_uint(json, "stalls", culprit->stalls);
+        json_bool(json, "is_several", culprit->is_several);
+        json_close_object(json);
+    }
+    json_close_array(json);
+    json_close_object(json);
+}
+
 static void put_stalls(struct json *json, const struct report *report)
 {
+    json_open_array(json, "services");
+    vec_foreach(total, &report->services)
+        put_service(json, report, total);
+    json_close_array(json);
     json_open_array(json, "causes");
     vec_foreach(total, &report->causes)
         put_cause(json, total, report->options.top);

@@ -32,6 +32,10 @@ static void put_verdict(struct json *json, const struct report_verdict *verdict)
     json_string(json, "text", text);
     json_task(json, "thread", finding ? finding->task : (struct report_task){0});
     json_uint_if(json, "start_ns", finding, verdict->start_ns);
+    if (finding)
+        json_date(json, "start_time", verdict->start_ns);
+    else
+        json_null(json, "start_time");
     json_uint_if(json, "duration_ns", finding, verdict->duration_ns);
     json_open_array(json, "unseen");
     vec_foreach(unseen, &verdict->unseen)
@@ -101,10 +105,12 @@ static void put_threads(struct json *json, const struct report *report)
 
 int report_json_write(FILE *out, const char *name, const struct report *report, struct error *error)
 {
-    struct json json = {.out = out};
+    struct json json = {.out = out, .wall_clock = &report->wall_clock};
     json_open_object(&json, NULL);
     json_uint(&json, "schema", SCHEMA);
     json_string(&json, "call_source", call_sources[report->call_source]);
+    json_string(&json, "host", report->host);
+    json_string(&json, "kernel", report->kernel);
     json_times(&json, report->window.start_ns, window_ns(report->window));
     json_bool(&json, "is_cut_off", report->is_cut_off);
     json_bool(&json, "has_wakeups", report->has_wakeups);

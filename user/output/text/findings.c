@@ -12,7 +12,7 @@ static size_t short_list_length(const struct page *page)
 static void add_time(const struct page *page, struct phrase *text, uint64_t time_ns)
 {
     phrase_add(text, " at ");
-    phrase_time(text, sub_or_zero(time_ns, page->report->window.start_ns));
+    phrase_moment(text, page->report, time_ns);
 }
 
 static void put_lines(const struct page *page, const struct finding *finding)

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#define SHARE_COLUMNS 16
+
 void page_heading(const struct page *page, const char *title, const char *note)
 {
     fprintf(page->out, "\n%s%s%s%s\n", page->bold, title, page->plain, note);
@@ -29,7 +31,9 @@ static size_t line_bytes(const char *text, uint32_t columns)
 void page_wrap(const struct page *page, uint32_t indent, const char *text)
 {
     for (;;) {
-        const size_t length = line_bytes(text, PAGE_COLUMNS - indent);
+        size_t length = line_bytes(text, PAGE_COLUMNS - indent);
+        while (length > 1 && text[length - 1] == ' ')
+            length--;
         fprintf(page->out, "%.*s\n", (int)length, text);
         text += length + strspn(text + length, " ");
         if (!*text)
@@ -43,6 +47,14 @@ void page_sentence(const struct page *page, const char *colour, const char *text
     fputs(colour, page->out);
     page_wrap(page, 0, text);
     fputs(*colour ? page->plain : "", page->out);
+}
+
+void page_share(const struct page *page, uint64_t share_ns, uint64_t whole_ns, const char *who)
+{
+    struct phrase percent = {0};
+    phrase_percent(&percent, share_ns, whole_ns);
+    fprintf(page->out, "%*s%8s %5s  ", PAGE_INDENT, "", text_duration(share_ns).text, percent.text);
+    page_wrap(page, PAGE_INDENT + SHARE_COLUMNS, who);
 }
 
 void page_detail(const struct page *page, const char *label, const char *text)

@@ -27,5 +27,7 @@ void page_heading(const struct page *page, const char *title, const char *note);
 /* Ends a line that has reached column `indent`, and wraps to that column. */
 void page_wrap(const struct page *page, uint32_t indent, const char *text);
 void page_sentence(const struct page *page, const char *colour, const char *text);
+/* A culprit's line under a total. */
+void page_share(const struct page *page, uint64_t share_ns, uint64_t whole_ns, const char *who);
 /* A labelled line of an entry. */
 void page_detail(const struct page *page, const char *label, const char *text);

@@ -2,6 +2,7 @@
 
 #include "base/output_file.h"
 #include "output/text/findings.h"
+#include "output/text/services.h"
 #include "output/text/totals.h"
 
 #include <string.h>
@@ -26,6 +27,28 @@ static bool tracer_mattered(const struct report *report)
     return report->counts.tracer_stalled_ns >= report->options.min_stall_ns;
 }
 
+/* "Recorded nginx.service on web-3 with Linux 6.1.0 from 2026-03-14 14:02:10 +01:00." */
+static void put_machine(const struct page *page)
+{
+    const struct report *report = page->report;
+    struct phrase text = {0};
+    phrase_add(&text, "Recorded");
+    if (report->services.count == 1 && report->services.items[0].service) {
+        phrase_add(&text, " ");
+        phrase_path(&text, service_name(report->services.items[0].service), PAGE_COLUMNS);
+    }
+    if (report->host)
+        phrase_add(&text, " on %s", text_name(report->host, PAGE_COLUMNS).text);
+    if (report->kernel)
+        phrase_add(&text, " with Linux %s", text_name(report->kernel, PAGE_COLUMNS).text);
+    if (report->wall_clock.count)
+        phrase_add(&text, " from %s",
+                   wall_clock_date(&report->wall_clock, report->window.start_ns).text);
+    phrase_add(&text, ".");
+    if (strchr(text.text, ' '))
+        page_sentence(page, "", text.text);
+}
+
 static void put_summary(const struct page *page)
 {
     const struct report *report = page->report;
@@ -37,6 +60,7 @@ static void put_summary(const struct page *page)
                 plural(counts->kernel_events));
     fprintf(page->out, "%s context switch%s.\n", text_count(counts->switches).text,
             counts->switches == 1 ? "" : "es");
+    put_machine(page);
 
     if (counts->pt_skipped_bytes)
         fprintf(page->out, "Calls: %s, from the %s that were needed of %s of Intel PT.\n",
@@ -127,9 +151,11 @@ int report_text_write(FILE *out, const char *name, const struct report *report, 
                                     : (struct page){out, report, "", "", "", "", ""};
     put_verdict(&page);
     text_triggers(&page);
+    text_services_by_time_lost(&page);
     put_findings(&page);
     text_causes(&page);
     text_latency(&page);
+    text_services(&page);
     text_threads(&page);
     put_summary(&page);
     return flush_stream(out, name, error);

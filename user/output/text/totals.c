@@ -6,6 +6,8 @@
 
 #define BAR_COLUMNS 50
 #define THREAD_COLUMNS 28
+/* For titles and services. */
+#define WIDE_COLUMNS 40
 #define CAUSE_COLUMNS 16
 #define SHOWN_CULPRITS 3
 #define LEAST_SHARE_PERCENT 5
@@ -19,15 +21,12 @@ static void put_culprits(const struct page *page, const struct cause_total *tota
         const struct culprit_total *culprit = crowd->largest;
         if (i && crowd->share_ns < least_ns)
             break;
-        struct phrase share = {0}, who = {0};
-        phrase_percent(&share, crowd->share_ns, total->stalled_ns);
+        struct phrase who = {0};
         phrase_task(&who, culprit->worst.task);
         if (crowd->count == 1)
             phrase_place(&who, &culprit->worst.place);
         phrase_crowd_rest(&who, crowd);
-        fprintf(page->out, "%*s%8s %5s  ", PAGE_INDENT, "", text_duration(crowd->share_ns).text,
-                share.text);
-        page_wrap(page, PAGE_INDENT + CAUSE_COLUMNS, who.text);
+        page_share(page, crowd->share_ns, total->stalled_ns, who.text);
     }
     vec_fini(&crowds);
 }
@@ -93,15 +92,6 @@ static struct short_text duration_or_dash(uint64_t duration_ns)
     return duration_ns ? text_duration(duration_ns) : (struct short_text){"-"};
 }
 
-/* "worker (7012)", padded to THREAD_COLUMNS. */
-static void put_thread(const struct page *page, struct report_task task)
-{
-    char id[16];
-    const uint32_t id_columns = (uint32_t)snprintf(id, sizeof(id), " (%" PRIu32 ")", task.tid);
-    const struct shown_name name = text_name(task.name, THREAD_COLUMNS - id_columns);
-    fprintf(page->out, "%s%-*s", name.text, (int)(THREAD_COLUMNS - name.columns), id);
-}
-
 static int compare_busiest_first(const void *left, const void *right)
 {
     const struct report_thread *a = *(const struct report_thread *const *)left;
@@ -111,25 +101,88 @@ static int compare_busiest_first(const void *left, const void *right)
     return order ? order : (a > b) - (a < b);
 }
 
-static void put_totals(const struct page *page, const struct report_thread *totals,
-                       bool with_unknown)
+/* A table of times, whose rows from --top on are summed in one. */
+struct times_table {
+    const struct page *page;
+    uint32_t columns; /* of a row's label */
+    bool with_unknown;
+    uint64_t rows;
+    struct state_times rest;
+    uint64_t rest_syscalls;
+};
+
+static struct times_table begin_table(const struct page *page, const char *title, const char *noun,
+                                      uint32_t columns)
 {
-    fprintf(page->out, " %10s %10s %10s %13s", duration_or_dash(totals->times.running_ns).text,
-            duration_or_dash(totals->times.runnable_ns).text,
-            duration_or_dash(totals->times.blocked_ns).text,
-            totals->syscalls ? text_count(totals->syscalls).text : "-");
-    if (with_unknown)
-        fprintf(page->out, " %10s", duration_or_dash(totals->times.unknown_ns).text);
-    fputc('\n', page->out);
+    struct times_table table = {.page = page, .columns = columns};
+    vec_foreach(totals, &page->report->threads)
+        table.with_unknown |= totals->times.unknown_ns > 0;
+    page_heading(page, title, "");
+    fprintf(page->out, "%s  %-*s %10s %10s %10s %13s%s%s\n", page->faint, (int)columns, noun,
+            "running", "runnable", "blocked", "syscalls", table.with_unknown ? "    unknown" : "",
+            page->plain);
+    return table;
 }
 
-static void add_totals(struct report_thread *sum, const struct report_thread *totals)
+static void put_row(const struct times_table *table, const struct phrase *label,
+                    struct state_times times, uint64_t syscalls)
 {
-    sum->times.running_ns += totals->times.running_ns;
-    sum->times.runnable_ns += totals->times.runnable_ns;
-    sum->times.blocked_ns += totals->times.blocked_ns;
-    sum->times.unknown_ns += totals->times.unknown_ns;
-    sum->syscalls += totals->syscalls;
+    FILE *out = table->page->out;
+    fprintf(out, "  %s%*s %10s %10s %10s %13s", label->text,
+            (int)sub_or_zero(table->columns, phrase_columns(label)), "",
+            duration_or_dash(times.running_ns).text, duration_or_dash(times.runnable_ns).text,
+            duration_or_dash(times.blocked_ns).text, syscalls ? text_count(syscalls).text : "-");
+    if (table->with_unknown)
+        fprintf(out, " %10s", duration_or_dash(times.unknown_ns).text);
+    fputc('\n', out);
+}
+
+static void add_row(struct times_table *table, const struct phrase *label, struct state_times times,
+                    uint64_t syscalls)
+{
+    if (table->rows++ < table->page->report->options.top) {
+        put_row(table, label, times, syscalls);
+        return;
+    }
+    state_times_add(&table->rest, times);
+    table->rest_syscalls += syscalls;
+}
+
+static void end_table(const struct times_table *table)
+{
+    const uint64_t rest = sub_or_zero(table->rows, table->page->report->options.top);
+    struct phrase label = {0};
+    phrase_add(&label, "%s more", text_count(rest).text);
+    if (rest)
+        put_row(table, &label, table->rest, table->rest_syscalls);
+}
+
+static int compare_busiest_service_first(const void *left, const void *right)
+{
+    const struct service_total *a = *(const struct service_total *const *)left;
+    const struct service_total *b = *(const struct service_total *const *)right;
+    const int order = compare_u64(b->times.running_ns + b->times.runnable_ns,
+                                  a->times.running_ns + a->times.runnable_ns);
+    return order ? order : (a > b) - (a < b);
+}
+
+void text_services(const struct page *page)
+{
+    if (page->report->services.count < 2)
+        return;
+    VEC(const struct service_total *) order = {0};
+    vec_foreach(total, &page->report->services)
+        *vec_add(&order) = total;
+    vec_sort(&order, compare_busiest_service_first);
+    struct times_table table =
+        begin_table(page, "Services, busiest first", "service", WIDE_COLUMNS);
+    vec_foreach(total, &order) {
+        struct phrase label = {0};
+        phrase_path(&label, service_name((*total)->service), table.columns);
+        add_row(&table, &label, (*total)->times, (*total)->syscalls);
+    }
+    end_table(&table);
+    vec_fini(&order);
 }
 
 void text_threads(const struct page *page)
@@ -138,32 +191,22 @@ void text_threads(const struct page *page)
     if (!report->threads.count)
         return;
     VEC(const struct report_thread *) order = {0};
-    bool with_unknown = false;
+    bool is_wide = report->services.count > 1;
     vec_foreach(totals, &report->threads) {
         *vec_add(&order) = totals;
-        with_unknown |= totals->times.unknown_ns > 0;
+        is_wide |= totals->task.title && totals->task.goes_by_title;
     }
     vec_sort(&order, compare_busiest_first);
-
-    fprintf(page->out, "\n%sThreads, busiest first%s\n%s  %-*s %10s %10s %10s %13s%s%s\n",
-            page->bold, page->plain, page->faint, THREAD_COLUMNS, "thread", "running", "runnable",
-            "blocked", "syscalls", with_unknown ? "    unknown" : "", page->plain);
-    const size_t shown = min_u64(order.count, report->options.top);
-    struct report_thread rest = {0};
-    for (size_t i = 0; i < order.count; i++) {
-        if (i >= shown) {
-            add_totals(&rest, order.items[i]);
-            continue;
-        }
-        fputs("  ", page->out);
-        put_thread(page, order.items[i]->task);
-        put_totals(page, order.items[i], with_unknown);
+    struct times_table table = begin_table(page, "Threads, busiest first", "thread",
+                                           is_wide ? WIDE_COLUMNS : THREAD_COLUMNS);
+    vec_foreach(totals, &order) {
+        char id[16];
+        const int id_columns = snprintf(id, sizeof(id), " (%" PRIu32 ")", (*totals)->task.tid);
+        struct phrase label = {0};
+        phrase_label(&label, (*totals)->task, table.columns - (uint32_t)id_columns);
+        phrase_add(&label, "%s", id);
+        add_row(&table, &label, (*totals)->times, (*totals)->syscalls);
     }
-    if (shown < order.count) {
-        char label[64];
-        snprintf(label, sizeof(label), "%s more", text_count(order.count - shown).text);
-        fprintf(page->out, "  %-*s", THREAD_COLUMNS, label);
-        put_totals(page, &rest, with_unknown);
-    }
+    end_table(&table);
     vec_fini(&order);
 }

@@ -5,4 +5,5 @@
 
 void text_causes(const struct page *page);
 void text_latency(const struct page *page);
+void text_services(const struct page *page);
 void text_threads(const struct page *page);

@@ -58,6 +58,7 @@ enum perf_feature {
     PERF_FEATURE_STAT = 19,
     PERF_FEATURE_DIR_FORMAT = 24,
     PERF_FEATURE_COMPRESSED = 27,
+    PERF_FEATURE_CLOCK_DATA = 29,
 };
 
 struct perf_auxtrace {

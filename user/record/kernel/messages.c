@@ -2,6 +2,7 @@
 
 #include "base/threads.h"
 #include "bpf/abi/messages.h"
+#include "record/identity/source.h"
 #include "record/source/bpf_ring.h"
 #include "record/source/stack_writer.h"
 
@@ -39,7 +40,7 @@ struct unwind_registers bpf_registers_in_dwarf_order(const struct user_registers
 }
 
 /* Reads page by page, as process_vm_readv stops at the first range that is not wholly mapped. */
-static size_t copy_waiting_stack(uint32_t tid, uint64_t sp, const struct iovec *into)
+static size_t copy_from_waiting(uint32_t tid, uint64_t sp, const struct iovec *into)
 {
     struct iovec pages[USER_STACK_MAX_BYTES / PAGE_BYTES];
     for (size_t i = 0; i < ARRAY_SIZE(pages); i++) {
@@ -52,6 +53,22 @@ static size_t copy_waiting_stack(uint32_t tid, uint64_t sp, const struct iovec *
     return copied > 0 ? (size_t)copied : 0;
 }
 
+/* BPF cannot read another task's memory, so that of a thread that still waits is read here. */
+static void read_title(const struct bpf_messages *messages, const struct stack_message *message,
+                       const struct raw_stack *stack)
+{
+    struct first_argument first = message->first_argument;
+    if (message->user_part == USER_PART_NONE || !first.address)
+        return;
+    if (message->user_part == USER_PART_REGISTERS) {
+        memset(first.text, 0, sizeof(first.text));
+        copy_from_waiting(stack->tid, first.address,
+                          &(struct iovec){first.text, sizeof(first.text) - 1});
+    }
+    identity_add_first_argument(messages->stacks.context->identity, &first, stack->pid,
+                                stack->time_ns, stack->age_ns);
+}
+
 static void read_stack(struct bpf_messages *messages, const struct stack_message *message,
                        uint64_t time_ns)
 {
@@ -60,7 +77,7 @@ static void read_stack(struct bpf_messages *messages, const struct stack_message
     if (message->user_part == USER_PART_REGISTERS) {
         const struct iovec into = {messages->stack_bytes, sizeof(messages->stack_bytes)};
         user.bytes = messages->stack_bytes;
-        user.size_bytes = copy_waiting_stack(message->head.tid, message->registers.sp, &into);
+        user.size_bytes = copy_from_waiting(message->head.tid, message->registers.sp, &into);
     }
     const uint64_t late_ns = sub_or_zero(time_ns, messages->end_ns);
     const bool is_after_io = message->reason == STACK_AT_TICK_AFTER_IO;
@@ -79,6 +96,7 @@ static void read_stack(struct bpf_messages *messages, const struct stack_message
         .is_32_bit = (uint16_t)message->registers.cs == USER_CS_32,
     };
     stack_writer_add(&messages->stacks, &stack);
+    read_title(messages, message, &stack);
 }
 
 static void format_path(const struct path_names *path, struct buffer *text)
@@ -148,6 +166,9 @@ static void read_message(void *context, const void *data)
     const uint64_t time_ns = head->time_ns + (uint64_t)messages->rings->clock_offset_ns;
     if (head->kind == MESSAGE_STACK)
         read_stack(messages, data, time_ns);
+    else if (head->kind == MESSAGE_ARGUMENTS)
+        identity_add_arguments(messages->stacks.context->identity, data,
+                               min_u64(time_ns, messages->end_ns));
     else if (head->kind != MESSAGE_DOORBELL)
         read_evidence(messages, head, min_u64(time_ns, messages->end_ns));
 }

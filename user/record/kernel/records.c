@@ -121,8 +121,10 @@ static void decode_task(const struct record_task *record, enum event_kind kind, 
 {
     event->kind = (uint8_t)kind;
     event->text = record->comm[COMM_BYTES - 1] ? "?" : record->comm;
-    if (kind == EVENT_EXEC)
+    if (kind == EVENT_EXEC) {
         event->exec.old_tid = record->other_tid;
+        event->exec.cgroup = (uint32_t)record->cgroup;
+    }
     if (kind != EVENT_TASK && kind != EVENT_FORK)
         return;
     event->task.pid = record->pid;
@@ -134,6 +136,7 @@ static void decode_task(const struct record_task *record, enum event_kind kind, 
                         (record->flags & RECORD_TASK_WAITS_ONLY ? TASK_WAITS_ONLY : 0);
     event->task.quota_groups[0] = record->quota_groups[0];
     event->task.quota_groups[1] = record->quota_groups[1];
+    event->task.cgroup = (uint32_t)record->cgroup;
     event->task.state = THREAD_UNKNOWN;
     if (record->flags & RECORD_TASK_HAS_STATE) {
         if (record->syscall_plus_one)

@@ -358,6 +358,7 @@ int bpf_source_new(const struct source_context *context, const struct bpf_option
                      .waits_only = options->waits_only,
                      .wait_stacks = options->wait_stacks,
                      .other_stacks = options->other_stacks,
+                     .reads_arguments = options->reads_arguments,
                      .sample_targets = options->sample_targets},
         .notifier = context->notifier,
     };

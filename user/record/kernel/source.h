@@ -10,6 +10,7 @@ struct bpf_options {
     bool other_stacks;
     bool waits_only;
     bool sample_targets;
+    bool reads_arguments;
     uint32_t sample_rate_hz;
     uint64_t long_wait_ns;
     const struct trigger_specs *triggers; /* those of other kinds are ignored */

@@ -10,6 +10,7 @@
 struct source_context {
     struct source *sideband; /* drain it before unwinding a stack newer than its last drain */
     struct source *probes;   /* NULL without --probe */
+    struct source *identity; /* there from the start on; see record/identity/source.h */
     struct alarm *alarm;     /* NULL but in the flight recorder */
     struct copier *copier;   /* give it each ring that a starved reader would let overflow */
     const struct target *target;

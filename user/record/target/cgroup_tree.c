@@ -8,6 +8,8 @@
 
 /* Each level holds a descriptor during a walk. */
 #define MAX_DEPTH 32
+/* Each child adds one. */
+#define LINKS_OF_A_LEAF 2
 
 /* Those that systemd and container runtimes fill most faithfully come first. */
 static const char *const controllers[] = {"pids",       "cpu",     "blkio",   "memory",  "cpuacct",
@@ -134,7 +136,7 @@ static void walk_from(const struct cgroup_walker *walker, const char *directory,
     walker->visit(walker->context,
                   &(struct found_cgroup){hierarchy, directory, *path ? path : "/", status.st_ino});
     free(path);
-    DIR *entries = opendir(directory);
+    DIR *entries = status.st_nlink == LINKS_OF_A_LEAF ? NULL : opendir(directory);
     if (!entries)
         return;
     for (const struct dirent *entry; (entry = readdir(entries));) {
