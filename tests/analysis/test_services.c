@@ -69,7 +69,7 @@ static void a_quota_that_its_fellows_spent_is_blamed_on_them_together(void **sta
         for (uint32_t i = 1; i < BACKENDS; i++)
             plot_switch(plot, period_us + i * UINT64_C(1500), 0, THREAD_SLEEPING,
                         FIRST_BACKEND + i);
-        plot_switch(plot, period_us + 19500, 0, THREAD_SLEEPING, FIRST_BACKEND);
+        plot_switch(plot, period_us + 17000, 0, THREAD_SLEEPING, FIRST_BACKEND);
         plot_run(plot, period_us + 20000, 0, 0);
         plot_run(plot, period_us + 100000, 0, FIRST_BACKEND);
         struct event *event =
@@ -82,8 +82,9 @@ static void a_quota_that_its_fellows_spent_is_blamed_on_them_together(void **sta
     }
     plot_report(plot, 201000);
     const char *text = plot_text(plot);
-    assert_contains(text, "100% throttled, mostly due to backend (111), and 11 like it.");
-    assert_contains(text, "(111), and 11 like it.\nIn 201 ms");
+    assert_contains(text, "100% throttled, mostly due to backend (100), and 11 like it.");
+    assert_contains(text, "(100), and 11 like it.\nIn 201 ms");
+    assert_lacks(text, "spent itself");
     assert_lacks(text, "another cgroup");
 }
 

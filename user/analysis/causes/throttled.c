@@ -92,6 +92,15 @@ static const struct throttle *throttle_in(const struct cause_view *view)
     return throttle_of(&wait);
 }
 
+/* Whether the largest spender took more than all the others. */
+static bool spent_most(const struct cause_view *view)
+{
+    uint64_t total_ns = 0;
+    for (size_t i = 0; i < view->culprit_count; i++)
+        total_ns += view->culprits[i].share_ns;
+    return is_most_of(view->culprits->share_ns, total_ns);
+}
+
 static void describe(struct story *story, const struct cause_view *view)
 {
     const struct throttle *throttle = throttle_in(view);
@@ -104,7 +113,8 @@ static void describe(struct story *story, const struct cause_view *view)
     phrase_add(&story->text, "%s per %s", text_duration(throttle->quota_ns).text,
                text_duration(throttle->period_ns).text);
     phrase_add(&story->summary, "ran out of its CPU quota of %s", story->text.text);
-    if (view->culprit_count && view->culprits->thread == view->segment->thread) {
+    if (view->culprit_count && view->culprits->thread == view->segment->thread &&
+        spent_most(view)) {
         phrase_add(&story->summary, ", which it spent itself");
         phrase_place(&story->summary, &view->shown->place);
     } else if (view->culprit_count) {
@@ -132,7 +142,7 @@ static void advise(struct story *story, const struct cause_view *view)
     if (strcmp(processes[spender->process].name, processes[held->process].name) != 0)
         story_advise(story, "move %s to another cgroup", story_name_apart(story, spender, held));
     else if (place->function && !place->is_inferred &&
-             (spender->pid == held->pid || is_most_of(view->culprits->share_ns, view->share_ns)))
+             (spender->pid == held->pid || spent_most(view)))
         story_advise(story, "spend less CPU time in %.100s", place->function->name);
 }
 
