@@ -30,6 +30,7 @@ enum bpf_map_type {
 };
 
 enum bpf_func_id {
+    BPF_FUNC_snprintf = 165,
     BPF_FUNC_task_pt_regs = 175,
 };
 
@@ -63,6 +64,7 @@ enum req_flag_bits {
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
 #define PF_WQ_WORKER 0x20
+#define PF_MEMALLOC 0x800
 #define PF_FROZEN 0x00010000 /* before Linux 6.1 */
 #define PF_KTHREAD 0x00200000
 #define TS_COMPAT 0x2
@@ -171,6 +173,22 @@ struct cgrp_cset_link {
 /* Of cgroup v1. It begins with its cgroup_subsys_state. */
 struct freezer {
     unsigned int state;
+};
+
+typedef struct {
+    __s64 counter;
+} atomic_long_t;
+
+struct page_counter {
+    atomic_long_t usage;
+    unsigned long high;
+    unsigned long max;
+};
+
+struct mem_cgroup {
+    struct cgroup_subsys_state css;
+    struct page_counter memory;
+    struct page_counter memsw;
 };
 
 struct cfs_bandwidth {
@@ -369,6 +387,9 @@ struct throtl_grp {
 
 struct worker {
     struct work_struct *current_work;
+    void *current_func;
+    void *last_func;
+    char desc[24]; /* its workqueue's name, unless the work has set another */
 };
 
 struct kthread {
@@ -432,6 +453,7 @@ struct task_struct {
     int prio;
     unsigned int in_iowait : 1;
     unsigned int frozen : 1;
+    unsigned int in_memstall : 1;
     int pid;
     int tgid;
     struct task_struct *group_leader;

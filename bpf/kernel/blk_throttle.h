@@ -17,11 +17,7 @@ static __always_inline bool kernel_has_io_limits(void)
 /* The state of the disk whose held bios this kworker is releasing; NULL if it does other work. */
 static __always_inline const struct throtl_data *throttle_served_by(const struct task_struct *task)
 {
-    const struct kthread *kthread =
-        bpf_core_field_exists(task->worker_private)
-            ? BPF_CORE_READ(task, worker_private)
-            : (const void *)BPF_CORE_READ((const struct task_struct___old *)task, set_child_tid);
-    const struct worker *worker = BPF_CORE_READ(kthread, data);
+    const struct worker *worker = worker_of(task);
     const struct throtl_data *throttle =
         (const void *)((const char *)BPF_CORE_READ(worker, current_work) -
                        bpf_core_field_offset(struct throtl_data, dispatch_work));

@@ -90,7 +90,7 @@ int on_switch(const __u64 *args)
     __u16 flags = (__u8)args[0] ? RECORD_SWITCH_PREEMPT : 0;
     /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): the macro covers every size */
     if (BPF_CORE_READ_BITFIELD(prev, in_iowait))
-        flags |= RECORD_SWITCH_IO_WAIT;
+        flags |= RECORD_SWITCH_IO_WAIT | task_waits_for_refault(prev) * RECORD_SWITCH_REFAULT;
     /* Real-time kernels preempt softirqs. */
     cpu->soft.serving = (struct interrupt){0};
     end_sched_slice(cpu, prev, outgoing);

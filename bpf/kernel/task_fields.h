@@ -24,6 +24,28 @@ static __always_inline bool task_has_frozen_bit(const struct task_struct *task)
     return bpf_core_field_exists(task->frozen) && BPF_CORE_READ_BITFIELD(task, frozen);
 }
 
+/*
+ * For a task that waits for I/O. Pressure accounting, where it is on, marks the waits for a page
+ * that was evicted while in use. It also marks reclaim and compaction, which set PF_MEMALLOC.
+ */
+static __always_inline bool task_waits_for_refault(const struct task_struct *task)
+{
+    if (!bpf_core_field_exists(task->in_memstall))
+        return false;
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): the macro covers every size */
+    return BPF_CORE_READ_BITFIELD(task, in_memstall) & ~(task->flags / PF_MEMALLOC) & 1;
+}
+
+/* For a task that has PF_WQ_WORKER. Any pointer will do. */
+static __always_inline const struct worker *worker_of(const struct task_struct *task)
+{
+    const struct kthread *kthread =
+        bpf_core_field_exists(task->worker_private)
+            ? BPF_CORE_READ(task, worker_private)
+            : (const void *)BPF_CORE_READ((const struct task_struct___old *)task, set_child_tid);
+    return BPF_CORE_READ(kthread, data);
+}
+
 static __always_inline bool has_task_pt_regs(void)
 {
     return bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_task_pt_regs);

@@ -13,6 +13,7 @@
 #include "bpf/kernel/stacks.h"
 #include "bpf/kernel/stops.h"
 #include "bpf/kernel/unreported.h"
+#include "bpf/kernel/workqueues.h"
 
 /* How many wake-ups away from a target a thread is still watched. */
 #define MAX_WATCH_DISTANCE 3
@@ -307,6 +308,7 @@ static __always_inline void watch_waking(void *context, struct cpu_state *cpu,
     if (now_ns - watch->off_since_ns < settings.long_wait_ns || !waker ||
         cpu->hard.serving.context || cpu->soft.serving.context)
         return;
+    send_work(waker, now_ns);
     watch_waker(current_task(), waker, watch, now_ns);
     if (may_take_stack(waker))
         send_current_stack(context, cpu, waker, STACK_AT_WAKE);

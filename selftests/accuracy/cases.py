@@ -2,7 +2,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from selftests.accuracy import plants, services, targets
+from selftests.accuracy import kernel_waits, plants, services, targets
 from selftests.accuracy.stage import Stage
 
 
@@ -35,6 +35,8 @@ CASES = [
          says=["python3", "lock_wait"], shows=["flock"]),
     Case("lock_wait/convoy", targets.convoy, plants.long_mutex_hold,
          says=["reader", "look_up_row", "lock_wait", "compactor", "compact_table"]),
+    Case("lock_wait/mmap_lock", kernel_waits.address_space, kernel_waits.long_populate,
+         says=["waiter", "make_buffer", "lock_wait", "mmap_lock", "holder", "load_table"]),
     Case("disk_io/redis", targets.durable_redis, plants.dirty_log,
          says=["redis-server", "disk_io", "flushAppendOnlyFile"], shows=["fdatasync"]),
     Case("disk_io/redis-iops-limit", targets.writing_redis, plants.iops_limit,
@@ -44,6 +46,9 @@ CASES = [
          says=["redis-server", "disk_io", "dd"], shows=["in the device"]),
     Case("page_faults/redis", targets.redis, HUGE_VALUE,
          says=["redis-server", "page_faults"], shows=["setrangeCommand"]),
+    Case("page_faults/redis-memory-limit", kernel_waits.limited_redis, kernel_waits.full_cgroup,
+         says=["redis-server", "page_faults", r"memory\.(max|limit_in_bytes)\s+of\s+96\.0\s+MiB"],
+         shows=["setrangeCommand", r"hybridtrace-\w+"]),
     Case("interrupts/redis", targets.busy_redis, plants.timer_storm,
          says=["redis-server", "interrupts"], shows=[r"\w*timer"]),
 

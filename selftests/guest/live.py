@@ -22,7 +22,8 @@ SLOW_DISK = ["-set", f"drive.{DISK_ID}.throttling.bps-write={16 << 20}"]
 CGROUPS = {
     1: """umount /sys/fs/cgroup && mount -t tmpfs none /sys/fs/cgroup && mkdir /sys/fs/cgroup/cpu
           mount -t cgroup -o cpu,cpuacct none /sys/fs/cgroup/cpu
-          mkdir /sys/fs/cgroup/blkio && mount -t cgroup -o blkio none /sys/fs/cgroup/blkio""",
+          mkdir /sys/fs/cgroup/blkio && mount -t cgroup -o blkio none /sys/fs/cgroup/blkio
+          mkdir /sys/fs/cgroup/memory && mount -t cgroup -o memory none /sys/fs/cgroup/memory""",
     2: "",
 }
 # Until the results need it, the disk holds /var/tmp. Debian allows users no perf events.

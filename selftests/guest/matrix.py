@@ -10,7 +10,7 @@ from selftests.guest.live import live_command, run_script
 
 # Which cgroup version gets the whole suite.
 KERNELS = {"5.10": 1, "6.1": 1, "6.12": 2}
-WITH_CGROUPS = "[Tt]hrottl|quota"
+WITH_CGROUPS = "[Tt]hrottl|quota|MemoryLimits"
 TIMEOUT_S = 3 * 3600
 
 NOT_IN_GUESTS = {

@@ -1,5 +1,7 @@
 #include "analysis/attribute.h"
 
+#include "analysis/causes/kernel_lock.h"
+
 /* Enough for a moment that is not handed over, and for a chain of ordinary length. */
 #define LEAST_STEPS_PER_MOMENT 16
 
@@ -125,13 +127,18 @@ static uint64_t woken_before_ns(const struct path *path, uint32_t link)
 }
 
 /* A waiter that only passes a lock on, where the lock's address does not show that. */
-static bool is_convoy(const struct path *path, const struct segment *sleep)
+static bool is_convoy(const struct path_walk *walk, const struct segment *sleep)
 {
+    const struct path *path = walk->path;
     if (!sleep->link || sleep->cause != CAUSE_LOCK_WAIT)
         return false;
     const struct segment *before = &path_link(path, sleep->link)->sleep;
     if (before->cause != CAUSE_LOCK_WAIT || before->interval->state != sleep->interval->state)
         return false;
+    const struct kernel_lock *first = kernel_lock_of(walk->index, before);
+    const struct kernel_lock *second = first ? kernel_lock_of(walk->index, sleep) : NULL;
+    if (second && (first->is_named || first != second))
+        return first == second;
     const struct syscall *its = thread_syscall_at(before->thread, before->interval->start_ns);
     const struct syscall *own = thread_syscall_at(sleep->thread, sleep->interval->start_ns);
     return !its || !own ||
@@ -142,7 +149,7 @@ static bool is_convoy(const struct path *path, const struct segment *sleep)
 static void hand_over(struct path_walk *walk, struct segment sleep, struct lock_release release)
 {
     struct path *path = walk->path;
-    if (is_convoy(path, &sleep)) {
+    if (is_convoy(walk, &sleep)) {
         const struct window window = sleep.window;
         sleep = path_link(path, sleep.link)->sleep;
         sleep.window = sleep.observed = window;

@@ -1,5 +1,7 @@
 #include "analysis/stall_finding.h"
 
+#include "analysis/causes/kernel_lock.h"
+#include "analysis/index/works.h"
 #include "base/text.h"
 
 #define SHOWN_LINKS 3
@@ -34,7 +36,9 @@ static struct report_place link_place(const struct model_index *index, const str
     const struct code_place waking = place_of_waking(own->thread, before->woken_ns);
     if ((!place.user || place.is_inferred) && waking.user)
         place = (struct code_place){waking.user, NULL, waking.is_partial, true};
-    return place_for_report(own->thread, place, NULL);
+    struct report_place shown = place_for_report(own->thread, place, NULL);
+    shown.work = work_at_waking(own->thread, before->woken_ns);
+    return shown;
 }
 
 static void list_chain(struct explainer *explainer, const struct part *part)
@@ -136,6 +140,8 @@ const struct finding *stall_explain(struct explainer *explainer, const struct st
     finding->duration_ns = breakdown->stalled_ns;
     finding->remark = remark_of(explainer, part);
     explain_place(explainer, stall->thread, site.place, site.call, place_label(own));
+    if (part->root.link && part->root_cause != CAUSE_LOCK_WAIT)
+        kernel_lock_say(&explainer->story, explainer->index, own);
     list_chain(explainer, part);
     tell_chain(explainer, part);
     explain_root(explainer);

@@ -3,6 +3,7 @@
  * long waits have stacks, so a site is a thread's syscall with its first argument, and counts the
  * calls that did not sleep at all. Where its long waits are the rule, the stack tells sites apart.
  */
+#include "analysis/index/works.h"
 #include "analysis/outliers.h"
 #include "base/text.h"
 
@@ -204,6 +205,9 @@ static const struct finding *explain_wait(struct analysis *analysis, const struc
     if (sleep_class_of(&analysis->attributor.sleeps, wait->thread, wait->sleep).has_waker) {
         finding->waker = thread_task(index_thread(&analysis->index, wait->sleep->waker));
         phrase_task(&explainer->story.text, finding->waker);
+        const char *work = work_at_waking(index_thread(&analysis->index, wait->sleep->waker),
+                                          wait->sleep->woken_ns);
+        phrase_place(&explainer->story.text, &(struct report_place){.work = work});
         story_say(&explainer->story, "woken_by", "woken by");
     }
     explain_parts(explainer, 0, "meanwhile");

@@ -1,5 +1,7 @@
 #include "analysis/causes/blame.h"
 
+#include "analysis/index/works.h"
+
 void blame_init(struct blame *blame, const struct model_index *index)
 {
     *blame = (struct blame){
@@ -123,11 +125,16 @@ struct report_culprit culprit_for_report(const struct model_index *index,
 {
     const bool ran = culprit->role == CULPRIT_RAN;
     const int16_t priority = culprit->priority;
+    struct report_place place =
+        place_for_report(culprit->thread, culprit_place(index, culprit), NULL);
+    const struct window until_woken = {culprit->extent.start_ns,
+                                       max_u64(culprit->extent.end_ns, culprit->woken_ns)};
+    place.work = work_within(culprit->thread, until_woken);
     return (struct report_culprit){
         .task = thread_task_within(culprit->thread, culprit->window),
         .share_ns = culprit->share_ns,
         .start_ns = culprit->extent.start_ns,
-        .place = place_for_report(culprit->thread, culprit_place(index, culprit), NULL),
+        .place = place,
         .policy = ran ? policy_name(culprit->policy, priority) : NULL,
         .has_nice = ran && priority >= REAL_TIME_PRIORITIES,
         .has_rt_priority = ran && priority >= 0 && priority < REAL_TIME_PRIORITIES,

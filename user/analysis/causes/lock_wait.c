@@ -1,5 +1,7 @@
-/* The thread waited for a lock. Whoever woke it had held the lock. */
+/* The thread slept for a lock, which whoever woke it had held; or it spun for one of the kernel's.
+ */
 #include "analysis/causes/in_kernel.h"
+#include "analysis/causes/kernel_lock.h"
 #include "analysis/index/kernel_frames.h"
 #include "analysis/index/locks.h"
 #include "runtimes/frames.h"
@@ -25,7 +27,8 @@ static bool is_likely(const struct model_index *index, const struct sleep *sleep
 
 static bool claims_sleep(const struct model_index *index, const struct sleep *sleep)
 {
-    return is_shown(index, sleep->thread, sleep->call, sleep->place) || is_likely(index, sleep);
+    return is_shown(index, sleep->thread, sleep->call, sleep->place) || is_likely(index, sleep) ||
+           kernel_lock_slept_for(index, sleep->thread, sleep->interval);
 }
 
 /*
@@ -47,24 +50,48 @@ static bool continues(const struct model_index *index, const struct segment *las
            lock_key(index, thread, before) == lock_key(index, thread, after);
 }
 
+/* A sleep is handed to the holder, and comes here only if none is known. */
+static void blame_holder(struct blame *blame, const struct segment *segment)
+{
+    if (segment->interval->state == THREAD_RUNNING)
+        kernel_lock_blame_spin(blame, segment);
+    else if (segment->link)
+        blame_charge(blame, &(struct culprit){.thread = segment->thread,
+                                              .share_ns = window_ns(segment->window),
+                                              .window = segment->window,
+                                              .interval = segment->interval,
+                                              .role = CULPRIT_STALLED});
+}
+
 static void describe(struct story *story, const struct cause_view *view)
 {
     const struct segment *segment = view->segment;
-    const bool is_sure = is_shown(view->index, segment->thread,
+    const struct kernel_lock *lock = kernel_lock_of(view->index, segment);
+    const bool spun = segment->interval->state == THREAD_RUNNING;
+    const bool is_sure = spun || lock ||
+                         is_shown(view->index, segment->thread,
                                   thread_syscall_at(segment->thread, segment->interval->start_ns),
                                   place_sampled_at_wait(segment->thread, segment->interval));
-    phrase_add(&story->summary, "%swaited for a lock", is_sure ? "" : "probably ");
+    phrase_add(&story->summary, "%s%s for %s", is_sure ? "" : "probably ", spun ? "spun" : "waited",
+               lock ? lock->phrase : "a lock");
     if (view->culprit_count) {
-        phrase_add(&story->summary, " held by ");
+        phrase_add(&story->summary, "%s held by ", spun ? ", probably" : lock ? "," : "");
         story_summarise_culprits(story, view);
     }
+    kernel_lock_say(story, view->index, segment);
     story_culprits(story, view, "held by");
+    if (lock) {
+        story_name(story, "kernel_lock", lock->name);
+        kernel_lock_say_holding(story, view, lock);
+    }
     in_kernel_describe(story, view);
+    if (spun && view->culprit_count)
+        story_guess(story, "who held it; no other thread on a CPU had taken such a lock");
     if (!is_sure)
         story_guess(story, "that it was a lock; there is no kernel stack to say so");
 }
 
-static void advise(struct story *story, const struct cause_view *view)
+static void advise_holder(struct story *story, const struct cause_view *view)
 {
     if (!view->culprit_count || view->culprits->thread->is_kernel_thread)
         return;
@@ -77,14 +104,24 @@ static void advise(struct story *story, const struct cause_view *view)
         story_advise(story, "have %s hold the lock for less time", holder);
 }
 
+static void advise(struct story *story, const struct cause_view *view)
+{
+    const struct kernel_lock *lock = kernel_lock_of(view->index, view->segment);
+    advise_holder(story, view);
+    if (lock && lock->remedy)
+        story_advise(story, "%s", lock->remedy);
+}
+
 const struct cause_rules lock_wait_rules = {
     .name = "lock_wait",
     .meaning = "it waited for a lock",
     .is_stall = true,
     .hands_over = true,
     .claims_sleep = claims_sleep,
+    .claims_within = kernel_lock_claims_spin,
     .continues = continues,
+    .blame = blame_holder,
     .describe = describe,
     .advise = advise,
-    .facts = in_kernel_facts,
+    .facts = (const struct fact_key[]){IN_KERNEL_FACTS, {"kernel_lock", false}, {NULL, false}},
 };

@@ -1,13 +1,18 @@
-/* The thread ran in a storm of page faults or direct reclaim, or slept inside a fault. */
+/*
+ * The thread ran in a storm of page faults, direct reclaim or direct compaction, slept inside one
+ * of those, or waited because of its cgroup's memory limit.
+ */
 #include "analysis/causes/in_kernel.h"
-#include "analysis/causes/limit.h"
+#include "analysis/causes/memory_limit.h"
 #include "analysis/index/kernel_frames.h"
+#include "analysis/index/kernel_locks.h"
 #include "base/text.h"
 
 struct fault_counts {
     uint64_t all;
     uint64_t major;
     uint64_t reclaims;
+    uint64_t compaction_ns;
 };
 
 static bool claims_sleep(const struct model_index *index, const struct sleep *sleep)
@@ -16,7 +21,10 @@ static bool claims_sleep(const struct model_index *index, const struct sleep *sl
     const bool is_hard = sleep_is_uninterruptible(sleep) || interval->flags & INTERVAL_IO_WAIT;
     if (!is_hard && (sleep->call || interval->state != THREAD_SLEEPING))
         return false;
+    if (kernel_lock_slept_for(index, sleep->thread, interval))
+        return false;
     return storms_at(index_faults(index, sleep->thread), window_middle_ns(sleep->window)) ||
+           memory_limit_claims_sleep(index, sleep) ||
            index_stack_is(index, sleep->place.kernel, kernel_is_in_fault);
 }
 
@@ -57,36 +65,65 @@ static struct fault_counts count_faults(const struct cause_view *view)
         counts.all += faults->burst.count;
         counts.major += min_u64(faults->major_count, faults->burst.count);
         counts.reclaims += faults->reclaim_count;
+        counts.compaction_ns += faults->compaction_ns;
     }
     return counts;
+}
+
+static bool mostly_compacted(const struct fault_counts *counts, const struct cause_view *view)
+{
+    return counts->compaction_ns > view->share_ns / 3;
+}
+
+static void phrase_counts(struct phrase *text, const struct fault_counts *counts)
+{
+    if (counts->all)
+        phrase_add(text, "%s minor, %s major", text_count(counts->all - counts->major).text,
+                   text_count(counts->major).text);
+    if (counts->reclaims) {
+        phrase_add(text, "%s", *text->text ? "; " : "");
+        phrase_count(text, counts->reclaims, "direct reclaim");
+    }
+    if (counts->compaction_ns)
+        phrase_add(text, "%s%s of direct compaction", *text->text ? "; " : "",
+                   text_duration(counts->compaction_ns).text);
 }
 
 static void describe(struct story *story, const struct cause_view *view)
 {
     const struct fault_counts counts = count_faults(view);
-    if (counts.all || counts.reclaims) {
+    const struct limit_share limit = memory_limit_behind(view);
+    if (counts.all || counts.reclaims || counts.compaction_ns) {
         story_number(story, "faults", (int64_t)counts.all);
         story_number(story, "major_faults", (int64_t)counts.major);
         story_number(story, "minor_faults", (int64_t)(counts.all - counts.major));
         story_number(story, "reclaims", (int64_t)counts.reclaims);
+        story_number(story, "compaction_ns", (int64_t)counts.compaction_ns);
     }
-    if (counts.all)
-        phrase_add(&story->text, "%s minor, %s major%s", text_count(counts.all - counts.major).text,
-                   text_count(counts.major).text, counts.reclaims ? "; " : "");
-    if (counts.reclaims)
-        phrase_count(&story->text, counts.reclaims, "direct reclaim");
-    phrase_add(&story->summary, "took page faults%s%s", *story->text.text ? ", " : "",
-               story->text.text);
+    if (limit.hold)
+        memory_limit_describe(story, &limit);
+    phrase_counts(&story->text, &counts);
+    if (!limit.hold)
+        phrase_add(&story->summary, "%s%s%s",
+                   mostly_compacted(&counts, view)  ? "had to compact memory"
+                   : counts.reclaims && !counts.all ? "had to reclaim memory"
+                                                    : "took page faults",
+                   *story->text.text ? ", " : "", story->text.text);
     story_say(story, "faults", "faults");
-    const struct limit_share limit = limit_behind(view, LIMIT_KIND_MEMORY);
-    limit_describe(story, &limit);
     in_kernel_describe(story, view);
 }
 
 static void advise(struct story *story, const struct cause_view *view)
 {
     const struct fault_counts counts = count_faults(view);
-    if (counts.reclaims)
+    const struct limit_share limit = memory_limit_behind(view);
+    if (limit.hold)
+        memory_limit_advise(story, &limit);
+    else if (mostly_compacted(&counts, view))
+        story_advise(story, "%s",
+                     counts.all ? "set /sys/kernel/mm/transparent_hugepage/defrag to defer"
+                                : "raise vm.compaction_proactiveness, or keep more memory free");
+    else if (counts.reclaims)
         story_advise(story, "free some memory or raise its limit: the thread had to reclaim");
     else if (counts.major || view->segment->interval->flags & INTERVAL_IO_WAIT)
         story_advise(story, "read these pages in beforehand, and keep them with mlock");
@@ -96,7 +133,7 @@ static void advise(struct story *story, const struct cause_view *view)
 
 const struct cause_rules page_faults_rules = {
     .name = "page_faults",
-    .meaning = "it was held up by page faults",
+    .meaning = "it waited for pages of memory",
     .is_stall = true,
     .claims_sleep = claims_sleep,
     .claims_within = claims_within,
@@ -109,5 +146,6 @@ const struct cause_rules page_faults_rules = {
                                        {"major_faults", false},
                                        {"minor_faults", false},
                                        {"reclaims", false},
+                                       {"compaction_ns", false},
                                        {NULL, false}},
 };

@@ -110,9 +110,9 @@ static void add_culprit(struct phrase *text, const struct cause_view *view, size
     if (culprit->role == CULPRIT_RAN || culprit->share_ns < view->whole_ns - view->whole_ns / 20) {
         phrase_add(text, " ");
         phrase_percent(text, culprit->share_ns, view->whole_ns);
-        phrase_add(text, "%s", shown->place.stack ? "," : "");
+        phrase_add(text, "%s", shown->place.stack || shown->place.work ? "," : "");
     }
-    if (culprit->role != CULPRIT_HELD || !shown->place.stack) {
+    if (culprit->role != CULPRIT_HELD || !shown->place.stack || shown->place.work) {
         phrase_place(text, &shown->place);
         return;
     }

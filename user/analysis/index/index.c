@@ -1,5 +1,6 @@
 #include "analysis/index/index.h"
 
+#include "analysis/index/kernel_locks.h"
 #include "analysis/index/locks.h"
 
 #define PIECES_PER_STALL 10
@@ -15,6 +16,7 @@ void index_init(struct model_index *index, const struct model *model, uint64_t m
         .min_piece_ns = max_u64(min_u64(min_stall_ns, NS_PER_MS) / PIECES_PER_STALL, 1),
         .cpus = xcalloc(model->cpus.count + 1, sizeof(*index->cpus)),
         .faults = xcalloc(model->threads.count + 1, sizeof(*index->faults)),
+        .spins = xcalloc(model->threads.count + 1, sizeof(*index->spins)),
         .roles = xcalloc(1, sizeof(*index->roles)),
         .stack_answers = xcalloc(1, sizeof(*index->stack_answers)),
     };
@@ -25,9 +27,10 @@ void index_init(struct model_index *index, const struct model *model, uint64_t m
             storms_add(&cpu->interrupts, &interrupts->burst);
         storms_keep_heavy(&cpu->interrupts, index->min_piece_ns);
     }
-    for (size_t i = 0; i < model->threads.count; i++)
-        vec_foreach(faults, &model->threads.items[i].faults)
-            storms_add(&index->faults[i], &faults->burst);
+    for (size_t i = 0; i < model->threads.count; i++) {
+        storms_add_faults(&index->faults[i], &model->threads.items[i], index->min_stall_ns);
+        kernel_lock_find_spins(index, &model->threads.items[i], &index->spins[i]);
+    }
     disk_index_init(&index->disks, model);
     locks_learn(index);
 }
@@ -38,13 +41,16 @@ void index_fini(struct model_index *index)
         slice_index_fini(&index->cpus[i].slices);
         vec_fini(&index->cpus[i].interrupts);
     }
-    for (size_t i = 0; i < index->model->threads.count; i++)
+    for (size_t i = 0; i < index->model->threads.count; i++) {
         vec_fini(&index->faults[i]);
+        vec_fini(&index->spins[i]);
+    }
     disk_index_fini(&index->disks);
     exact_stacks_free(index->exact);
     lessons_fini(&index->own_lessons);
     free(index->cpus);
     free(index->faults);
+    free(index->spins);
     free(index->roles);
     map_fini(index->stack_answers);
     free(index->stack_answers);

@@ -26,6 +26,7 @@ struct model_index {
     uint64_t min_piece_ns;  /* a stall may be made of pieces this short */
     struct cpu_index *cpus; /* and one more, which is empty, for an unknown CPU */
     struct storms *faults;  /* by thread */
+    struct storms *spins;   /* by thread: for a lock of the kernel */
     struct disk_index disks;
     struct syscall_roles *roles;
     struct map *stack_answers;
@@ -62,6 +63,12 @@ static inline const struct storms *index_faults(const struct model_index *index,
                                                 const struct thread *thread)
 {
     return &index->faults[index_id_of(index, thread)];
+}
+
+static inline const struct storms *index_spins(const struct model_index *index,
+                                               const struct thread *thread)
+{
+    return &index->spins[index_id_of(index, thread)];
 }
 
 static inline uint32_t index_roles(const struct model_index *index, const struct syscall *call)

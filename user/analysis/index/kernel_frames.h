@@ -4,6 +4,7 @@
 #include "trace/stack.h"
 
 /* What it waits in: the innermost named function above the scheduler. May be NULL. */
+const struct stack *kernel_wait_frame(const struct stack *kernel);
 const char *kernel_wait_function(const struct stack *kernel);
 bool kernel_takes_lock(const struct stack *kernel);
 /* It polls, or uses a socket, as an event loop does in every round. */

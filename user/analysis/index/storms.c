@@ -24,6 +24,22 @@ void storms_add(struct storms *storms, const struct burst *burst)
     *vec_add(storms) = (struct storm){burst->start_ns, burst->end_ns, burst->busy_ns};
 }
 
+void storms_add_faults(struct storms *storms, const struct thread *thread, uint64_t least_ns)
+{
+    vec_foreach(faults, &thread->faults) {
+        const struct storm *last = storms->count ? vec_last(storms) : NULL;
+        const struct window lull = {last ? last->end_ns : 0, faults->burst.start_ns};
+        const struct interval *middle =
+            last && window_ns(lull) > MAX_LULL_NS && storm_is_heavy(last, least_ns)
+                ? thread_interval_at(thread, window_middle_ns(lull))
+                : NULL;
+        if (middle && middle->flags & INTERVAL_PREEMPTED &&
+            interval_end_ns(thread, middle) - middle->start_ns + MAX_LULL_NS >= window_ns(lull))
+            storms_add(storms, &(struct burst){lull.start_ns, lull.end_ns, window_ns(lull), 0});
+        storms_add(storms, &faults->burst);
+    }
+}
+
 void storms_keep_heavy(struct storms *storms, uint64_t least_ns)
 {
     size_t kept = 0;

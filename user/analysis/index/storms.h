@@ -30,6 +30,8 @@ static inline bool storm_is_heavy(const struct storm *storm, uint64_t least_ns)
 
 /* Bursts come in order of their starts. */
 void storms_add(struct storms *storms, const struct burst *burst);
+/* All of a thread's. A storm of `least_ns` goes on across a preemption between two faults. */
+void storms_add_faults(struct storms *storms, const struct thread *thread, uint64_t least_ns);
 void storms_keep_heavy(struct storms *storms, uint64_t least_ns);
 /* NULL between storms. */
 const struct storm *storms_at(const struct storms *storms, uint64_t at_ns);

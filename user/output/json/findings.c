@@ -93,6 +93,7 @@ void json_culprit(struct json *json, const struct report_culprit *culprit, uint6
     json_int_if(json, "rt_priority", culprit->has_rt_priority, culprit->rt_priority);
     json_string(json, "work", culprit->place.work);
     json_place(json, &culprit->place);
+    json_stack(json, "kernel_stack", culprit->place.kernel_stack);
 }
 
 void json_breakdown(struct json *json, const struct finding *finding)
