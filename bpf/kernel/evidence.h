@@ -22,7 +22,7 @@ static __always_inline void *reserve_message(struct cpu_state *cpu, __u64 size_b
 SUBPROGRAM void read_cgroup_path(const struct cgroup_subsys_state *css, struct path_names *path)
 {
     path->count = path->is_whole = 0;
-#pragma clang loop unroll(disable)
+#pragma unroll /* recent verifiers go over the whole program several times for this loop */
     for (__u32 i = 0; i < PATH_NAMES; i++) {
         const struct cgroup_subsys_state *parent = BPF_CORE_READ(css, parent);
         if (!parent) {
