@@ -150,5 +150,5 @@ class NoStall(StallTest):
         self.assertIn("sort_everything", traced.report["longest_runs"][0]["stack"])
         self.assertIn("await_reply", traced.report["unusual_waits"][0]["stack"])
         self.assertNotIn("reply_when_due", [w["function"] for w in traced.report["unusual_waits"]])
-        self.assertRegex(traced.stdout, r"^\S+ \(\d+\) waited for .* in await_reply")
+        self.assertRegex(traced.stdout, r"^\S+ \(\d+\) waited for .*\sin\sawait_reply")
         self.assertIn("sort_everything", traced.stdout)
