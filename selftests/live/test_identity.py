@@ -51,7 +51,7 @@ def stall(server: Workload, statement: str, length_s: float) -> tuple[datetime, 
 def stops(report: Json, pid: int) -> list[Json]:
     return sorted((found for found in report["stalls"] if found["pid"] == pid
                    and any(part["cause"] == "stopped" for part in found["parts"])),
-                  key=lambda found: found["start_ns"])
+                  key=lambda found: int(found["start_ns"]))
 
 
 def titles(traced: Traced) -> set[str]:
@@ -174,7 +174,7 @@ class Services(LiveTest):
         sleeper = self.start(words(*group.prefix(), sys.executable, "-uc",
                                    "print('{\"ready\": 1}'); input()", 4711, SECRET))
         tracers = [self.tracer("-p", sleeper.pid, "--window", "100ms", *options)
-                   for options in (["--kernel"], [])]
+                   for options in (words("--kernel"), words())]
         time.sleep(1.6)
         for tracer in tracers:
             before = datetime.now(ZONE)
@@ -191,7 +191,7 @@ class Services(LiveTest):
 class Imports(LiveTest):
     def test_perf_data_gives_its_host_and_its_wall_clock(self) -> None:
         folder = self.new_folder()
-        for clock in ["-k", "mono"], []:
+        for clock in words("-k", "mono"), words():
             before = datetime.now(ZONE)
             perf("record", "-N", "--no-bpf-event", "-e", "cpu-clock", *clock, "-o",
                  folder / "perf.data", "--", "sh", "-c", ":")
