@@ -19,7 +19,7 @@ struct contest {
     bool shares_cpu;
 };
 
-static const struct contest *contest;
+static struct contest contest;
 static sem_t may_hold;
 static atomic_bool is_over;
 static atomic_int holder_tid;
@@ -75,7 +75,7 @@ static void *run_holder(void *unused)
     pin_to(0);
     atomic_store(&holder_tid, gettid());
     while (sem_wait(&may_hold) == 0) {
-        contest->hold();
+        contest.hold();
         atomic_store(&is_over, true);
     }
     return unused;
@@ -89,14 +89,14 @@ static void play_round(void)
     while (!atomic_load(&is_over)) {
         sleep_ns(MS);
         const uint64_t start_ns = now_ns();
-        contest->need();
+        contest.need();
         const uint64_t wait_ns = now_ns() - start_ns;
         if (wait_ns > longest_ns) {
             longest_ns = wait_ns;
             began_ns = start_ns;
         }
     }
-    contest->tidy();
+    contest.tidy();
     dprintf(STDOUT_FILENO,
             "{\"start_ns\": %" PRIu64 ", \"wait_ns\": %" PRIu64 ", \"waiter_tid\": %d, "
             "\"holder_tid\": %d}\n",
@@ -106,11 +106,11 @@ static void play_round(void)
 /* With no number of rounds, there is one for each line on stdin. */
 static void play(const struct contest *chosen, uint64_t rounds)
 {
-    contest = chosen;
-    held_bytes = contest->mib * MIB / (slowdown() > 1 ? 4 : 1);
+    contest = *chosen;
+    held_bytes = contest.mib * MIB / (slowdown() > 1 ? 4 : 1);
     MUST(sem_init(&may_hold, 0, 0) == 0);
     name_thread("waiter");
-    pin_to(contest->shares_cpu ? 0 : 1);
+    pin_to(contest.shares_cpu ? 0 : 1);
     start_thread(run_holder, NULL);
     for (uint64_t i = 0; i < rounds; i++)
         play_round();
