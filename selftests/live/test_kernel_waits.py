@@ -81,7 +81,7 @@ class KernelLocks(LiveTest):
         named = [(truth, stall) for truth, stall in longest_waits(traced.report, facts)
                  if stall["cause"] == "lock_wait" and stall["culprits"]]
         self.assertTrue(named, traced.stdout)
-        truth, stall = max(named, key=lambda pair: pair[1]["duration_ns"])
+        truth, stall = max(named, key=lambda pair: int(pair[1]["duration_ns"]))
         holder = stall["culprits"][0]
         self.assertEqual((stall["kernel_lock"], stall["function"], holder["tid"],
                           holder["function"]), (lock, waiting, truth["holder_tid"], holding))
