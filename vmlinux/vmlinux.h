@@ -67,6 +67,8 @@ enum req_flag_bits {
 #define PF_MEMALLOC 0x800
 #define PF_FROZEN 0x00010000 /* before Linux 6.1 */
 #define PF_KTHREAD 0x00200000
+#define SIGNAL_GROUP_EXIT 0x4
+#define VM_MAYSHARE 0x80
 #define TS_COMPAT 0x2
 /* The flag has had both bits. Neither has had another meaning since Linux 5.10. */
 #define TIF_NEED_FPU_LOAD_BITS (1UL << 14 | 1UL << 19)
@@ -117,6 +119,32 @@ struct uprobes_state {
     struct xol_area *xol_area;
 };
 
+struct rb_node {
+    struct rb_node *rb_right;
+    struct rb_node *rb_left;
+};
+
+struct rb_root {
+    struct rb_node *rb_node;
+};
+
+struct rb_root_cached {
+    struct rb_root rb_root;
+};
+
+struct address_space___mapped {
+    struct rb_root_cached i_mmap;
+};
+
+struct vm_area_struct {
+    struct mm_struct *vm_mm;
+    unsigned long vm_flags;
+    struct file *vm_file;
+    struct {
+        struct rb_node rb;
+    } shared;
+};
+
 struct uprobe_task {
     unsigned long vaddr;
     void *active_uprobe;
@@ -124,6 +152,7 @@ struct uprobe_task {
 };
 
 struct mm_struct {
+    struct task_struct *owner;
     struct uprobes_state uprobes_state;
     unsigned long start_stack;
     unsigned long arg_start;
@@ -279,6 +308,8 @@ struct path {
 };
 
 struct file {
+    struct address_space *f_mapping;
+    void *private_data;
     struct path f_path;
 };
 
@@ -422,6 +453,10 @@ struct irqaction {
 };
 
 struct signal_struct {
+    struct {
+        int counter;
+    } live;
+    unsigned int flags;
     int group_exit_code;
 };
 

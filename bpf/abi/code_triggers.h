@@ -14,6 +14,7 @@
 struct timed_site {
     __u64 threshold_ns;
     __u32 function;
+    __u32 was_hit;
     struct site_rules rules;
 };
 
@@ -39,7 +40,7 @@ struct code_hit_head {
     __u32 pid;
     __u32 tid;
     __u32 cpu;
-    __u32 site; /* the cookie, if there is no call */
+    __u32 site; /* the cookie's, if there is no call */
     __u64 was_unwound;
     struct timed_call call; /* or zero */
     struct user_registers registers;

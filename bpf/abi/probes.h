@@ -6,7 +6,7 @@
 #include <linux/types.h>
 #endif
 
-#define PROBE_SITE_BITS 18
+#define PROBE_SITE_BITS 17
 #define PROBE_NO_REGISTER 31
 
 enum site_exit {
@@ -36,7 +36,8 @@ union probe_cookie {
     __u64 word;
     struct {
         __u32 site : PROBE_SITE_BITS;
-        __u32 value : 2; /* enum probe_value */
+        __u32 is_file_wide : 1; /* see user/record/probes/uprobes.h */
+        __u32 value : 2;        /* enum probe_value */
         __u32 base : 5;
         __u32 index : 5;
         __u32 shift : 2;
@@ -54,7 +55,8 @@ struct probe_hit {
     __u32 pid;
     __u32 tid;
     __u32 site;
-    __u32 cpu;
+    __u16 cpu;
+    __u16 is_file_wide;
 };
 
 _Static_assert(sizeof(union probe_cookie) == 8, "layout");

@@ -4,10 +4,10 @@
  * and then nothing more until they are armed again.
  */
 #include "bpf/lib/message_ring.h"
-#include "bpf/lib/visible_ids.h"
 
 #include "bpf/abi/code_triggers.h"
 #include "bpf/uprobe/probe_values.h"
+#include "bpf/uprobe/probed_targets.h"
 
 /* Sized by the loader. */
 struct {
@@ -68,9 +68,10 @@ static __always_inline void send_hit(const struct user_registers *registers,
 SEC("?uprobe")
 int on_trigger_site(struct user_registers *registers)
 {
-    if (triggers_armed)
-        send_hit(registers, &(struct code_hit_head){.time_ns = bpf_ktime_get_ns(),
-                                                    .site = bpf_get_attach_cookie(registers)});
+    const union probe_cookie cookie = {.word = bpf_get_attach_cookie(registers)};
+    if (trapped_target() && triggers_armed)
+        send_hit(registers,
+                 &(struct code_hit_head){.time_ns = bpf_ktime_get_ns(), .site = cookie.site});
     return 0;
 }
 
@@ -155,9 +156,11 @@ int on_timed_site(struct user_registers *registers)
     const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
     const union probe_cookie cookie = {.word = bpf_get_attach_cookie(registers)};
     const __u32 index = cookie.site, tid = visible_id(task);
-    const struct timed_site *site = bpf_map_lookup_elem(&timed_sites, &index);
-    if (!site)
+    struct timed_site *site = bpf_map_lookup_elem(&timed_sites, &index);
+    if (!site || !trapped_target())
         return 0;
+    if (!site->was_hit)
+        site->was_hit = 1;
     const bool is_entry = site_enters(&site->rules);
     struct timed_calls *open = bpf_map_lookup_elem(&timed_threads, &tid);
     if (!open && !(is_entry && (open = add_thread(task, tid))))

@@ -14,7 +14,8 @@ from selftests.lib.tracing import (NOBODY, Facts, Json, LiveTest, Traced, Tracer
 
 MS = 1_000_000
 INT3 = 0xCC
-BOTH_WAYS = ((), ("--kernel",))
+# Root takes hardware breakpoints where there are no children to follow.
+BOTH_WAYS = (("--no-children",), ("--kernel",))
 SERVER = scenario("triggered", "serve")
 AT_ONCE = scenario("triggered", "at-once")
 IN_PLUGIN = f"{workload('plugin_first')}:run_plugin"
@@ -126,7 +127,7 @@ class Places(CodeTriggerTest):
         self.assert_fired(traced.report, facts, spec)
 
     def test_root_has_more_places_than_debug_registers(self) -> None:
-        traced, facts = self.fire(*triggering("spare_*"))
+        traced, facts = self.fire("--no-children", *triggering("spare_*"))
         self.assert_fired(traced.report, facts, "spare_*")
 
 
@@ -178,6 +179,9 @@ class Unprivileged(CodeTriggerTest):
 
     def test_launched(self) -> None:
         self.launch_as_nobody("getppid", "at-once")
+
+    def test_a_forked_child(self) -> None:
+        self.launch_as_nobody("rare_path", "in-child")
 
     def test_a_set_user_id_program_keeps_its_rights(self) -> None:
         program = Path(shutil.copy("/usr/bin/id", self.new_folder()))
@@ -284,7 +288,8 @@ class Care(CodeTriggerTest):
     def test_a_hot_function_does_not_wake_the_recorder(self) -> None:
         target = self.start(scenario("triggered", "hot"))
         quiet = ("-p", target.pid, "--calls", "none", "--stacks", "none", "--snapshots", 0)
-        for options in (triggering("rare_path"), ["--kernel", *triggering("rare_path")],
+        for options in (["--no-children", *triggering("rare_path")],
+                        ["--kernel", *triggering("rare_path")],
                         ["--kernel", *triggering("slow:rare_path:10s")]):
             tracer = self.tracer(*quiet, *options)
             while "rare_path" in options and not (tracer.folder / "report.1.json").exists():
@@ -309,28 +314,33 @@ class Care(CodeTriggerTest):
         return [byte == INT3 for byte in target.finish().all("first_byte")]
 
     def test_breakpoints_leave_nothing_when_we_are_killed(self) -> None:
-        self.assertEqual(self.patched_around_a_kill(), [False, False])
+        self.assertEqual(self.patched_around_a_kill("--no-children"), [False, False])
 
     def test_probes_leave_nothing_when_we_are_killed(self) -> None:
         self.assertEqual(self.patched_around_a_kill("--kernel"), [True, False])
 
     def test_what_could_never_fire_is_refused(self) -> None:
         for spec, message in (
-                ("rare_pth", "near matches: rare_path"),
-                ("slow:rare_pth:1ms", "near matches: rare_path"),
+                (f"{AT_ONCE[0]}:rare_pth", "near matches: rare_path"),
+                (f"slow:{AT_ONCE[0]}:rare_pth:1ms", "near matches: rare_path"),
                 ("only_inlined", "exists only inlined"),
                 ("strspn", "indirect function"),
                 ("addr:0x10", "is not in the program's code"),
                 (address_of("locked_add", 1), "in the middle of an instruction"),
-                ("line:iggered.c:30", "compiled with -g"),
                 ("line:triggered.c:9999", "no code at or after line 9999"),
                 (line_of("the rare line", -1), f"next one is {line_of('the rare line')}")):
             with self.subTest(spec):
                 self.assertIn(message, self.refusal(spec))
         self.assertIn("needs fzf", self.refusal("?", prefix=self.with_fzf(None)))
         self.assertIn("no function was chosen", self.refusal("?", prefix=self.with_fzf("exit 130")))
-        self.assertIn("needs a function named magic_trace_stop_indicator",
-                      self.refusal(".", command=["echo"]))
+
+    def test_what_may_be_loaded_later_is_remarked_on_before_recording(self) -> None:
+        tracer = self.tracer("--kernel", *triggering("getpid_", "slow:getpgid_:1ms", ".",
+                                                     "line:iggered.c:30"), "--", "echo")
+        for message in ("'getpid_'.*near matches: getpid", "'getpgid_'.*near matches: getpgid",
+                        "needs a function named magic_trace_stop_indicator", "compiled with -g"):
+            self.assertRegex(tracer.said, f"{message}.* is awaited")
+        self.assertEqual(tracer.wait().stderr.count("was never armed"), 4)
 
     def refusal(self, spec: str, command: Sequence[str] = AT_ONCE,
                 prefix: Sequence[str] = ()) -> str:

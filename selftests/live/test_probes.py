@@ -135,8 +135,14 @@ class Care(LiveTest):
         self.assertEqual((result.returncode, result.stdout, list(folder.iterdir())), (1, "", []))
         return result.stderr
 
-    def test_no_match_is_refused_with_near_ones(self) -> None:
-        self.assertIn("near matches: shop::checkout", self.refusal("shop::chekout"))
+    def test_no_match_in_a_named_file_is_refused_with_near_ones(self) -> None:
+        self.assertIn("near matches: shop::checkout",
+                      self.refusal(f"{workload('probed')}:shop::chekout"))
+
+    def test_no_match_is_awaited_and_near_ones_are_named_before_recording(self) -> None:
+        tracer = self.tracer(*probing("shop::chekout"), "--", *scenario("probed", "calls", 1))
+        self.assertRegex(tracer.said, "near matches: shop::checkout.* is awaited")
+        self.assertIn("shop::chekout was never armed", tracer.wait().stderr)
 
     def test_unsure_code_gets_no_probe(self) -> None:
         self.assertEqual(sorted(re.findall(r"(\w+) gets no probe", self.refusal("unsure_*"))),

@@ -1,5 +1,6 @@
 #include "record/probes/history.h"
 #include "record/probes/sites.h"
+#include "record/probes/trap_filter.h"
 #include "symbols/search/name_match.h"
 #include "tests/support/unit.h"
 
@@ -75,6 +76,35 @@ static void an_ip_within_a_breakpoint_is_put_back(void **state)
     free(history);
 }
 
+static void a_trap_that_two_links_report_counts_once(void **state)
+{
+    (void)state;
+    /* A function of one instruction is called three times; only the second has both links. */
+    static const bool is_file_wide[] = {true, false, true, false};
+    struct trap_filter filter = {0};
+    int count = 0;
+    for (size_t i = 0; i < ARRAY_SIZE(is_file_wide); i++) {
+        const struct probe_hit hit = {.sp = 64, .tid = 7, .is_file_wide = is_file_wide[i]};
+        const struct probe_hit other = {.sp = 64, .tid = 8, .is_file_wide = true};
+        count += !trap_filter_is_repeat(&filter, &hit);
+        assert_false(trap_filter_is_repeat(&filter, &other));
+    }
+    assert_int_equal(count, 3);
+    trap_filter_fini(&filter);
+}
+
+static void the_end_of_a_call_that_began_before_its_probe_is_dropped(void **state)
+{
+    (void)state;
+    struct trap_filter filter = {0};
+    assert_false(trap_filter_lacks_entry(&filter, 7, 1, STEP_ENTER));
+    assert_true(trap_filter_lacks_entry(&filter, 8, 1, STEP_LEAVE));
+    assert_true(trap_filter_lacks_entry(&filter, 7, 2, STEP_LEAVE));
+    assert_false(trap_filter_lacks_entry(&filter, 7, 1, STEP_LEAVE));
+    assert_true(trap_filter_lacks_entry(&filter, 7, 1, STEP_LEAVE));
+    trap_filter_fini(&filter);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -82,6 +112,8 @@ int main(void)
         cmocka_unit_test(near_names_come_nearest_first_and_once),
         cmocka_unit_test(conditions_agree_with_the_processor),
         cmocka_unit_test(an_ip_within_a_breakpoint_is_put_back),
+        cmocka_unit_test(a_trap_that_two_links_report_counts_once),
+        cmocka_unit_test(the_end_of_a_call_that_began_before_its_probe_is_dropped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -109,8 +109,8 @@ static int open_probes(struct recorder *recorder, struct error *error)
 {
     const struct record_options *options = recorder->options;
     struct source_context *context = &recorder->context;
-    const int result =
-        bpf_probes_new(context, &options->probes, options->ring_bytes, &context->probes, error);
+    const int result = bpf_probes_new(context, &options->probes, options->ring_bytes,
+                                      options->kernel, &context->probes, error);
     if (!result)
         *vec_add(&recorder->sources) = context->probes;
     if (result != -ENODEV)

@@ -10,7 +10,6 @@
 
 /* Room for three hits. A full ring wakes no one, so a hot function cannot flood the recorder. */
 #define HIT_RING_BYTES (32 * KIB)
-#define DOORBELL_RING_BYTES (32 * KIB)
 /* Each hit costs the target a debug exception. So code that is hit as soon as it is watched rests.
  */
 #define HOT_NS NS_PER_MS
@@ -20,7 +19,7 @@
 
 /* In every thread of one process, and in those that it makes, until they exec. */
 struct breakpoint {
-    const struct trigger_site *site;
+    struct trigger_site *site;
     uint32_t pid;
     uint64_t address;
     uint64_t mapped_ns; /* when the site was known to be there */
@@ -31,23 +30,14 @@ struct breakpoints {
     const struct source_context *context;
     const struct trigger_sites *sites;
     VEC(struct breakpoint) list;
-    VEC(struct code_mapping) queued; /* from the sideband; their paths are owned */
-    bool needs_scan;                 /* the sideband has lost records */
-    struct perf_set doorbell;
     struct stack_writer stacks;
     uint64_t armed_ns; /* or 0 */
     uint64_t rests_until_ns;
-    uint64_t scan_ns;
+    bool has_scanned;
     int result; /* of the first breakpoint that could not be set */
     struct error error;
     bool has_warned;
 };
-
-static bool is_for_process(const struct breakpoints *breakpoints, const struct trigger_site *site,
-                           uint32_t pid)
-{
-    return breakpoints->context->target->launched || probe_file_has_user(site->file, pid);
-}
 
 size_t breakpoints_needed(const struct trigger_sites *sites, const struct target *target)
 {
@@ -55,7 +45,7 @@ size_t breakpoints_needed(const struct trigger_sites *sites, const struct target
     vec_foreach(pid, &target->pids) {
         size_t count = 0;
         vec_foreach(site, &sites->list)
-            count += probe_file_has_user(site->file, *pid);
+            count += probe_file_has_user((*site)->file, *pid);
         most = max_u64(most, count);
     }
     return most;
@@ -138,11 +128,15 @@ static void read_hits(struct breakpoints *breakpoints, struct breakpoint *breakp
             if (record.type != PERF_RECORD_SAMPLE || !breakpoints->armed_ns ||
                 record.origin.time_ns < breakpoints->armed_ns)
                 continue;
+            /* A process that has left the cgroup may have inherited the event. */
+            struct stack_copy user;
+            struct raw_stack stack = sampler_stack_of(&breakpoint->set, &record, &user);
+            if (breakpoints->context->target->scope != TARGET_TREES &&
+                !stack_writer_is_of_target(&breakpoints->stacks, &stack))
+                continue;
             if (record.origin.time_ns < breakpoints->armed_ns + HOT_NS)
                 breakpoints->rests_until_ns = record.origin.time_ns + REST_NS;
             breakpoints_set_armed(breakpoints, false);
-            struct stack_copy user;
-            struct raw_stack stack = sampler_stack_of(&breakpoint->set, &record, &user);
             trigger_site_report(breakpoint->site, &breakpoints->stacks, &stack, 0);
         }
     }
@@ -180,81 +174,49 @@ static struct breakpoint *find(const struct breakpoints *breakpoints,
 }
 
 /* Brings one site up to date with a mapping, which may hold it or have displaced it. */
-static void follow(struct breakpoints *breakpoints, const struct trigger_site *site,
+static bool follow(struct breakpoints *breakpoints, struct trigger_site *site,
                    const struct code_mapping *mapping)
 {
     const struct breakpoint *old = find(breakpoints, site, mapping->pid);
-    if (old && old->mapped_ns >= mapping->time_ns)
-        return;
+    const uint64_t mapped_ns = mapping->time_ns ? mapping->time_ns : clock_now_ns();
+    if (old && old->mapped_ns >= mapped_ns)
+        return false;
     const uint64_t distance = site->offset - mapping->offset;
-    const bool holds = distance < mapping->size_bytes &&
-                       is_for_process(breakpoints, site, mapping->pid) &&
-                       probe_file_is_mapped(site->file, mapping);
+    const bool holds = distance < mapping->size_bytes && probe_file_is_mapped(site->file, mapping);
     const uint64_t address = mapping->address + distance;
     if (old && holds && old->address == address && !is_abandoned(old))
-        return;
+        return false;
     if (old && (holds || old->address - mapping->address < mapping->size_bytes))
         remove_at(breakpoints, (size_t)(old - breakpoints->list.items));
     if (!holds)
-        return;
+        return false;
     for (size_t i = breakpoints->list.count; i--;)
         if (is_abandoned(&breakpoints->list.items[i]))
             remove_at(breakpoints, i);
     add(breakpoints,
         (struct breakpoint){
-            .site = site, .pid = mapping->pid, .address = address, .mapped_ns = mapping->time_ns});
+            .site = site, .pid = mapping->pid, .address = address, .mapped_ns = mapped_ns});
+    return true;
+}
+
+bool breakpoints_follow(struct breakpoints *breakpoints, const struct code_mapping *mapping)
+{
+    bool is_new = false;
+    vec_foreach(site, &breakpoints->sites->list)
+        is_new |= follow(breakpoints, *site, mapping);
+    return is_new;
 }
 
 static void take_mapping(void *context, struct code_mapping *mapping)
 {
-    struct breakpoints *breakpoints = context;
-    if (!mapping->time_ns)
-        mapping->time_ns = breakpoints->scan_ns;
-    vec_foreach(site, &breakpoints->sites->list)
-        follow(breakpoints, site, mapping);
+    breakpoints_follow(context, mapping);
 }
 
 static void scan_targets(struct breakpoints *breakpoints)
 {
-    breakpoints->scan_ns = clock_now_ns();
+    breakpoints->has_scanned = true;
     vec_foreach(pid, &breakpoints->context->target->pids)
         process_each_mapping(*pid, take_mapping, breakpoints);
-}
-
-/* Moving a breakpoint may report its hit, which drains the sideband; so that is put off. */
-static void queue_mapping(void *context, const struct code_mapping *mapping)
-{
-    struct breakpoints *breakpoints = context;
-    *vec_add(&breakpoints->queued) = *mapping;
-    vec_last(&breakpoints->queued)->path = xstrdup(mapping->path);
-}
-
-static void note_loss(void *context)
-{
-    struct breakpoints *breakpoints = context;
-    breakpoints->needs_scan = true;
-}
-
-static void follow_mappings(struct breakpoints *breakpoints)
-{
-    bool has_records = false;
-    vec_foreach(cpu, &breakpoints->doorbell.cpus) {
-        perf_ring_begin(&cpu->ring);
-        for (struct perf_record record; perf_set_next(&breakpoints->doorbell, cpu, &record);)
-            has_records = true;
-    }
-    if (has_records)
-        breakpoints->context->sideband->ops->drain(breakpoints->context->sideband);
-    for (size_t i = 0; i < breakpoints->queued.count; i++) {
-        struct code_mapping mapping = breakpoints->queued.items[i];
-        take_mapping(breakpoints, &mapping);
-        free((void *)mapping.path);
-    }
-    breakpoints->queued.count = 0;
-    if (breakpoints->needs_scan) {
-        breakpoints->needs_scan = false;
-        scan_targets(breakpoints);
-    }
 }
 
 static void warn_once(struct breakpoints *breakpoints)
@@ -270,8 +232,21 @@ void breakpoints_drain(struct breakpoints *breakpoints)
 {
     vec_foreach(breakpoint, &breakpoints->list)
         read_hits(breakpoints, breakpoint);
-    follow_mappings(breakpoints);
     warn_once(breakpoints);
+}
+
+/* Its children that stay keep the event that they inherited, so only one without any is closed. */
+void breakpoints_retarget(struct breakpoints *breakpoints, const struct target_change *change)
+{
+    vec_foreach(pid, &change->left) {
+        struct id_list family = {0};
+        *vec_add(&family) = *pid;
+        processes_add_descendants(&family);
+        for (size_t i = breakpoints->list.count; family.count == 1 && i--;)
+            if (breakpoints->list.items[i].pid == *pid)
+                remove_at(breakpoints, i);
+        vec_fini(&family);
+    }
 }
 
 void breakpoints_set_armed(struct breakpoints *breakpoints, bool armed)
@@ -293,8 +268,8 @@ static bool watch_linked_files(void *context)
     struct breakpoints *breakpoints = context;
     scan_targets(breakpoints);
     vec_foreach(site, &breakpoints->sites->list)
-        if (!site->file->is_late && !site->file->is_program &&
-            !find(breakpoints, site, breakpoints->context->target->pids.items[0]))
+        if (!(*site)->file->is_late && !(*site)->file->is_program &&
+            !find(breakpoints, *site, breakpoints->context->target->pids.items[0]))
             return breakpoints->result != 0;
     return true;
 }
@@ -305,12 +280,12 @@ static void name_unwatched(const struct breakpoints *breakpoints)
     if (breakpoints->result || target_has_ended(target))
         return;
     vec_foreach(site, &breakpoints->sites->list)
-        vec_foreach(pid, &site->file->pids)
-            if (!site->file->is_late && !find(breakpoints, site, *pid))
+        vec_foreach(pid, &(*site)->file->pids)
+            if (!(*site)->file->is_late && !find(breakpoints, *site, *pid) && process_exists(*pid))
                 notify(breakpoints->context->notifier,
                        "%s cannot fire until process %u maps %s; if it uses another copy, give "
                        "PATH:FUNCTION",
-                       site->spec, *pid, module_path(site->file->module));
+                       (*site)->spec, *pid, module_path((*site)->file->module));
 }
 
 void breakpoints_launch(struct breakpoints *breakpoints)
@@ -322,7 +297,7 @@ void breakpoints_launch(struct breakpoints *breakpoints)
                "the triggers may miss the first 50 ms of %s, as ptrace is refused (%s); with "
                "--kernel they miss nothing",
                context->target->command, strerror(-result));
-    else if (breakpoints->scan_ns)
+    else if (breakpoints->has_scanned)
         name_unwatched(breakpoints);
 }
 
@@ -333,7 +308,7 @@ static int try_registers(const struct breakpoints *breakpoints, struct error *er
     VEC(struct breakpoint) trials = {0};
     int result = 0;
     for (size_t i = 0; !result && i < breakpoints->sites->list.count; i++) {
-        *vec_add(&trials) = (struct breakpoint){.site = &breakpoints->sites->list.items[i],
+        *vec_add(&trials) = (struct breakpoint){.site = breakpoints->sites->list.items[i],
                                                 .pid = context->target->pids.items[0],
                                                 .address = TRIAL_ADDRESS};
         result = open_breakpoint(context, vec_last(&trials), error);
@@ -344,33 +319,6 @@ static int try_registers(const struct breakpoints *breakpoints, struct error *er
     return result;
 }
 
-/*
- * The sideband is read in batches, too late for a library that is used as soon as it is loaded.
- * While one is awaited, this event wakes the recorder at each mapping. Its records are discarded.
- */
-static int open_doorbell(struct breakpoints *breakpoints, struct error *error)
-{
-    bool awaits = false;
-    vec_foreach(site, &breakpoints->sites->list)
-        awaits |= site->file->is_late;
-    if (!awaits)
-        return 0;
-    const struct perf_set_options options = {
-        .what = "mappings",
-        .attr = {.type = PERF_TYPE_SOFTWARE,
-                 .config = PERF_COUNT_SW_DUMMY,
-                 .exclude_kernel = 1,
-                 .exclude_hv = 1,
-                 .mmap = 1,
-                 .mmap2 = 1,
-                 .wakeup_watermark = EVERY_RECORD},
-        .wake = true,
-        .data_bytes = DOORBELL_RING_BYTES,
-    };
-    const int result = perf_set_open(&breakpoints->doorbell, breakpoints->context, &options, error);
-    return result ? result : perf_set_start(&breakpoints->doorbell, error);
-}
-
 int breakpoints_new(const struct source_context *context, const struct trigger_sites *sites,
                     struct breakpoints **out, struct error *error)
 {
@@ -378,8 +326,6 @@ int breakpoints_new(const struct source_context *context, const struct trigger_s
     *breakpoints =
         (struct breakpoints){.context = context, .sites = sites, .stacks.context = context};
     int result = context->target->launched ? try_registers(breakpoints, error) : 0;
-    if (!result)
-        result = open_doorbell(breakpoints, error);
     if (!result && !context->target->launched) {
         scan_targets(breakpoints);
         name_unwatched(breakpoints);
@@ -390,9 +336,6 @@ int breakpoints_new(const struct source_context *context, const struct trigger_s
         breakpoints_free(breakpoints);
         return result;
     }
-    code_tracker_listen(context->code, (struct target_listener){.on_mapping = queue_mapping,
-                                                                .on_loss = note_loss,
-                                                                .context = breakpoints});
     *out = breakpoints;
     return 0;
 }
@@ -404,10 +347,5 @@ void breakpoints_free(struct breakpoints *breakpoints)
     vec_foreach(breakpoint, &breakpoints->list)
         perf_set_close(&breakpoint->set);
     vec_fini(&breakpoints->list);
-    code_tracker_unlisten(breakpoints->context->code, breakpoints);
-    vec_foreach(mapping, &breakpoints->queued)
-        free((void *)mapping->path);
-    vec_fini(&breakpoints->queued);
-    perf_set_close(&breakpoints->doorbell);
     free(breakpoints);
 }

@@ -1,6 +1,6 @@
 /*
  * Triggers by hardware breakpoint, which need no privileges and leave the code as it is. A
- * breakpoint is at an address, so it follows its site as the code tracker reports mappings.
+ * breakpoint is at an address, so it follows its site through the mappings that it is given.
  */
 #pragma once
 
@@ -19,7 +19,11 @@ int breakpoints_new(const struct source_context *context, const struct trigger_s
 /* Takes NULL. */
 void breakpoints_free(struct breakpoints *breakpoints);
 
+/* Brings them up to date with a mapping. True if that held a site which was not watched there. */
+bool breakpoints_follow(struct breakpoints *breakpoints, const struct code_mapping *mapping);
+
 /* These are the operations of source.h. */
 void breakpoints_launch(struct breakpoints *breakpoints);
 void breakpoints_set_armed(struct breakpoints *breakpoints, bool armed);
 void breakpoints_drain(struct breakpoints *breakpoints);
+void breakpoints_retarget(struct breakpoints *breakpoints, const struct target_change *change);

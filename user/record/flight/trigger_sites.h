@@ -17,20 +17,36 @@ struct trigger_site {
     uint64_t offset;
     bool takes_probe;
     enum indicator_form indicator;
+    bool has_fired;
+};
+
+/* A trigger other than a slow one, and where it is. */
+struct placed_trigger {
+    const struct trigger_spec *spec;
+    const char *text;
+    const char *pattern;                    /* of a function; else NULL */
+    VEC(const struct trigger_site *) sites; /* none while it is awaited */
 };
 
 /* Zero-initialised is empty. */
 struct trigger_sites {
-    VEC(struct trigger_site) list; /* no two are at one instruction */
-    struct arena names;
+    VEC(struct placed_trigger) triggers;
+    VEC(struct trigger_site *) list; /* no two are at one instruction */
+    struct arena arena;
 };
 
-/* Refuses a trigger that has no site. The results last as long as `files`, which may grow. */
+/* Refuses a trigger that can never have a site. The results last as long as `files`. */
 int trigger_sites_find(struct trigger_sites *sites, struct probe_files *files,
                        const struct target *target, const struct trigger_specs *specs,
-                       struct error *error);
+                       const struct notifier *notifier, struct error *error);
+/* Appends the sites in a file that was loaded later. */
+void trigger_sites_extend(struct trigger_sites *sites, struct probe_file *file,
+                          const struct notifier *notifier);
+bool trigger_sites_await(const struct trigger_sites *sites);
+/* Tells the user of each trigger that had no site, or never fired. */
+void trigger_sites_tell_idle(const struct trigger_sites *sites, const struct notifier *notifier);
 void trigger_sites_fini(struct trigger_sites *sites);
 
 /* Raises the alarm for a thread that hit the site, and writes its stack as a SAMPLE_MARK. */
-void trigger_site_report(const struct trigger_site *site, struct stack_writer *stacks,
+void trigger_site_report(struct trigger_site *site, struct stack_writer *stacks,
                          struct raw_stack *stack, uint64_t duration_ns);

@@ -1,6 +1,7 @@
 #include "record/flight/uprobe_triggers.h"
 
 #include "bpf/abi/code_triggers.h"
+#include "bpf/abi/probed_targets.h"
 #include "record/kernel/loader.h"
 #include "record/kernel/messages.h"
 #include "record/probes/source.h"
@@ -15,13 +16,18 @@
 #define RING_BYTES (256 * KIB)
 #define CALL_CHECK_NS (200 * NS_PER_MS)
 #define THREAD_BATCH 32
+/* For the slow functions in files that are loaded later. */
+#define SPARE_TIMED_SITES 4096
 
 struct bpf_code_triggers {
     const struct source_context *context;
     struct probed_triggers watched;
     struct uprobe_bpf *skeleton;
     struct ring_buffer *ring;
-    struct uprobes uprobes;
+    struct uprobes *uprobes;
+    size_t timed_count; /* of the plan's sites, those that are attached */
+    size_t site_count;  /* likewise, of the others */
+    struct map fired;   /* the set of indexes of the slow functions that have */
     struct stack_writer stacks;
     bool armed;
     bool has_warned;
@@ -37,7 +43,7 @@ static uint64_t own_time(const struct bpf_code_triggers *triggers, uint64_t kern
 static const struct planned_function *function_of(const struct bpf_code_triggers *triggers,
                                                   const struct timed_call *call)
 {
-    return &triggers->watched.plan->functions.items[call->function];
+    return triggers->watched.plan->functions.items[call->function];
 }
 
 static const char *spec_of(const struct bpf_code_triggers *triggers, const struct timed_call *call)
@@ -55,9 +61,10 @@ static void write_span(const struct bpf_code_triggers *triggers, uint32_t pid, u
         return;
     const struct function_sites *sites = &function->sites;
     context->sideband->ops->drain(context->sideband);
-    const struct location location = code_tracker_locate(
-        context->code, pid, end ? own_time(triggers, end->time_ns) : clock_now_ns(),
-        call->ip - sites->sites.items[0].offset + sites->parts.items[0].start);
+    const struct location location =
+        probe_file_locate(function->file, sites->parts.items[0].start, context->code, pid,
+                          end ? own_time(triggers, end->time_ns) : clock_now_ns(),
+                          call->ip - sites->sites.items[0].offset + sites->parts.items[0].start);
     struct event event = {
         .time_ns = own_time(triggers, call->start_ns),
         .tid = tid,
@@ -93,10 +100,11 @@ static int read_hit(void *context, void *data, size_t size_bytes)
                               .cpu = (uint16_t)hit->cpu,
                               .user = &user};
     if (!hit->call.sp) {
-        trigger_site_report(&triggers->watched.sites->list.items[hit->site], &triggers->stacks,
+        trigger_site_report(triggers->watched.sites->list.items[hit->site], &triggers->stacks,
                             &stack, 0);
         return 0;
     }
+    map_set(&triggers->fired, hit->call.function, true);
     trigger_site_report(&(struct trigger_site){.spec = spec_of(triggers, &hit->call)},
                         &triggers->stacks, &stack, hit->time_ns - hit->call.start_ns);
     write_span(triggers, hit->pid, hit->tid, &hit->call, hit);
@@ -128,6 +136,7 @@ static void check_thread(struct bpf_code_triggers *triggers, uint32_t tid,
                                         .time_ns = now_ns,
                                         .duration_ns = duration_ns,
                                         .tid = tid};
+        map_set(&triggers->fired, call->function, true);
         alarm_raise(triggers->context->alarm, &hit);
         write_span(triggers, open->pid, tid, call, NULL);
     }
@@ -164,6 +173,7 @@ static void check_calls(struct bpf_code_triggers *triggers, uint64_t now_ns)
 void bpf_code_triggers_drain(struct bpf_code_triggers *triggers)
 {
     ring_buffer__consume(triggers->ring);
+    uprobes_drain(triggers->uprobes);
     const uint64_t now_ns = clock_now_ns();
     if (triggers->watched.plan->sites.count && now_ns - triggers->checked_ns >= CALL_CHECK_NS) {
         check_calls(triggers, now_ns);
@@ -183,7 +193,7 @@ static struct timed_site describe_site(const struct probed_triggers *watched,
     const struct planned_function *function = planned->function;
     return (struct timed_site){
         .threshold_ns = watched->slow[function->pattern]->threshold_ns,
-        .function = (uint32_t)(function - watched->plan->functions.items),
+        .function = function->index,
         .rules = planned->rules,
     };
 }
@@ -196,22 +206,19 @@ static int load(struct bpf_code_triggers *triggers, struct error *error)
     triggers->skeleton = skeleton;
     if (result)
         return result;
-    const uint32_t site_count = (uint32_t)watched->plan->sites.count;
+    triggers->uprobes = uprobes_new(triggers->context, skeleton);
     if (watched->sites)
-        uprobes_prepare(&triggers->uprobes, skeleton->progs.on_trigger_site);
-    if (site_count) {
-        uprobes_prepare(&triggers->uprobes, skeleton->progs.on_timed_site);
+        uprobes_prepare(triggers->uprobes, skeleton->progs.on_trigger_site);
+    if (watched->plan->patterns.count) {
+        uprobes_prepare(triggers->uprobes, skeleton->progs.on_timed_site);
         bpf_map__set_autocreate(skeleton->maps.timed_sites, true);
-        bpf_map__set_max_entries(skeleton->maps.timed_sites, site_count);
+        bpf_map__set_max_entries(
+            skeleton->maps.timed_sites,
+            (uint32_t)min_u64(watched->plan->sites.count + SPARE_TIMED_SITES, MOST_PLANNED_SITES));
         bpf_map__set_autocreate(skeleton->maps.timed_threads, true);
         bpf_map__set_max_entries(skeleton->maps.timed_threads, TIMED_THREADS);
     }
-    result = uprobe_bpf__load(skeleton);
-    for (uint32_t i = 0; !result && i < site_count; i++) {
-        const struct timed_site site = describe_site(watched, &watched->plan->sites.items[i]);
-        result = bpf_map_update_elem(bpf_map__fd(skeleton->maps.timed_sites), &i, &site, BPF_ANY);
-    }
-    if (result)
+    if ((result = uprobe_bpf__load(skeleton)))
         return error_set(error, -result,
                          "the kernel refused the BPF programs for triggers on code (%s); they need "
                          "Linux 5.15 with CONFIG_UPROBE_EVENTS=y; set HYBRIDTRACE_DEBUG=1 to see "
@@ -223,26 +230,101 @@ static int load(struct bpf_code_triggers *triggers, struct error *error)
     if ((result = triggers->ring ? alarm_watch(triggers->context->alarm, fd) : -errno))
         return error_set(error, -result, "cannot watch the triggers' ring (%s); raise `ulimit -n`",
                          strerror(-result));
+    return uprobes_start(triggers->uprobes, error);
+}
+
+static int attach_sites_in(struct bpf_code_triggers *triggers, const struct probe_file *file,
+                           struct error *error)
+{
+    const struct trigger_sites *sites = triggers->watched.sites;
+    struct uprobe_sites in_file = {.is_wanted = true};
+    for (size_t i = triggers->site_count; i < sites->list.count; i++) {
+        const struct trigger_site *site = sites->list.items[i];
+        if (site->file != file)
+            continue;
+        if (!site->takes_probe) {
+            notify(triggers->context->notifier,
+                   "--trigger %s is not watched at one place in %s, which no uprobe can take",
+                   site->spec, module_path(file->module));
+            continue;
+        }
+        *vec_add(&in_file.offsets) = site->offset;
+        *vec_add(&in_file.cookies) =
+            (union probe_cookie){.site = i & (MOST_PLANNED_SITES - 1)}.word;
+    }
+    return uprobes_attach(triggers->uprobes, triggers->skeleton->progs.on_trigger_site, file,
+                          &in_file, error);
+}
+
+static int attach_timed_sites(struct bpf_code_triggers *triggers, struct error *error)
+{
+    const struct probe_plan *plan = triggers->watched.plan;
+    const size_t first = triggers->timed_count;
+    triggers->timed_count = plan->sites.count;
+    for (uint32_t i = (uint32_t)first; i < plan->sites.count; i++) {
+        const struct timed_site site = describe_site(&triggers->watched, &plan->sites.items[i]);
+        if (bpf_map_update_elem(bpf_map__fd(triggers->skeleton->maps.timed_sites), &i, &site,
+                                BPF_ANY))
+            return error_set(error, errno, "cannot describe a slow trigger to BPF (%s); set fewer",
+                             strerror(errno));
+    }
+    return uprobes_attach_plan(triggers->uprobes, triggers->skeleton->progs.on_timed_site, plan,
+                               first, error);
+}
+
+size_t bpf_code_triggers_room(const struct bpf_code_triggers *triggers)
+{
+    return bpf_map__max_entries(triggers->skeleton->maps.timed_sites);
+}
+
+int bpf_code_triggers_extend(struct bpf_code_triggers *triggers, struct error *error)
+{
+    const struct trigger_sites *sites = triggers->watched.sites;
+    int result = attach_timed_sites(triggers, error);
+    vec_foreach(file, &triggers->watched.plan->files.files)
+        if (!result && sites)
+            result = attach_sites_in(triggers, *file, error);
+    triggers->site_count = sites ? sites->list.count : 0;
+    return result ? result : uprobes_settle(triggers->uprobes, error);
+}
+
+static int check_file_wide(const struct bpf_code_triggers *triggers, struct error *error)
+{
+    const struct probe_file *checked = NULL;
+    vec_foreach(site, &triggers->watched.sites->list) {
+        if ((*site)->file != checked && !uprobes_can_go_wide(triggers->uprobes, (*site)->file))
+            return error_set(error, EBUSY, "other processes use %s too",
+                             module_path((*site)->file->module));
+        checked = (*site)->file;
+    }
     return 0;
 }
 
-static int attach_sites(struct bpf_code_triggers *triggers, struct error *error)
+void bpf_code_triggers_retarget(struct bpf_code_triggers *triggers,
+                                const struct target_change *change)
 {
-    const struct trigger_sites *sites = triggers->watched.sites;
-    vec_foreach(file, &triggers->watched.plan->files.files) {
-        struct uprobe_sites in_file = {0};
-        vec_foreach(site, &sites->list) {
-            if (site->file == *file) {
-                *vec_add(&in_file.offsets) = site->offset;
-                *vec_add(&in_file.cookies) = (uint64_t)(site - sites->list.items);
-            }
-        }
-        const int result = uprobes_attach(
-            &triggers->uprobes, triggers->skeleton->progs.on_trigger_site, *file, &in_file, error);
-        if (result)
-            return result;
+    uprobes_retarget(triggers->uprobes, change);
+}
+
+void bpf_code_triggers_tell_idle(const struct bpf_code_triggers *triggers)
+{
+    struct probe_plan *plan = triggers->watched.plan;
+    const int fd = bpf_map__fd(triggers->skeleton->maps.timed_sites);
+    for (uint32_t i = 0; i < triggers->timed_count; i++) {
+        struct timed_site site;
+        if (bpf_map_lookup_elem(fd, &i, &site) == 0 && site.was_hit)
+            plan->sites.items[i].function->was_hit = true;
     }
-    return 0;
+    for (size_t i = 0; i < plan->patterns.count; i++) {
+        const char *text = triggers->watched.slow[i]->text;
+        bool has_fired = false;
+        vec_foreach(function, &plan->patterns.items[i].functions)
+            has_fired |= map_get(&triggers->fired, (*function)->index) != 0;
+        if (!has_fired &&
+            !probe_plan_tell_if_idle(plan, i, "--trigger", text, triggers->context->notifier))
+            notify(triggers->context->notifier,
+                   "--trigger %s never fired: it was called, and no call took that long", text);
+    }
 }
 
 int bpf_code_triggers_new(const struct source_context *context,
@@ -253,11 +335,10 @@ int bpf_code_triggers_new(const struct source_context *context,
     triggers->context = triggers->stacks.context = context;
     triggers->watched = *watched;
     int result = load(triggers, error);
-    if (!result && watched->sites)
-        result = attach_sites(triggers, error);
-    if (!result && watched->plan->sites.count)
-        result = uprobes_attach_plan(&triggers->uprobes, triggers->skeleton->progs.on_timed_site,
-                                     watched->plan, error);
+    if (!result && watched->needs_file_wide)
+        result = check_file_wide(triggers, error);
+    if (!result)
+        result = bpf_code_triggers_extend(triggers, error);
     if (result) {
         bpf_code_triggers_free(triggers);
         return result;
@@ -270,7 +351,8 @@ void bpf_code_triggers_free(struct bpf_code_triggers *triggers)
 {
     if (!triggers)
         return;
-    uprobes_detach(&triggers->uprobes);
+    uprobes_free(triggers->uprobes);
+    map_fini(&triggers->fired);
     ring_buffer__free(triggers->ring);
     uprobe_bpf__destroy(triggers->skeleton);
     free(triggers);

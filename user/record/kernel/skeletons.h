@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bpf/abi/code_triggers.h"
+#include "bpf/abi/probed_targets.h"
 
 /* The static analyser takes it that a system library frees nothing. */
 #ifdef __clang_analyzer__

@@ -1,7 +1,11 @@
 #include "record/probes/source.h"
 
+#include "bpf/abi/probed_targets.h"
 #include "record/kernel/loader.h"
+#include "record/perf/proc.h"
 #include "record/probes/history.h"
+#include "record/probes/mapping_feed.h"
+#include "record/probes/trap_filter.h"
 #include "record/probes/uprobes.h"
 #include "record/source/bpf_ring.h"
 
@@ -16,10 +20,14 @@ struct bpf_probes {
     struct probe_plan plan;
     struct uprobe_bpf *skeleton;
     struct bpf_ring *ring;
-    struct uprobes uprobes;
-    uint64_t last_hit_ns; /* or the start */
+    struct uprobes *uprobes;
+    struct mapping_feed feed;
+    struct trap_filter filter;
+    uint64_t last_hit_ns; /* or the start; 0 before that */
     uint64_t lost_count;  /* as reported so far */
     uint64_t stop_ns;
+    bool names_entrants;
+    uint32_t named_tid; /* the latest such thread */
     struct probe_history history;
 };
 
@@ -49,23 +57,30 @@ static struct location locate(const struct source_context *context,
     struct planned_function *function = planned->function;
     if (!function->location.module) {
         context->sideband->ops->drain(context->sideband);
-        const uint64_t entry =
-            hit->ip - planned->site->offset + function->sites.parts.items[0].start;
-        function->location = code_tracker_locate(context->code, hit->pid, hit->time_ns, entry);
+        const uint64_t start = function->sites.parts.items[0].start;
+        function->location =
+            probe_file_locate(function->file, start, context->code, hit->pid, hit->time_ns,
+                              hit->ip - planned->site->offset + start);
     }
     return function->location;
 }
 
-static void write_step(const struct bpf_probes *probes, const struct probe_hit *hit,
-                       enum probe_step step, uint64_t sp)
+static void write_step(struct bpf_probes *probes, const struct probe_hit *hit, enum probe_step step,
+                       uint64_t sp)
 {
+    struct planned_function *function = probes->plan.sites.items[hit->site].function;
+    function->was_hit = true;
+    if ((function->is_late || uprobes_began_late(probes->uprobes)) &&
+        trap_filter_lacks_entry(&probes->filter, hit->tid, function->index,
+                                (enum call_step_kind)step))
+        return;
     const struct location location =
         step == PROBE_UNWOUND ? (struct location){0}
                               : locate(probes->context, &probes->plan.sites.items[hit->site], hit);
     const struct event event = {
         .time_ns = hit->time_ns,
         .tid = hit->tid,
-        .cpu = (uint16_t)hit->cpu,
+        .cpu = hit->cpu,
         .kind = EVENT_PROBE,
         .probe = {.sp = sp,
                   .offset = location.offset,
@@ -75,7 +90,7 @@ static void write_step(const struct bpf_probes *probes, const struct probe_hit *
     capture_add_event(probes->context->capture, &event);
 }
 
-static void write_hit(const struct bpf_probes *probes, const struct probe_hit *hit)
+static void write_hit(struct bpf_probes *probes, const struct probe_hit *hit)
 {
     const struct site_rules *rules = &probes->plan.sites.items[hit->site].rules;
     if (site_enters(rules))
@@ -85,6 +100,26 @@ static void write_hit(const struct bpf_probes *probes, const struct probe_hit *h
         write_step(probes, hit, (enum probe_step)step.kind, step.sp);
 }
 
+/* Without --kernel a cgroup's members are polled, and a brief one would have no thread to draw on.
+ */
+static void name_entrant(struct bpf_probes *probes, const struct probe_hit *hit)
+{
+    if (hit->tid == probes->named_tid ||
+        code_tracker_is_target(probes->context->code, hit->pid, hit->time_ns))
+        return;
+    probes->named_tid = hit->tid;
+    struct thread_status status;
+    const struct event event = {
+        .time_ns = hit->time_ns,
+        .tid = hit->tid,
+        .cpu = CPU_UNKNOWN,
+        .kind = EVENT_TASK,
+        .text = proc_thread_status(hit->pid, hit->tid, &status) ? status.name : NULL,
+        .task = {.pid = hit->pid, .flags = TASK_TARGET, .state = THREAD_UNKNOWN},
+    };
+    capture_add_event(probes->context->capture, &event);
+}
+
 static void read_hit(void *context, const void *data)
 {
     struct bpf_probes *probes = context;
@@ -92,15 +127,52 @@ static void read_hit(void *context, const void *data)
     hit.time_ns += (uint64_t)probes->context->clock_offset_ns;
     report_losses(probes, hit.lost_count, hit.time_ns);
     probes->last_hit_ns = hit.time_ns;
+    if (uprobes_have_narrowed(probes->uprobes) && trap_filter_is_repeat(&probes->filter, &hit))
+        return;
+    if (probes->names_entrants)
+        name_entrant(probes, &hit);
     write_hit(probes, &hit);
     const struct past_hit past = {hit.time_ns, hit.ip, hit.sp, hit.tid,
                                   probes->plan.sites.items[hit.site].site->size_bytes};
     probe_history_add(&probes->history, &past, hit.pid, hit.step_page);
 }
 
+static void probe_new_file(void *context, struct code_mapping *mapping)
+{
+    struct bpf_probes *probes = context;
+    struct probe_plan *plan = &probes->plan;
+    struct probe_file *file = probe_files_add_mapped(&plan->files, mapping);
+    if (!file)
+        return;
+    const size_t first = plan->sites.count;
+    const bool matches =
+        probe_plan_extend(plan, file, MOST_PLANNED_SITES, probes->context->notifier);
+    probe_files_close_unused(&plan->files);
+    struct error error;
+    if (uprobes_attach_plan(probes->uprobes, probes->skeleton->progs.on_probe, plan, first,
+                            &error) ||
+        (matches && uprobes_settle(probes->uprobes, &error)))
+        notify(probes->context->notifier, "%s", error.message);
+    else if (matches)
+        mapping_feed_tell_delay(&probes->feed, mapping,
+                                "with --probe PATH:GLOB they are set before it is loaded");
+}
+
 static void drain(struct source *source)
 {
-    bpf_ring_drain(self(source)->ring, read_hit, self(source));
+    struct bpf_probes *probes = self(source);
+    mapping_feed_drain(&probes->feed, probe_new_file, probes);
+    probe_files_end_batch(&probes->plan.files);
+    if (!probe_plan_awaits(&probes->plan))
+        mapping_feed_relax(&probes->feed);
+    uprobes_drain(probes->uprobes);
+    bpf_ring_drain(probes->ring, read_hit, probes);
+}
+
+static void retarget(struct source *source, const struct target_change *change)
+{
+    uprobes_retarget(self(source)->uprobes, change);
+    mapping_feed_retarget(&self(source)->feed, change);
 }
 
 static uint64_t true_ip(struct source *source, uint32_t pid, uint32_t tid, uint64_t time_ns,
@@ -108,16 +180,16 @@ static uint64_t true_ip(struct source *source, uint32_t pid, uint32_t tid, uint6
 {
     struct bpf_probes *probes = self(source);
     if (time_ns + NS_PER_MS > probes->last_hit_ns)
-        drain(source);
+        bpf_ring_drain(probes->ring, read_hit, probes);
     return probe_history_true_ip(&probes->history, pid, tid, time_ns, registers);
 }
 
 bool bpf_probes_cover(struct source *source, const struct planned_function *function)
 {
     vec_foreach(own, &self(source)->plan.functions)
-        if (own->role == ROLE_SPAN &&
-            own->sites.parts.items[0].start == function->sites.parts.items[0].start &&
-            probe_file_is(own->file, function->file->elf))
+        if ((*own)->role == ROLE_SPAN &&
+            (*own)->sites.parts.items[0].start == function->sites.parts.items[0].start &&
+            probe_file_is((*own)->file, function->file->elf))
             return true;
     return false;
 }
@@ -154,10 +226,12 @@ static void free_source(struct source *source)
 {
     struct bpf_probes *probes = self(source);
     /* Detaching is slow, so it comes after the other sources' last look at the threads. */
-    if (!uprobes_detach(&probes->uprobes))
-        notify(probes->context->notifier,
-               "the kernel is removing the breakpoints in the background, which can take a while; "
-               "until then they still slow the target");
+    uprobes_free(probes->uprobes);
+    for (size_t i = 0; probes->last_hit_ns && i < probes->plan.patterns.count; i++)
+        probe_plan_tell_if_idle(&probes->plan, i, "--probe", probes->plan.patterns.items[i].text,
+                                probes->context->notifier);
+    mapping_feed_fini(&probes->feed);
+    trap_filter_fini(&probes->filter);
     bpf_ring_free(probes->ring);
     uprobe_bpf__destroy(probes->skeleton);
     probe_history_fini(&probes->history);
@@ -172,7 +246,8 @@ static int load(struct bpf_probes *probes, uint64_t ring_bytes, struct error *er
     probes->skeleton = skeleton;
     if (result)
         return result;
-    uprobes_prepare(&probes->uprobes, skeleton->progs.on_probe);
+    probes->uprobes = uprobes_new(probes->context, skeleton);
+    uprobes_prepare(probes->uprobes, skeleton->progs.on_probe);
     if ((result = uprobe_bpf__load(skeleton)))
         return error_set(error, result == -EINVAL ? ENODEV : -result,
                          "the kernel refused the BPF program for --probe (%s); it needs Linux 5.15 "
@@ -183,39 +258,50 @@ static int load(struct bpf_probes *probes, uint64_t ring_bytes, struct error *er
     if (!probes->ring)
         return error_set(error, errno, "cannot watch the probes' ring (%s); raise `ulimit -n`",
                          strerror(errno));
-    return 0;
+    return uprobes_start(probes->uprobes, error);
 }
 
 int bpf_probes_new(const struct source_context *context, const struct probe_patterns *patterns,
-                   uint64_t ring_bytes, struct source **out, struct error *error)
+                   uint64_t ring_bytes, bool kernel, struct source **out, struct error *error)
 {
     static const struct source_ops ops = {.start = start,
                                           .drain = drain,
                                           .stop = stop,
                                           .finish = finish,
                                           .free = free_source,
+                                          .retarget = retarget,
                                           .true_ip = true_ip,
                                           .report_pending_losses = report_pending_losses};
     struct bpf_probes *probes = xcalloc(1, sizeof(*probes));
     probes->source.ops = &ops;
     probes->context = context;
+    probes->names_entrants = !kernel && target_has_entrants(context->target);
     struct probe_plan *plan = &probes->plan;
     int result = load(probes, ring_bytes ? ring_bytes : DEFAULT_RING_BYTES, error);
     if (!result) {
         probe_files_open(&plan->files, context->target);
         result = probe_plan_make(plan, context->target, patterns, context->notifier, error);
     }
+    probe_files_close_unused(&plan->files);
     if (!result)
         result =
-            uprobes_attach_plan(&probes->uprobes, probes->skeleton->progs.on_probe, plan, error);
+            uprobes_attach_plan(probes->uprobes, probes->skeleton->progs.on_probe, plan, 0, error);
+    if (!result)
+        result = uprobes_settle(probes->uprobes, error);
     if (result) {
         free_source(&probes->source);
         return result;
     }
-    notify(context->notifier,
-           "probing %zu function%s with %zu breakpoints; each call costs the target up to about 20 "
-           "microseconds, so a hot function slows it down",
-           plan->span_function_count, plan->span_function_count == 1 ? "" : "s", plan->sites.count);
+    mapping_feed_init(&probes->feed, context);
+    if (probe_plan_awaits(plan))
+        mapping_feed_hurry(&probes->feed);
+    if (plan->span_function_count)
+        notify(context->notifier,
+               "probing %zu function%s with %zu breakpoints; each call costs the target up to "
+               "about 20 "
+               "microseconds, so a hot function slows it down",
+               plan->span_function_count, plan->span_function_count == 1 ? "" : "s",
+               plan->sites.count);
     *out = &probes->source;
     return 0;
 }

@@ -9,7 +9,7 @@
  * cannot probe.
  */
 int bpf_probes_new(const struct source_context *context, const struct probe_patterns *patterns,
-                   uint64_t ring_bytes, struct source **out, struct error *error);
+                   uint64_t ring_bytes, bool kernel, struct source **out, struct error *error);
 
 /* Whether --probe already records that function of a slow trigger's plan. */
 bool bpf_probes_cover(struct source *source, const struct planned_function *function);

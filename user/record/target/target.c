@@ -230,6 +230,7 @@ static int fork_child(struct target *target, const char *path, char *const *argv
                          argv[0], strerror(fork_errno));
     target->launched = true;
     target->command = argv[0];
+    target->argv = argv;
     const int code = receive_errno(target->child_fd);
     if (code)
         return error_set(error, code, "cannot run %s as %s (%s); --user needs root", argv[0],

@@ -26,6 +26,7 @@ struct target {
     bool launched;            /* pids has our child, held just before its exec */
     bool is_released;
     const char *command;
+    char *const *argv; /* the command with its arguments; borrowed */
     char *program;     /* the file that `command` names */
     struct login user; /* whom the command runs as */
     int child_fd;      /* a socket to the held child */
