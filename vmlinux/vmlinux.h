@@ -79,6 +79,15 @@ enum req_flag_bits {
 #define REQ_OP_WRITE 1
 #define S_IFMT 0170000
 #define S_IFREG 0100000
+#define S_IFSOCK 0140000
+#define AF_UNIX 1
+#define AF_INET 2
+#define AF_INET6 10
+#define SOCK_STREAM 1
+#define MSG_PEEK 0x2
+#define MSG_ERRQUEUE 0x2000
+#define TCP_LISTEN 10
+#define LOOPBACK4_IPV6_BE 0x0600007f /* stands for the IPv4 address of a peer that has none */
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
@@ -311,6 +320,8 @@ struct file {
     struct address_space *f_mapping;
     void *private_data;
     struct path f_path;
+    struct inode *f_inode;
+    void *private_data;
 };
 
 struct fdtable {
@@ -324,6 +335,7 @@ struct files_struct {
 
 struct inode {
     unsigned short i_mode;
+    unsigned long i_ino;
     struct address_space *i_mapping;
     struct hlist_head i_dentry;
     __u32 i_generation;
@@ -446,6 +458,77 @@ struct dirty_throttle_control {
     unsigned long thresh;
     unsigned long bg_thresh;
     unsigned long wb_thresh;
+};
+
+struct in6_addr {
+    union {
+        __be32 u6_addr32[4];
+    } in6_u;
+};
+
+struct sock_common {
+    __be32 skc_daddr;
+    __be32 skc_rcv_saddr;
+    __be16 skc_dport;
+    __u16 skc_num;
+    unsigned short skc_family;
+    volatile unsigned char skc_state;
+    struct in6_addr skc_v6_daddr;
+    struct in6_addr skc_v6_rcv_saddr;
+};
+
+struct sk_buff {
+    unsigned int len;
+    unsigned char *data;
+};
+
+struct sk_buff_head {
+    __u32 qlen;
+};
+
+struct socket {
+    struct file *file;
+    struct sock *sk;
+};
+
+struct sock {
+    struct sock_common __sk_common;
+    struct sk_buff_head sk_receive_queue;
+    __u16 sk_type;
+    __u32 sk_ack_backlog;
+    __u32 sk_max_ack_backlog;
+    struct socket *sk_socket;
+};
+
+struct proto_ops {
+    void *sendpage;
+};
+
+struct tcp_sock {
+    __u32 copied_seq;
+};
+
+typedef struct {
+    int counter;
+} atomic_t;
+
+struct refcount_struct {
+    atomic_t refs;
+};
+
+struct sockaddr_un {
+    unsigned short sun_family;
+};
+
+struct unix_address {
+    struct refcount_struct refcnt;
+    int len;
+    struct sockaddr_un name[0];
+};
+
+struct unix_sock {
+    struct unix_address *addr;
+    struct sock *peer;
 };
 
 struct irqaction {

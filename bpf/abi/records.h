@@ -24,7 +24,7 @@
 #define COMM_BYTES 16
 #define SYSCALL_TRIGGERS 8
 #define MAX_WATCHES 16384
-#define LAST_EPOCH 127
+#define LAST_EPOCH 63
 #define SOFTIRQ_SOURCES 10
 #define DEVICE_SOURCES 4
 #define INTERRUPT_SOURCES (SOFTIRQ_SOURCES + 2 + DEVICE_SOURCES)
@@ -61,6 +61,12 @@ struct kernel_settings {
     __u16 cgroup_hierarchy; /* of the targets' cgroup; 0 for v2 */
     __u64 long_wait_ns;     /* a wait this long gets a stack and evidence */
     __u64 waker_life_ns;    /* a waker is watched for so long after it last ended a long wait */
+    __u64 callee_wait_ns;    /* a process that a request waits for so long is a callee */
+    __u64 describe_every_ns; /* a socket in use is described again after so long; or 0 */
+    __u32 socket_salt;
+    __u8 follows_sockets;
+    __u8 has_socket_tracepoints;
+    struct trigger_setting request_trigger;
     struct trigger_setting stall_trigger;
     struct trigger_setting crash_trigger;
     struct trigger_setting syscall_triggers[SYSCALL_TRIGGERS]; /* those that are set come first */
@@ -183,6 +189,7 @@ struct watch {
     __u8 is_being_woken; /* sched_waking has come since the switch-out */
     __u8 freeze_phase;   /* enum freeze_phase */
     __u8 has_parked_stack;
+    __u8 holds_request; /* see struct cpu_state */
     __u8 distance; /* in wake-ups, from a target */
 };
 
@@ -212,6 +219,13 @@ struct io_hold {
     __u64 value;
 };
 
+/* What has just been put into a socket. See sockets.h. */
+enum delivery {
+    DELIVERY_NONE,
+    DELIVERY_REQUEST,
+    DELIVERY_LOCAL_ANSWER, /* the running task has sent it */
+};
+
 struct cpu_state {
     struct cpu_ring rings[RINGS_PER_CPU];
     __u64 no_ring_count; /* records lost because every ring was busy */
@@ -225,6 +239,9 @@ struct cpu_state {
     __u64 first_call_ns;      /* the first syscall event since then, or 0 */
     __u64 stack_due_since_ns; /* the start of a long wait whose user stack on_resume is to send */
     __u64 ticked_io;          /* the tid of the last target at a tick, and its count of I/O then */
+    __u64 delivered_ns;
+    __u32 delivery;      /* enum delivery */
+    __u32 holds_request; /* the running task has read one, and written no reply since */
     struct priority_reading priority;
     struct interrupt_level hard;
     struct interrupt_level soft;
@@ -259,6 +276,10 @@ enum record_kind {
     RECORD_SYSCALL_WAITS_AGAIN,
     RECORD_LIMIT,
     RECORD_DISK_REQUEST,
+    RECORD_SOCKET, /* sockets.h has these four */
+    RECORD_TRANSFER,
+    RECORD_RETRANSMIT,
+    RECORD_ACCEPT_QUEUE_FULL,
 };
 
 /* Each record starts with a stamp: the low 48 bits of CLOCK_MONOTONIC, its words, its kind. */
@@ -323,6 +344,7 @@ enum record_task_flags {
     RECORD_TASK_TRACER = 1 << 4,
     RECORD_TASK_WAITS_ONLY = 1 << 5,
     RECORD_TASK_OUTSIDE = 1 << 6,
+    RECORD_TASK_LAUNCHED = 1 << 7,
 };
 
 /* RECORD_TASK, RECORD_FORK, RECORD_EXEC and RECORD_RENAME. */

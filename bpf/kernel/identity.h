@@ -9,6 +9,7 @@
  */
 #pragma once
 
+#include "bpf/kernel/callees.h"
 #include "bpf/kernel/cpu_rings.h"
 #include "bpf/kernel/freezers.h"
 #include "bpf/kernel/quota.h"
@@ -22,7 +23,8 @@
 #define IDENTITY_TARGET (1ULL << 22)
 #define IDENTITY_WATCHED (1ULL << 23)
 #define IDENTITY_SHARES_QUOTA (1ULL << 24) /* with a target */
-#define IDENTITY_EPOCH_SHIFT 25
+#define IDENTITY_CALLEE (1ULL << 25)
+#define IDENTITY_EPOCH_SHIFT 26
 #define TARGET_QUOTA_SLOTS 64
 
 /* By id. */
@@ -55,6 +57,7 @@ SUBPROGRAM identity_t describe_task(const struct task_struct *task, struct recor
     record->flags |= settings.waits_only ? RECORD_TASK_WAITS_ONLY : 0;
     record->flags |= BPF_CORE_READ(task, flags) & PF_KTHREAD ? RECORD_TASK_KERNEL_THREAD : 0;
     record->flags |= record->pid == common_settings.tracer_pid ? RECORD_TASK_TRACER : 0;
+    record->flags |= is_target && record->tid == settings.launched_pid ? RECORD_TASK_LAUNCHED : 0;
     BPF_CORE_READ_INTO(&record->comm, task, comm);
     find_quota_groups(task, record->quota_groups);
     record->cgroup = service_cgroup_of(address_of(task));
@@ -68,7 +71,9 @@ SUBPROGRAM identity_t describe_task(const struct task_struct *task, struct recor
         if (group)
             target_quota_groups[group % TARGET_QUOTA_SLOTS] = group;
     }
-    if (is_target || bpf_map_lookup_elem(&watches, &record->tid))
+    if (!is_target && is_callee(task))
+        identity |= IDENTITY_CALLEE | IDENTITY_WATCHED;
+    else if (is_target || bpf_map_lookup_elem(&watches, &record->tid))
         identity |= IDENTITY_WATCHED;
     if (group && target_quota_groups[group % TARGET_QUOTA_SLOTS] == group)
         identity |= IDENTITY_SHARES_QUOTA;
@@ -156,7 +161,7 @@ static __always_inline bool is_known_bystander(void)
     const __u32 root_tid = has_task_pt_regs() ? (__u32)bpf_get_current_task_btf()->pid
                                               : (__u32)bpf_get_current_pid_tgid();
     const __u32 entry = *(volatile identity_t *)&identities[root_tid % IDENTITY_CACHE_SIZE];
-    const __u32 ignored = IDENTITY_WATCHED | IDENTITY_SHARES_QUOTA;
+    const __u32 ignored = IDENTITY_WATCHED | IDENTITY_SHARES_QUOTA | IDENTITY_CALLEE;
     return (entry & ~ignored) == (recording << IDENTITY_EPOCH_SHIFT | root_tid);
 }
 

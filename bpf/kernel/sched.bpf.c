@@ -124,7 +124,7 @@ SEC("tp_btf/sched_exit_tp")
 int on_resume(const __u64 *args)
 {
     const identity_t identity = recall_current();
-    struct cpu_state *cpu = identity & IDENTITY_TARGET ? this_cpu() : NULL;
+    struct cpu_state *cpu = takes_stack_on_resume(identity) ? this_cpu() : NULL;
     if (!cpu)
         return 0;
     __u64 since_ns = cpu->stack_due_since_ns;
@@ -135,7 +135,7 @@ int on_resume(const __u64 *args)
         if (bpf_ktime_get_ns() - since_ns < settings.long_wait_ns)
             return 0;
     }
-    if (since_ns)
+    if (since_ns && may_take_stack(identity))
         send_user_stack(identity, since_ns);
     return 0;
 }
@@ -152,13 +152,16 @@ int on_waking(const __u64 *args)
 
     struct ring_slot slot;
     struct record_waking *record = record_reserve(cpu, &slot);
+    const enum delivery delivery = take_delivery(cpu, slot.time_ns);
     if (record) {
         record->tid = identity_id(woken);
         record->waker_tid = identity_id(waker);
         record->interrupt = cpu->hard.serving.context ? cpu->hard.serving : cpu->soft.serving;
+        if (delivery == DELIVERY_LOCAL_ANSWER && !cpu->hard.serving.context)
+            record->interrupt = (struct interrupt){RECORD_CONTEXT_TASK, 0};
         record_submit(&slot, record, RECORD_WAKING, RECORD_WORDS(*record));
     }
-    watch_waking((void *)args, cpu, (const struct task_struct *)args[0], woken, waker,
+    watch_waking((void *)args, cpu, (const struct task_struct *)args[0], woken, waker, delivery,
                  slot.time_ns);
     return 0;
 }

@@ -29,7 +29,7 @@ int on_tick(void *context)
     const identity_t task = identify_current();
     if (cpu->waiting > 0)
         send_work(task, bpf_ktime_get_ns());
-    const bool is_in_the_way = cpu->waiting > 0 || task & IDENTITY_SHARES_QUOTA;
+    const bool is_in_the_way = cpu->waiting > 0 || task & (IDENTITY_SHARES_QUOTA | IDENTITY_CALLEE);
     if (!(task & IDENTITY_TARGET ? settings.sample_targets : is_in_the_way && may_take_stack(task)))
         return 0;
     const bool did_io =

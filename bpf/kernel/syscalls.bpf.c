@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 /* The target's system calls. Every process on the machine pays for the way to the first return. */
 #include "bpf/kernel/evidence.h"
+#include "bpf/kernel/sockets.h"
 #include "bpf/kernel/stacks.h"
 #include "bpf/kernel/stops.h"
 
@@ -101,6 +102,8 @@ SUBPROGRAM int exit_syscall(const __u64 *args)
         return 0;
     if (cpu->call.long_wait_since_ns)
         explain_slow_call(cpu, task, regs);
+    if (sockets_need_syscalls() && (__s64)args[1] > 0 && !is_i386_call(regs))
+        note_socket_syscall(address_of(regs), args[1]);
 
     struct ring_slot slot;
     struct record_syscall_exit *record = record_reserve(cpu, &slot);

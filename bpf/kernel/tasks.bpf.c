@@ -9,8 +9,7 @@ __u64 target_cgroup_id;
 __u32 target_quota_groups[TARGET_QUOTA_SLOTS];
 __u32 watches_ran_out;
 volatile __u32 launch_seen;
-/* Set when a process changes its cgroup. The recorder then has all its threads described anew. */
-volatile __u32 cgroups_changed;
+volatile __u32 identities_are_stale;
 
 /* Run at the start, and at a snapshot: a thread may sleep, or hog a CPU, through the whole
  * recording. */
@@ -88,7 +87,7 @@ int on_cgroup_move(const __u64 *args)
 {
     if (!this_cpu())
         return 0;
-    cgroups_changed = 1;
+    identities_are_stale = 1;
     return announce_change(address_of((const struct task_struct *)args[2]), RECORD_TASK, 0);
 }
 

@@ -10,6 +10,7 @@
 #include "bpf/kernel/evidence.h"
 #include "bpf/kernel/io_limits.h"
 #include "bpf/kernel/saved_calls.h"
+#include "bpf/kernel/sockets.h"
 #include "bpf/kernel/stacks.h"
 #include "bpf/kernel/stops.h"
 #include "bpf/kernel/unreported.h"
@@ -18,9 +19,9 @@
 /* How many wake-ups away from a target a thread is still watched. */
 #define MAX_WATCH_DISTANCE 3
 
-VERIFIED_ONCE int watch_target(__u32 id)
+VERIFIED_ONCE int start_watch(__u32 id, __u32 distance)
 {
-    const struct watch fresh = {0};
+    const struct watch fresh = {.distance = distance};
     bpf_map_update_elem(&watches, &id, &fresh, BPF_NOEXIST);
     if (!bpf_map_lookup_elem(&watches, &id))
         watches_ran_out = 1;
@@ -33,9 +34,9 @@ static __always_inline struct watch *watch_of(identity_t identity)
     if (!(identity & IDENTITY_WATCHED))
         return NULL;
     struct watch *watch = bpf_map_lookup_elem(&watches, &id);
-    if (watch || !(identity & IDENTITY_TARGET))
+    if (watch || !(identity & (IDENTITY_TARGET | IDENTITY_CALLEE)))
         return watch;
-    watch_target(id);
+    start_watch(id, !(identity & IDENTITY_TARGET));
     return bpf_map_lookup_elem(&watches, &id);
 }
 
@@ -123,14 +124,23 @@ static __always_inline void watch_waker(const struct task_struct *waker, identit
 static __always_inline bool has_expired(const struct watch *watch, identity_t identity,
                                         __u64 now_ns)
 {
-    return !(identity & IDENTITY_TARGET) &&
+    return !(identity & (IDENTITY_TARGET | IDENTITY_CALLEE)) &&
            (__s64)(now_ns - watch->needed_ns) > (__s64)settings.waker_life_ns;
+}
+
+/* A target whose syscalls are seen has it taken at the syscall's exit. */
+static __always_inline bool takes_stack_on_resume(identity_t identity)
+{
+    return settings.sees_resume &&
+           identity & (IDENTITY_CALLEE | (settings.waits_only ? IDENTITY_TARGET : 0));
 }
 
 /* Whether the user stack must be copied now, in case the wait that begins turns out long. */
 static __always_inline bool needs_parking(const struct cpu_state *cpu, identity_t identity,
                                           __u32 state, bool is_runnable)
 {
+    if (identity & IDENTITY_CALLEE)
+        return !settings.sees_resume;
     /* Another thread's sleep would hold a slot too long, and a machine's sleepers all of them. */
     if (!(identity & IDENTITY_TARGET))
         return is_runnable;
@@ -158,6 +168,7 @@ VERIFIED_ONCE int watch_switch_out(identity_t identity, __u32 state, __u32 is_ru
     }
     watch->off_since_ns = now_ns;
     watch->call = cpu->call;
+    watch->holds_request = cpu->holds_request;
     watch->stalled_since_ns = is_stalled_in(task, state) ? now_ns : 0;
     watch->is_being_woken = false;
     watch->freeze_phase = freeze_phase_of(state);
@@ -263,6 +274,7 @@ VERIFIED_ONCE __u64 watch_arrive(identity_t identity, __u64 now_ns)
     watch_end_wait(watch, task, identity, now_ns);
     cpu->runs_watched = true;
     cpu->call = watch->call;
+    cpu->holds_request = watch->holds_request;
 
     const bool is_long = since_ns && ends_long_wait(&cpu->call, since_ns, now_ns);
     if (settings.waits_only && is_long)
@@ -270,7 +282,7 @@ VERIFIED_ONCE __u64 watch_arrive(identity_t identity, __u64 now_ns)
     const bool needs_stack = is_long && may_take_stack(identity);
     if (needs_stack && watch->has_parked_stack)
         send_parked_stack(identity, since_ns);
-    if (needs_stack && settings.sees_resume && identity & IDENTITY_TARGET)
+    if (needs_stack && takes_stack_on_resume(identity))
         cpu->stack_due_since_ns = since_ns;
     watch_drop_parked_stack(watch, identity);
     return needs_stack ? since_ns : 0;
@@ -281,7 +293,7 @@ static __always_inline void watch_switch_in(struct cpu_state *cpu, const struct 
                                             identity_t identity, __u64 now_ns)
 {
     cpu->call = (struct open_call){0};
-    cpu->runs_watched = false;
+    cpu->runs_watched = cpu->holds_request = false;
     cpu->stack_due_since_ns = 0;
     const __u64 since_ns = identity & IDENTITY_WATCHED ? watch_arrive(identity, now_ns) : 0;
     struct stack_scratch *scratch =
@@ -294,7 +306,7 @@ static __always_inline void watch_switch_in(struct cpu_state *cpu, const struct 
 
 static __always_inline void watch_waking(void *context, struct cpu_state *cpu,
                                          const struct task_struct *task, identity_t woken,
-                                         identity_t waker, __u64 now_ns)
+                                         identity_t waker, enum delivery delivery, __u64 now_ns)
 {
     struct watch *watch = watch_of(woken);
     if (!watch || !watch->off_since_ns)
@@ -306,8 +318,12 @@ static __always_inline void watch_waking(void *context, struct cpu_state *cpu,
     if (!watch->stalled_since_ns)
         watch->stalled_since_ns = now_ns;
     if (now_ns - watch->off_since_ns < settings.long_wait_ns || !waker ||
-        cpu->hard.serving.context || cpu->soft.serving.context)
+        cpu->hard.serving.context ||
+        (cpu->soft.serving.context && delivery != DELIVERY_LOCAL_ANSWER))
         return;
+    if (settings.follows_sockets && watch->holds_request && delivery != DELIVERY_REQUEST &&
+        !(TASK_READ(current_task(), flags) & (PF_KTHREAD | PF_EXITING)) && !is_uninterruptible(task_state(task)))
+        mark_callee(waker, now_ns);
     send_work(waker, now_ns);
     watch_waker(current_task(), waker, watch, now_ns);
     if (may_take_stack(waker))

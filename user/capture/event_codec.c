@@ -184,6 +184,8 @@ bool event_encoder_add(struct event_encoder *encoder, const struct event *event)
         put_fields(encoder, &event_layouts[EVENT_SYSCALL_ENTER], event);
     else if (is_own && event->kind == EVENT_SYSCALL_EXIT)
         put_fields(encoder, &event_layouts[EVENT_SYSCALL_EXIT], event);
+    else if (is_own && event->kind == EVENT_TRANSFER)
+        put_fields(encoder, &event_layouts[EVENT_TRANSFER], event);
     else if (event->kind < encoder->schema->kinds)
         put_fields(encoder, &encoder->schema->layouts[event->kind], event);
     else

@@ -177,7 +177,7 @@ static int take_triggers(struct options *options, struct error *error)
                              "waits does not see; use --syscalls all, or --trigger stall:TIME",
                              *text);
         /* What fires a trigger is worth reporting. */
-        if (spec->kind == TRIGGER_STALL)
+        if (spec->kind == TRIGGER_STALL || spec->kind == TRIGGER_REQUEST)
             options->report.min_stall_ns =
                 min_u64(options->report.min_stall_ns, spec->threshold_ns);
     }
@@ -239,7 +239,7 @@ static int check_together(struct options *options, struct error *error)
 int options_parse(struct options *options, int argc, char *const *argv, struct error *error)
 {
     *options = (struct options){
-        .record = {.syscalls = SYSCALLS_UNCHOSEN},
+        .record = {.syscalls = SYSCALLS_UNCHOSEN, .infers_requests = true},
         .snapshots = 1,
         .report = {.min_stall_ns = NS_PER_MS, .top = 10},
         .timeline = {.limit_rows = DEFAULT_TIMELINE_ROWS},

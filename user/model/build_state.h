@@ -102,6 +102,15 @@ struct process_state {
     bool has_only_parents_title;
 };
 
+/* See connections.c. */
+struct sockets {
+    VEC(struct connection *) all; /* one for each key */
+    struct map by_key;
+    struct map retransmits; /* by flow, since its last read or write */
+    struct map full_queues; /* by port */
+    uint32_t described_count;
+};
+
 struct model_builder {
     struct model *model;
     uint64_t event_ns; /* the current event's time, never decreasing */
@@ -125,6 +134,7 @@ struct model_builder {
     struct map services;         /* by the key of their cgroup */
     VEC(struct track *) probing; /* those that hit a probe since hits were last lost */
     bool has_lost_probes;
+    struct sockets sockets;
     uint64_t mapping_steps;        /* see mappings.c */
     struct model_windows *windows; /* may be NULL */
     int64_t bytes_until_step;      /* windows_step is due below 0 */
@@ -270,6 +280,17 @@ void evidence_steal(struct model_builder *builder, const struct event *event);
 void evidence_trigger(struct model_builder *builder, const struct event *event);
 void evidence_finish_thread(struct model_builder *builder, struct thread *thread);
 void evidence_finish_cpu(struct cpu *cpu);
+
+/* connections.c */
+
+void connections_describe(struct model_builder *builder, const struct event *event);
+void connections_transfer(struct model_builder *builder, const struct event *event);
+void connections_retransmit(struct model_builder *builder, const struct event *event);
+void connections_queue_full(struct model_builder *builder, const struct event *event);
+/* Gives the threads those requests that have had a reply, and that no read has yet followed. */
+void connections_keep_open_requests(struct model_builder *builder);
+void connections_finish_thread(struct thread *thread);
+void connections_fini(struct sockets *sockets);
 
 /* disks.c */
 

@@ -27,6 +27,7 @@ static const uint8_t event_bytes[EVENT_KINDS] = {
     [EVENT_TITLE] = sizeof(struct note),
     [EVENT_LIMIT] = sizeof(struct limit_hold),
     [EVENT_WORK] = sizeof(struct note),
+    [EVENT_TRANSFER] = sizeof(struct transfer) + sizeof(struct request) / 2,
 };
 
 static const struct event_handler handlers[EVENT_KINDS] = {
@@ -65,6 +66,10 @@ static const struct event_handler handlers[EVENT_KINDS] = {
     [EVENT_WALL_CLOCK] = {.handle = machine_wall_clock},
     [EVENT_LIMIT] = {.handle = evidence_limit},
     [EVENT_WORK] = {.handle = evidence_work},
+    [EVENT_SOCKET] = {.handle = connections_describe},
+    [EVENT_TRANSFER] = {.handle = connections_transfer},
+    [EVENT_RETRANSMIT] = {.handle = connections_retransmit},
+    [EVENT_ACCEPT_QUEUE_FULL] = {.handle = connections_queue_full},
 };
 
 struct model_builder *model_builder_new(uint64_t start_ns)
@@ -172,6 +177,7 @@ static void finish_thread(struct model_builder *builder, struct track *track)
     probes_abandon(track, track->thread.end_ns);
     samples_finish(&track->thread);
     evidence_finish_thread(builder, &track->thread);
+    connections_finish_thread(&track->thread);
     *vec_add(&builder->model->threads) = track->thread;
 }
 
@@ -208,6 +214,7 @@ static void builder_free(struct model_builder *builder)
     vec_fini(&builder->lost_placed.losses);
     vec_fini(&builder->lost_unplaced.losses);
     vec_fini(&builder->unreported);
+    connections_fini(&builder->sockets);
     map_fini(&builder->disk_by_name);
     map_fini(&builder->cgroup_paths);
     map_fini(&builder->services);
@@ -226,6 +233,7 @@ void builder_freeze(struct model_builder *builder)
     struct model *model = builder->model;
     model->end_ns = builder->now_ns;
 
+    connections_keep_open_requests(builder);
     vec_foreach(track, &builder->tracks)
         finish_thread(builder, *track);
     finish_processes(builder);

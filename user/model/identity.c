@@ -171,6 +171,7 @@ static void describe(struct model_builder *builder, struct track *track, const s
         track->cgroup = event->task.cgroup;
     track->thread.is_target |= (event->task.flags & TASK_TARGET) != 0;
     track->thread.is_kernel_thread = (event->task.flags & TASK_KERNEL_THREAD) != 0;
+    track->thread.is_launched |= (event->task.flags & TASK_LAUNCHED) != 0;
     track->thread.is_tracer |= (event->task.flags & TASK_TRACER) != 0;
     builder->model->has_waits_only |= (event->task.flags & TASK_WAITS_ONLY) != 0;
     if (event->task.quota_groups[0])
@@ -219,6 +220,7 @@ void identity_fork(struct model_builder *builder, const struct event *event)
     child->born = event->time_ns != 0;
     if (child->born)
         child->phase = PHASE_NEWBORN;
+    child->thread.parent = child->born ? parent->id : THREAD_IDLE_TASK;
     child->priority = parent->priority;
     child->thread.name = parent->thread.name;
     /* Until its wake-up says better; a recording without wake-ups knows no more than this. */

@@ -14,6 +14,8 @@ void model_drop_events(struct model *model)
         vec_fini(&thread->stops);
         vec_fini(&thread->limits);
         vec_fini(&thread->works);
+        vec_fini(&thread->transfers);
+        vec_fini(&thread->requests);
     }
     vec_foreach(process, &model->processes) {
         vec_fini(&process->mappings);
@@ -39,6 +41,7 @@ void model_free(struct model *model)
     vec_fini(&model->disks);
     vec_fini(&model->gaps);
     vec_fini(&model->triggers);
+    vec_fini(&model->unpaired);
     vec_fini(&model->tid_uses);
     vec_fini(&model->wall_clock);
     string_pool_fini(&model->strings);

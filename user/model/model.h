@@ -7,13 +7,12 @@
 #include "base/map.h"
 #include "base/string_pool.h"
 #include "base/window.h"
+#include "model/requests.h"
 #include "trace/address_space.h"
 #include "trace/event.h"
 #include "trace/service.h"
 #include "trace/wall_clock.h"
 
-/* An index into model.threads. The kernel reuses tids; these are never reused. */
-typedef uint32_t thread_id;
 #define THREAD_IDLE_TASK 0 /* stands for every CPU's idle task, and has no intervals */
 #define THREAD_NONE UINT32_MAX
 
@@ -176,6 +175,8 @@ struct thread {
     const struct service *service; /* its last, or its last as a target; NULL if none is known */
     bool shows_service;            /* it is not the one that all targets share */
     bool goes_by_title;            /* its process's title says more than its name */
+    thread_id parent; /* that made it during the recording; else THREAD_IDLE_TASK */
+    bool is_launched; /* see TASK_LAUNCHED */
     bool is_target;
     bool is_kernel_thread;
     bool is_tracer; /* a thread of the program that made the recording */
@@ -195,6 +196,8 @@ struct thread {
     VEC(struct note) files;      /* dated within the syscall that waited for the file */
     VEC(struct fault_burst) faults; /* do not overlap */
     VEC(struct stop) stops;
+    VEC(struct transfer) transfers;
+    VEC(struct request) requests; /* by their ends */
     VEC(struct limit_hold) limits; /* by their ends; they may overlap */
     VEC(struct note) works;        /* a kworker's, as seen at ticks and when it woke a thread */
 };
@@ -305,6 +308,7 @@ struct model {
     VEC(struct disk) disks;
     VEC(struct gap) gaps;
     VEC(struct trigger) triggers;
+    VEC(struct unpaired) unpaired;
     VEC(struct tid_use) tid_uses; /* by tid, then time; for model_find_thread */
     struct model_counts counts;
     struct string_pool strings;

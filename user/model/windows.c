@@ -29,7 +29,7 @@ static uint64_t history_bytes(const struct model_builder *builder, size_t most)
         const struct thread *thread = &(*track)->thread;
         bytes += bytes_of_last(&thread->intervals, most) + bytes_of_last(&thread->syscalls, most) +
                  bytes_of_last(&thread->samples, most) + bytes_of_last(&thread->probes, most) +
-                 bytes_of_last(&thread->faults, most) + bytes_of_last(&thread->limits, most);
+                 bytes_of_last(&thread->faults, most) + bytes_of_last(&thread->limits, most) + bytes_of_last(&thread->transfers, most) + bytes_of_last(&thread->requests, most / 2);
     }
     vec_foreach(state, &builder->cpus)
         bytes +=
@@ -62,6 +62,7 @@ static uint64_t thread_horizon_ns(const struct thread *thread, size_t most)
                                  time_of_last(&thread->samples, time_ns, most),
                                  time_of_last(&thread->probes, start_ns, most),
                                  time_of_last(&thread->faults, burst.start_ns, most),
+ time_of_last(&thread->transfers, time_ns, most),
                                  time_of_last(&thread->limits, window.end_ns, most)};
     uint64_t horizon_ns = thread->forgotten.until_ns;
     for (size_t i = 0; i < ARRAY_SIZE(times_ns); i++)
@@ -111,6 +112,16 @@ static void keep_probes(struct track *track, uint64_t since_ns)
     }
 }
 
+/* They are not in order until their thread is finished. */
+static void keep_requests(struct thread *thread, uint64_t since_ns)
+{
+    const __typeof__(thread->requests) all = thread->requests;
+    thread->requests = (__typeof__(all)){0};
+    vec_foreach(request, &all)
+        if (request->window.end_ns >= since_ns)
+            *vec_add(&thread->requests) = *request;
+}
+
 static void keep_thread(struct track *track, uint64_t since_ns)
 {
     struct thread *thread = &track->thread;
@@ -135,6 +146,8 @@ static void keep_thread(struct track *track, uint64_t since_ns)
     keep_since(&thread->stops, time_ns, since_ns);
     keep_since(&thread->limits, window.end_ns, since_ns);
     keep_since(&thread->works, time_ns, since_ns);
+    keep_since(&thread->transfers, time_ns, since_ns);
+    keep_requests(thread, since_ns);
     keep_probes(track, since_ns);
 }
 
@@ -257,6 +270,7 @@ static void cut(struct model_builder *builder)
     model->owned_until_ns = builder->model->owned_from_ns = builder->cut_ns;
     keep_from(&model->gaps, 0);
     keep_from(&model->triggers, 0);
+    keep_from(&model->unpaired, 0);
     keep_from(&model->tid_uses, 0);
     keep_from(&model->wall_clock, 0);
 
@@ -276,6 +290,12 @@ static void cut(struct model_builder *builder)
     vec_fini(&copy.cpus);
     vec_fini(&copy.processes);
     free(tracks);
+
+    /* Those of this model have been counted, and have taught which connections to leave out. */
+    const size_t told = vec_first_from(&builder->model->unpaired, time_ns, builder->cut_ns);
+    struct unpaired *all = builder->model->unpaired.items;
+    keep_from(&builder->model->unpaired, told);
+    free(all);
 
     windows_apply_outline(builder, model);
     builder->windows->take(builder->windows->context, model);

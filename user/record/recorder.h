@@ -36,6 +36,7 @@ struct record_options {
     enum stacks_choice stacks;
     enum syscalls_choice syscalls;
     enum args_choice args;
+    bool infers_requests; /* from sockets */
     uint32_t sample_rate_hz;
     uint32_t counted_events; /* a bit for each enum counted_event */
     uint64_t min_stall_ns;   /* waits of about this length get a stack */

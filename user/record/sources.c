@@ -91,6 +91,7 @@ static int open_bpf(struct recorder *recorder, struct error *error)
         .other_stacks = has_mappings && options->stacks == STACKS_ALL,
         .waits_only = options->syscalls == SYSCALLS_WAITS,
         .sample_targets = has_mappings && wants_samples(options),
+        .follows_sockets = options->infers_requests,
         .reads_arguments = options->args != ARGS_NONE,
         .sample_rate_hz = options->sample_rate_hz,
         .triggers = &options->triggers,

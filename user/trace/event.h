@@ -58,6 +58,11 @@ enum event_kind {
     EVENT_TITLE,      /* .title; `text` is that of process `tid` */
     EVENT_SERVICE,    /* .service; `text` is a part of it. Process `tid`, unless 0, is in it */
     EVENT_WALL_CLOCK, /* .wall_clock, from now on */
+    /* .socket; `text` is its path, or the server's address, a space and the client's host. */
+    EVENT_SOCKET,
+    EVENT_TRANSFER,          /* .transfer; `tid` has read or written a socket */
+    EVENT_RETRANSMIT,        /* .trouble, with a flow */
+    EVENT_ACCEPT_QUEUE_FULL, /* .trouble, with a port */
     EVENT_KINDS
 };
 
@@ -101,6 +106,7 @@ enum task_flags {
     TASK_TRACER = 1 << 2,     /* a thread of the program that made the recording */
     TASK_WAITS_ONLY = 1 << 3, /* its syscalls come as EVENT_SYSCALL_WAIT alone */
     TASK_OUTSIDE = 1 << 4,    /* it is not in the traced cgroup now, though it may be at times */
+    TASK_LAUNCHED = 1 << 5,   /* the first thread of the command that the tracer started */
 };
 
 enum lost_kind {
@@ -281,6 +287,24 @@ struct event {
             uint64_t age_ns;   /* of its submission */
             uint64_t queue_ns; /* from then until the driver had it */
         } disk;
+        struct { /* bpf/abi/sockets.h explains these three */
+            uint32_t key;
+            uint32_t flow;
+            uint16_t server_port;
+            uint16_t client_port;
+            uint8_t flags;
+        } socket;
+        struct {
+            uint32_t key;
+            uint32_t size_bytes;
+            uint32_t sender_tid;
+            uint8_t flags;
+            uint64_t waited_ns;
+        } transfer;
+        struct {
+            uint32_t subject;
+            uint32_t length;
+        } trouble;
         struct {
             uint64_t stolen_ns;
         } steal;

@@ -22,7 +22,7 @@
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
 #define TRACEPOINT_SECTION "tp_btf/"
 /* About what the maps of fixed size take. */
-#define OTHER_MAPS_BYTES (6 * MIB)
+#define OTHER_MAPS_BYTES (10 * MIB)
 #define DEBUG_HINT "set HYBRIDTRACE_DEBUG=1 to see libbpf's log"
 
 static bool may_trace(void)
@@ -108,6 +108,27 @@ static void fit_disks_to_kernel(struct kernel_bpf *skeleton, const struct tracep
     bpf_program__set_autoload(skeleton->progs.on_dirty_page, !has_folios);
 }
 
+static void fit_sockets_to_kernel(struct kernel_bpf *skeleton, const struct tracepoints *known,
+                                  const struct notifier *notifier)
+{
+    struct kernel_settings *settings = &skeleton->rodata->settings;
+    const bool has_tracepoints = tracepoint_arg_count(known, "sock_send_length") >= 0 &&
+                                 tracepoint_arg_count(known, "sk_data_ready") >= 0;
+    if (settings->follows_sockets && settings->waits_only && !has_tracepoints) {
+        notify(notifier, "no requests, as --syscalls waits sees sockets only from Linux 6.3 on; use --syscalls all");
+        settings->follows_sockets = false;
+    }
+    const bool follows = settings->follows_sockets;
+    settings->has_socket_tracepoints = has_tracepoints;
+    bpf_program__set_autoload(skeleton->progs.on_data_ready, follows && has_tracepoints);
+    bpf_program__set_autoload(skeleton->progs.on_receive, follows && has_tracepoints);
+    bpf_program__set_autoload(skeleton->progs.on_send, follows && has_tracepoints);
+    bpf_program__set_autoload(skeleton->progs.on_tcp_segment, follows && !has_tracepoints);
+    bpf_program__set_autoload(skeleton->progs.on_retransmit, follows);
+    if (!follows)
+        bpf_map__set_max_entries(skeleton->maps.sockets, 1);
+}
+
 /* A missing tracepoint costs only what its program would have recorded. */
 static void fit_to_kernel(struct kernel_bpf *skeleton, const struct btf *btf,
                           const struct notifier *notifier)
@@ -119,6 +140,7 @@ static void fit_to_kernel(struct kernel_bpf *skeleton, const struct btf *btf,
     skeleton->rodata->settings.sees_resume = sees_resume;
     bpf_program__set_autoload(skeleton->progs.on_resume, sees_resume);
     fit_disks_to_kernel(skeleton, &known);
+    fit_sockets_to_kernel(skeleton, &known, notifier);
 
     struct bpf_program *program = NULL;
     while ((program = bpf_object__next_program(skeleton->obj, program))) {
@@ -169,7 +191,7 @@ static int configure(struct kernel_bpf *skeleton, const struct btf *btf,
     bpf_program__set_autoload(skeleton->progs.on_syscall_enter, !settings->waits_only);
     bpf_program__set_autoload(skeleton->progs.on_syscall_exit, !settings->waits_only);
     bpf_program__set_autoload(skeleton->progs.on_resume,
-                              settings->waits_only && settings->wait_stacks);
+                              (settings->waits_only && settings->wait_stacks) || (settings->follows_sockets && settings->other_stacks));
     fit_to_kernel(skeleton, btf, options->notifier);
     return 0;
 }

@@ -1,6 +1,7 @@
 #include "record/kernel/records.h"
 
 #include "arch/x86_64/syscall.h"
+#include "record/kernel/socket_records.h"
 
 /* NOLINTNEXTLINE(misc-redundant-expression): that they are the same is the point */
 _Static_assert(RECORD_FOREIGN_ID_BASE == FOREIGN_ID_BASE, "one base");
@@ -132,6 +133,7 @@ static void decode_task(const struct record_task *record, enum event_kind kind, 
     event->task.flags = (record->flags & RECORD_TASK_TARGET ? TASK_TARGET : 0) |
                         (record->flags & RECORD_TASK_KERNEL_THREAD ? TASK_KERNEL_THREAD : 0) |
                         (record->flags & RECORD_TASK_TRACER ? TASK_TRACER : 0) |
+(record->flags & RECORD_TASK_LAUNCHED ? TASK_LAUNCHED : 0) |
                         (record->flags & RECORD_TASK_OUTSIDE ? TASK_OUTSIDE : 0) |
                         (record->flags & RECORD_TASK_WAITS_ONLY ? TASK_WAITS_ONLY : 0);
     event->task.quota_groups[0] = record->quota_groups[0];
@@ -309,6 +311,18 @@ bool kernel_record_decode(const __u64 *record, struct event *event)
         return true;
     case RECORD_RECOVERED_SWITCH_IN:
         decode_moment(any, EVENT_SWITCH_IN, event);
+        return true;
+    case RECORD_SOCKET:
+        socket_record_decode(any, event);
+        return true;
+    case RECORD_TRANSFER:
+        transfer_record_decode(any, event);
+        return true;
+    case RECORD_RETRANSMIT:
+        trouble_record_decode(any, EVENT_RETRANSMIT, event);
+        return true;
+    case RECORD_ACCEPT_QUEUE_FULL:
+        trouble_record_decode(any, EVENT_ACCEPT_QUEUE_FULL, event);
         return true;
     case RECORD_EXIT:
         event->kind = EVENT_EXIT;

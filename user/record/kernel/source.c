@@ -118,11 +118,11 @@ static int start(struct source *source, struct error *error)
     return 0;
 }
 
-/* A disk request that is missed leaves the state of every thread as certain as it was. */
-static bool follows_disks(const struct kernel_bpf *skeleton, const struct bpf_program *program)
+/* A disk request or an arrival that is missed leaves the state of every thread as certain as it was. */
+static bool is_dispensable(const struct kernel_bpf *skeleton, const struct bpf_program *program)
 {
     return program == skeleton->progs.on_disk_submit || program == skeleton->progs.on_disk_issue ||
-           program == skeleton->progs.on_disk_complete ||
+           program == skeleton->progs.on_disk_complete || program == skeleton->progs.on_data_ready || program == skeleton->progs.on_tcp_segment || program == skeleton->progs.on_retransmit ||
            program == skeleton->progs.on_dirty_folio || program == skeleton->progs.on_dirty_page;
 }
 
@@ -135,7 +135,7 @@ static uint64_t count_skipped(const struct loaded_bpf *loaded)
         const struct bpf_program *program = *skeleton->progs[i].prog;
         struct bpf_prog_info info = {0};
         __u32 info_bytes = sizeof(info);
-        if (bpf_program__autoload(program) && !follows_disks(loaded->skeleton, program) &&
+        if (bpf_program__autoload(program) && !is_dispensable(loaded->skeleton, program) &&
             bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &info_bytes) == 0)
             count += info.recursion_misses;
     }
@@ -180,7 +180,7 @@ static void drain(struct source *source)
     bpf_messages_drain(bpf->messages);
     if (now_ns - bpf->skipped_check_ns >= SKIP_CHECK_NS)
         report_skipped(bpf, now_ns);
-    if (__atomic_exchange_n(&bpf->bpf.skeleton->bss->cgroups_changed, 0, __ATOMIC_SEQ_CST) ||
+    if (__atomic_exchange_n(&bpf->bpf.skeleton->bss->identities_are_stale, 0, __ATOMIC_SEQ_CST) ||
         now_ns - bpf->epoch_ns >= EPOCH_NS)
         begin_epoch(bpf);
 }
@@ -355,6 +355,11 @@ int bpf_source_new(const struct source_context *context, const struct bpf_option
                      .cgroup_hierarchy = (__u16)context->target->cgroup.hierarchy_id,
                      .long_wait_ns = options->long_wait_ns,
                      .waker_life_ns = max_u64(WAKER_LIFE_NS, options->window_ns),
+                     /* A flight recorder may get only one slow request, so it does not wait for one. */
+                     .callee_wait_ns = options->window_ns ? 0 : 2 * options->long_wait_ns,
+                     .describe_every_ns = options->window_ns / 8,
+                     .socket_salt = (__u32)(hash_keyed(1) >> 32),
+                     .follows_sockets = options->follows_sockets,
                      .waits_only = options->waits_only,
                      .wait_stacks = options->wait_stacks,
                      .other_stacks = options->other_stacks,

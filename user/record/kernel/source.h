@@ -11,6 +11,7 @@ struct bpf_options {
     bool waits_only;
     bool sample_targets;
     bool reads_arguments;
+    bool follows_sockets;
     uint32_t sample_rate_hz;
     uint64_t long_wait_ns;
     const struct trigger_specs *triggers; /* those of other kinds are ignored */

@@ -34,12 +34,16 @@ void bpf_triggers_configure(struct kernel_settings *settings, const struct trigg
 {
     struct trigger_setting *next_syscall = settings->syscall_triggers;
     struct trigger_setting *stall = &settings->stall_trigger;
+    struct trigger_setting *request = &settings->request_trigger;
     vec_foreach(spec, &specs->list) {
         struct trigger_setting setting = {.threshold_ns = spec->threshold_ns,
                                           .index = (uint32_t)(spec - specs->list.items)};
         if (spec->kind == TRIGGER_STALL &&
             (!stall->threshold_ns || spec->threshold_ns < stall->threshold_ns))
             *stall = setting;
+        if (spec->kind == TRIGGER_REQUEST &&
+            (!request->threshold_ns || spec->threshold_ns < request->threshold_ns))
+            *request = setting;
         if (spec->kind == TRIGGER_CRASH) {
             setting.threshold_ns = 1;
             settings->crash_trigger = setting;

@@ -55,6 +55,10 @@ static const char *parse(struct trigger_spec *spec, const char *text)
         spec->kind = TRIGGER_STALL;
         return parse_threshold(spec, rest) ? NULL : "stall:TIME, such as stall:5ms";
     }
+    if ((rest = after(text, "request:"))) {
+        spec->kind = TRIGGER_REQUEST;
+        return parse_threshold(spec, rest) ? NULL : "request:TIME, such as request:20ms";
+    }
     if ((rest = after(text, "syscall:"))) {
         spec->kind = TRIGGER_SYSCALL;
         return parse_threshold(spec, split_subject(spec, rest))

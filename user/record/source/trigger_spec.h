@@ -9,6 +9,7 @@
 enum trigger_kind {
     TRIGGER_STALL,
     TRIGGER_SYSCALL,
+    TRIGGER_REQUEST,
     TRIGGER_CRASH,
     TRIGGER_SLOW,      /* `subject` is a function */
     TRIGGER_FUNCTION,  /* likewise */
