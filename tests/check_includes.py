@@ -57,6 +57,7 @@ USES: dict[str, list[str]] = {
     "analysis/index": ["spans", "report", "runtimes"],
     "analysis/causes": ["analysis/index"],
     "analysis": ["analysis/causes"],
+    "analysis/requests": ["analysis"],
     "output/text": ["report"],
     "output/json": ["report"],
     "output/fxt": ["report", "spans"],

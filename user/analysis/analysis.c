@@ -13,6 +13,7 @@ void analysis_learn(struct lessons *lessons, const struct model *model,
     attributor_count_work(&attributor, &lessons->workload);
     attributor_fini(&attributor);
     unusual_waits_learn(&index);
+    endpoints_learn(&index);
     index_fini(&index);
 }
 
@@ -117,6 +118,8 @@ struct report *analysis_report(struct analysis *analysis)
     runs_add(analysis);
     unusual_waits_add(analysis);
     probed_calls_add(analysis);
+    endpoints_add(analysis);
+    command_add(analysis);
     triggers_add(analysis);
     report_finish(report);
     return report;

@@ -22,9 +22,12 @@ void thread_totals_add(struct analysis *analysis);
 void runs_add(struct analysis *analysis);
 void unusual_waits_add(struct analysis *analysis);
 void probed_calls_add(struct analysis *analysis);
+void endpoints_add(struct analysis *analysis);
+void command_add(struct analysis *analysis); /* after the endpoints */
 void triggers_add(struct analysis *analysis);
 
-/* Adds the waits that the model owns to the index's lessons. */
+/* Each adds what the model owns to the index's lessons. */
+void endpoints_learn(const struct model_index *index);
 void unusual_waits_learn(const struct model_index *index);
 
 /* The stall in the report's store, explained as fully as can be. */

@@ -171,7 +171,8 @@ static void describe(struct model_builder *builder, struct track *track, const s
         track->cgroup = event->task.cgroup;
     track->thread.is_target |= (event->task.flags & TASK_TARGET) != 0;
     track->thread.is_kernel_thread = (event->task.flags & TASK_KERNEL_THREAD) != 0;
-    track->thread.is_launched |= (event->task.flags & TASK_LAUNCHED) != 0;
+    if (event->task.flags & TASK_LAUNCHED && !track->thread.launched_ns)
+        track->thread.launched_ns = builder->now_ns;
     track->thread.is_tracer |= (event->task.flags & TASK_TRACER) != 0;
     builder->model->has_waits_only |= (event->task.flags & TASK_WAITS_ONLY) != 0;
     if (event->task.quota_groups[0])

@@ -175,8 +175,7 @@ struct thread {
     const struct service *service; /* its last, or its last as a target; NULL if none is known */
     bool shows_service;            /* it is not the one that all targets share */
     bool goes_by_title;            /* its process's title says more than its name */
-    thread_id parent; /* that made it during the recording; else THREAD_IDLE_TASK */
-    bool is_launched; /* see TASK_LAUNCHED */
+    thread_id parent;              /* that made it during the recording; else THREAD_IDLE_TASK */
     bool is_target;
     bool is_kernel_thread;
     bool is_tracer; /* a thread of the program that made the recording */
@@ -185,7 +184,8 @@ struct thread {
     uint64_t end_ns;
     struct absences absences;
     struct forgotten forgotten;
-    uint64_t settled_ns; /* unless the model is the last: later ones agree on spans before this */
+    uint64_t launched_ns; /* of its exec, if it has TASK_LAUNCHED; else 0 */
+    uint64_t settled_ns;  /* unless the model is the last: later ones agree on spans before this */
     VEC(struct interval) intervals; /* cover [start_ns, end_ns), but for what is forgotten */
     VEC(struct syscall) syscalls;   /* do not overlap */
     VEC(struct sample) samples;
@@ -197,7 +197,7 @@ struct thread {
     VEC(struct fault_burst) faults; /* do not overlap */
     VEC(struct stop) stops;
     VEC(struct transfer) transfers;
-    VEC(struct request) requests; /* by their ends */
+    VEC(struct request) requests;  /* by their ends */
     VEC(struct limit_hold) limits; /* by their ends; they may overlap */
     VEC(struct note) works;        /* a kworker's, as seen at ticks and when it woke a thread */
 };

@@ -39,6 +39,30 @@ static void tell_tracer(struct report *report)
     report->verdict.tracer = store_text(&report->store, text.text);
 }
 
+/* One sentence for each reason, with the first endpoint that has it. */
+static void tell_unpaired(struct report *report, enum unpaired_reason reason)
+{
+    static const char *const whys[UNPAIRED_REASONS] = {
+        [UNPAIRED_OVERLAP] = "which overlap, as with HTTP/2 or pipelining",
+        [UNPAIRED_STREAM] = "whose reply is a stream",
+        [UNPAIRED_IO_URING] = "which go through io_uring"};
+    const struct report_endpoint *first = NULL;
+    uint64_t others = 0;
+    vec_foreach(endpoint, &report->endpoints)
+        if (endpoint->unpaired_counts[reason]) {
+            others += first != NULL;
+            first = first ? first : endpoint;
+        }
+    if (!first)
+        return;
+    struct phrase text = {0};
+    phrase_add(&text, "%srequests to ", first->durations.count ? "some " : "");
+    phrase_path(&text, first->name, 40);
+    phrase_add(&text, "%s, %s; give their boundaries with --request",
+               others ? " and elsewhere" : "", whys[reason]);
+    add(report, text.text);
+}
+
 void blind_spots_list(struct report *report)
 {
     tell_tracer(report);
@@ -57,6 +81,8 @@ void blind_spots_list(struct report *report)
     else if (!report->has_syscalls && report->wakeup_latency.count)
         add(report, "syscalls, so a wait for a lock or a reply may have passed for idleness");
     tell_unknown_time(report);
+    for (enum unpaired_reason reason = 0; reason < UNPAIRED_REASONS; reason++)
+        tell_unpaired(report, reason);
 }
 
 void blind_spots_add_idleness(struct report *report)

@@ -91,6 +91,21 @@ static void copy_evidence(struct report_store *store, struct finding *copy)
                                  store_text(store, lines[i].text)};
 }
 
+static void copy_path(struct report_store *store, struct finding *copy)
+{
+    struct report_step *path = store_array(store, &copy->path, &copy->path);
+    for (struct report_step *step = path; step && step < path + copy->path.count; step++) {
+        step->task = task_copy(store, step->task);
+        step->cause = store_text(store, step->cause);
+        step->root_cause = store_text(store, step->root_cause);
+        step->place = place_copy(store, step->place);
+        step->peer = store_text(store, step->peer);
+        struct report_culprit *culprits = store_array(store, &step->culprits, &step->culprits);
+        for (size_t i = 0; i < step->culprits.count; i++)
+            culprits[i] = culprit_copy(store, culprits[i]);
+    }
+}
+
 const struct finding *finding_copy(struct report_store *store, const struct finding *finding)
 {
     if (!finding)
@@ -102,6 +117,8 @@ const struct finding *finding_copy(struct report_store *store, const struct find
     copy->remark = store_text(store, copy->remark);
     copy->caller = store_text(store, copy->caller);
     copy->advice = store_text(store, copy->advice);
+    copy->peer = store_text(store, copy->peer);
+    copy_path(store, copy);
     copy_parties(store, copy);
     copy_evidence(store, copy);
     return copy;

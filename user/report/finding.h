@@ -1,7 +1,7 @@
 /*
- * One window of one thread's time, explained: a stall, a run, a wait, a probed call or what a
- * trigger timed. All its pointers lead into a report's store. Names are raw bytes; `text` members
- * are already escaped for a terminal.
+ * One window of one thread's time, explained: a stall, a run, a wait, a probed call, a request, a
+ * command's life or what a trigger timed. All its pointers lead into a report's store. Names are
+ * raw bytes; `text` members are already escaped for a terminal.
  */
 #pragma once
 
@@ -74,6 +74,19 @@ struct report_part {
     const char *text; /* "it waited for CPU 0, which ran backup (6) in compress_block" */
 };
 
+/* A piece of a critical path. */
+struct report_step {
+    struct window window;
+    struct report_task task;
+    const char *cause;
+    const char *root_cause; /* what the thread did, where the cause is queued or lock_wait */
+    struct report_place place;
+    STORED(struct report_culprit) culprits;
+    const char *peer; /* the server that it waited for, or NULL */
+    uint32_t retransmits;
+    bool is_estimate; /* it stands for many short steps, and tells of the longest */
+};
+
 struct report_share {
     const char *name;
     uint64_t share_ns;
@@ -128,6 +141,9 @@ struct finding {
     STORED(struct report_culprit) culprits; /* of all parts, largest first */
     STORED(struct report_fact) facts;       /* about the first part's root */
     STORED(struct report_line) lines;
+    STORED(struct report_step) path; /* requests and commands; it partitions the window */
+    const char *peer;                /* requests: the client, already escaped; may be NULL */
+    uint32_t process_count;          /* commands: on the path. The parts are the largest of them */
 };
 
 /* Longest first. Ties go by time and tid, so that no list depends on the order of threads. */

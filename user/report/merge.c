@@ -111,6 +111,9 @@ static void add_lists(struct report *into, const struct report *from)
         add_cause(into, total);
     vec_foreach(stall, &from->stalls)
         *vec_add(&into->stalls) = finding_copy(store, *stall);
+    endpoints_merge(&into->endpoints, store, &from->endpoints);
+    if (from->command)
+        into->command = finding_copy(store, from->command);
     services_merge(&into->services, store, &from->services);
     groups_merge(&into->stall_groups, store, &from->stall_groups);
     groups_merge(&into->runs, store, &from->runs);

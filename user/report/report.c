@@ -83,6 +83,7 @@ void report_finish(struct report *report)
         vec_keep_top(&probe->slowest, finding_compare, top);
     vec_keep_top(&report->queue_waits, report_compare_queue_waits, top);
     vec_keep_top(&report->slow_syscalls, report_compare_syscalls, top);
+    endpoints_rank(&report->endpoints, top);
     services_rank(report);
     verdict_give(report);
     map_fini(&report->store.copied_stacks); /* their keys belong to others */
@@ -102,6 +103,7 @@ void report_free(struct report *report)
     vec_foreach(total, &report->causes)
         vec_fini(&total->culprits);
     vec_fini(&report->causes);
+    endpoints_fini(&report->endpoints);
     services_fini(&report->services);
     vec_fini(&report->wall_clock);
     vec_fini(&report->stalls);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "report/groups.h"
+#include "report/endpoints.h"
 #include "report/services.h"
 #include "trace/event.h"
 #include "trace/wall_clock.h"
@@ -118,6 +118,8 @@ enum verdict_kind {
     VERDICT_RUN,
     VERDICT_WAIT,
     VERDICT_CALL,
+    VERDICT_REQUEST,
+    VERDICT_COMMAND,
 };
 
 struct report_verdict {
@@ -158,6 +160,8 @@ struct report {
     struct finding_groups stall_groups;
     struct finding_groups runs;
     struct finding_groups unusual_waits;
+    struct report_endpoints endpoints;
+    const struct finding *command; /* the life of a launched one that serves no requests; or NULL */
     VEC(struct report_probe) probes;
     VEC(struct report_queue_wait) queue_waits;
     VEC(struct report_syscall) slow_syscalls;

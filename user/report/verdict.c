@@ -3,12 +3,9 @@
 #include "base/text.h"
 #include "report/blind_spots.h"
 #include "report/crowds.h"
+#include "report/path_verdict.h"
 #include "report/phrase.h"
 
-/* A further part of the lead is told from this share on. */
-#define TOLD_PERCENT 20
-/* A stall below this is what any busy machine causes now and then. */
-#define ROUTINE_STALL_NS (10 * NS_PER_MS)
 #define UNUSUAL_FACTOR 5
 
 struct candidate {
@@ -21,11 +18,10 @@ struct candidate {
 
 const char *verdict_kind_name(enum verdict_kind kind)
 {
-    static const char *const names[] = {[VERDICT_NONE] = "none",
-                                        [VERDICT_STALL] = "stall",
-                                        [VERDICT_RUN] = "run",
-                                        [VERDICT_WAIT] = "wait",
-                                        [VERDICT_CALL] = "call"};
+    static const char *const names[] = {
+        [VERDICT_NONE] = "none",      [VERDICT_STALL] = "stall", [VERDICT_RUN] = "run",
+        [VERDICT_WAIT] = "wait",      [VERDICT_CALL] = "call",   [VERDICT_REQUEST] = "request",
+        [VERDICT_COMMAND] = "command"};
     return names[kind];
 }
 
@@ -277,10 +273,22 @@ void verdict_give(struct report *report)
     const struct candidate *lead = &all[0];
     const struct candidate *next =
         all[1].length_ns < ROUTINE_STALL_NS && background.finding ? &background : &all[1];
-    if (lead->length_ns < ROUTINE_STALL_NS)
+    if (verdict_lead_with_requests(report, lead->length_ns)) {
+        if (lead->length_ns >= max_u64(ROUTINE_STALL_NS, report->verdict.duration_ns / 2) &&
+            !requests_tell_of(report, lead->finding->window))
+            tell_runner_up(report, lead);
+        tell_totals(report, &(struct candidate){.kind = VERDICT_STALL});
+        return;
+    }
+    if (verdict_lead_with_command(report, lead->length_ns)) {
+        tell_totals(report, &(struct candidate){.kind = VERDICT_COMMAND});
+        return;
+    }
+    if (lead->length_ns < ROUTINE_STALL_NS && !report->endpoints.count)
         blind_spots_add_idleness(report);
     if (!lead->finding) {
         tell_nothing(report);
+        verdict_mention_requests(report);
         return;
     }
     report->verdict.kind = lead->kind;
@@ -292,4 +300,5 @@ void verdict_give(struct report *report)
         (next->length_ns >= ROUTINE_STALL_NS || next->length_ns > lead->length_ns / 2))
         tell_runner_up(report, next);
     tell_totals(report, lead);
+    verdict_mention_requests(report);
 }

@@ -79,6 +79,8 @@ bool frames_take_lock(const struct stack *stack)
         "mutex::try_lock_", "Mutex::Lock", "g_mutex_lock",
         /* Rust */
         "Mutex::lock", "lock_contended", "read_contended", "write_contended", "RawRwLock::lock",
+        /* PostgreSQL */
+        "ProcSleep", "LWLockAcquire",
         /* Go and Java */
         "sync.(*Mutex).", "sync.(*RWMutex).", "runtime.lock2", "ObjectMonitor::enter", NULL};
     static const char *const conditions[] = {"pthread_cond_",

@@ -13,5 +13,10 @@ void lessons_fini(struct lessons *lessons)
     map_fini(&lessons->lock_futexes);
     map_fini(&lessons->descriptors);
     map_fini(&lessons->callers);
+    map_fini(&lessons->unpaired);
+    vec_foreach(durations, &lessons->endpoints)
+        histogram_fini(durations);
+    vec_fini(&lessons->endpoints);
+    map_fini(&lessons->endpoint_by_name);
     call_sites_fini(&lessons->sites);
 }

@@ -23,12 +23,16 @@ struct workload {
 
 /* Zero-initialised is empty. */
 struct lessons {
-    struct map lock_futexes;  /* see locks.h */
-    struct map descriptors;   /* by process and descriptor: whether it was accepted or connected */
-    struct map callers;       /* pairs of threads, of which the first began their exchange */
-    struct call_sites sites;  /* see unusual_waits.c */
+    struct map lock_futexes; /* see locks.h */
+    struct map descriptors;  /* by process and descriptor: whether it was accepted or connected */
+    struct map callers;      /* pairs of threads, of which the first began their exchange */
+    struct call_sites sites; /* see unusual_waits.c */
+    struct map unpaired;     /* the connections whose requests cannot be told apart */
+    VEC(struct histogram) endpoints; /* the durations of each one's requests */
+    struct map endpoint_by_name;
     struct workload workload; /* of all models; zero for one that is in no series */
-    bool has_too_many_sites;  /* so they were given up */
+    bool knows_endpoints;
+    bool has_too_many_sites; /* so they were given up */
 };
 
 void call_sites_fini(struct call_sites *sites);

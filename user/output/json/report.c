@@ -3,6 +3,7 @@
 #include "base/output_file.h"
 #include "output/json/findings.h"
 #include "output/json/lists.h"
+#include "output/json/requests.h"
 #include "report/verdict.h"
 
 #define SCHEMA 1
@@ -120,6 +121,7 @@ int report_json_write(FILE *out, const char *name, const struct report *report, 
     put_gaps(&json, report);
     json_triggers(&json, report);
     put_threads(&json, report);
+    json_requests(&json, report);
     json_lists(&json, report);
     json_close_object(&json);
     return flush_stream(out, name, error);

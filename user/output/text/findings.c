@@ -3,7 +3,7 @@
 /* Of --top, for the lists other than that of stalls. */
 #define SHORT_LIST_DIVISOR 3
 
-static size_t short_list_length(const struct page *page)
+size_t text_short_list_length(const struct page *page)
 {
     const uint64_t top = page->report->options.top;
     return max_u64(top / SHORT_LIST_DIVISOR, min_u64(top, 3));
@@ -21,11 +21,12 @@ static void put_lines(const struct page *page, const struct finding *finding)
         page_detail(page, line->label, line->text);
 }
 
-/* "30.4 ms  worker (7012) at +1.204 s, 5 like it   remark", and its lines. */
-static void put_finding(const struct page *page, const struct finding *finding, uint64_t alike)
+void text_finding(const struct page *page, const struct finding *finding, uint64_t alike)
 {
     struct phrase text = {0};
     phrase_task(&text, finding->task);
+    if (finding->peer)
+        phrase_add(&text, ", from %s,", finding->peer);
     add_time(page, &text, finding->window.start_ns);
     if (alike)
         phrase_add(&text, ", %s like it", text_count(alike).text);
@@ -46,7 +47,7 @@ static void put_groups(const struct page *page, const char *title,
         page_heading(page, title, "");
     for (size_t i = 0; i < min_u64(groups->count, length); i++) {
         fputs(i ? between : "", page->out);
-        put_finding(page, groups->items[i].longest, group_count_alike(&groups->items[i]));
+        text_finding(page, groups->items[i].longest, group_count_alike(&groups->items[i]));
     }
 }
 
@@ -59,13 +60,13 @@ void text_triggers(const struct page *page)
         add_time(page, &note, trigger->time_ns);
         page_heading(page, "Triggered by", note.text);
         if (trigger->stall_says_all)
-            put_finding(page, trigger->stall, 0);
+            text_finding(page, trigger->stall, 0);
         if (trigger->timed->task.name && !trigger->stall_says_all)
-            put_finding(page, trigger->timed, 0);
+            text_finding(page, trigger->timed, 0);
         else
             put_lines(page, trigger->timed);
         if (trigger->stall && !trigger->stall_says_all)
-            put_finding(page, trigger->stall, 0);
+            text_finding(page, trigger->stall, 0);
     }
 }
 
@@ -76,13 +77,14 @@ void text_worst_stalls(const struct page *page)
 
 void text_runs(const struct page *page)
 {
-    put_groups(page, "Longest runs on a CPU", &page->report->runs, short_list_length(page), "");
+    put_groups(page, "Longest runs on a CPU", &page->report->runs, text_short_list_length(page),
+               "");
 }
 
 void text_unusual_waits(const struct page *page)
 {
     put_groups(page, "Waits that are unusual for their call site", &page->report->unusual_waits,
-               short_list_length(page), "");
+               text_short_list_length(page), "");
 }
 
 void text_probes(const struct page *page)
@@ -95,7 +97,7 @@ void text_probes(const struct page *page)
                    text_duration(histogram_percentile(&probe->durations, 50)).text);
         phrase_count(&note, probe->durations.count, "call");
         page_heading(page, title.text, note.text);
-        for (size_t i = 0; i < min_u64(probe->slowest.count, short_list_length(page)); i++)
-            put_finding(page, probe->slowest.items[i], 0);
+        for (size_t i = 0; i < min_u64(probe->slowest.count, text_short_list_length(page)); i++)
+            text_finding(page, probe->slowest.items[i], 0);
     }
 }

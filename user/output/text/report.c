@@ -2,6 +2,7 @@
 
 #include "base/output_file.h"
 #include "output/text/findings.h"
+#include "output/text/requests.h"
 #include "output/text/services.h"
 #include "output/text/totals.h"
 
@@ -131,10 +132,10 @@ static void put_verdict(const struct page *page)
 /* The list that the verdict is from comes first. */
 static void put_findings(const struct page *page)
 {
-    static void (*const lists[])(const struct page *) = {[VERDICT_STALL] = text_worst_stalls,
-                                                         [VERDICT_RUN] = text_runs,
-                                                         [VERDICT_WAIT] = text_unusual_waits,
-                                                         [VERDICT_CALL] = text_probes};
+    static void (*const lists[])(const struct page *) = {
+        [VERDICT_STALL] = text_worst_stalls,    [VERDICT_RUN] = text_runs,
+        [VERDICT_WAIT] = text_unusual_waits,    [VERDICT_CALL] = text_probes,
+        [VERDICT_REQUEST] = text_slow_requests, [VERDICT_COMMAND] = text_command};
     const enum verdict_kind lead = page->report->verdict.kind;
     if (lists[lead])
         lists[lead](page);
@@ -153,6 +154,7 @@ int report_text_write(FILE *out, const char *name, const struct report *report, 
     text_triggers(&page);
     text_services_by_time_lost(&page);
     put_findings(&page);
+    text_endpoints(&page);
     text_causes(&page);
     text_latency(&page);
     text_services(&page);

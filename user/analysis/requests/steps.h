@@ -1,0 +1,48 @@
+/* A request's or a command's critical path: its legs, each cut up by `attribute`. */
+#pragma once
+
+#include "analysis/requests/legs.h"
+
+/* What sets a step apart, beyond its thread and causes. */
+enum step_kind {
+    STEP_PLAIN,
+    STEP_ANSWER, /* it waited for `answer` */
+    STEP_CLIENT, /* it waited for its own client to send more */
+    STEP_ASIDE,  /* see LEG_ASIDE */
+};
+
+struct path_step {
+    struct window window;
+    struct segment longest; /* of those that it is made of; its cause is the root cause */
+    const struct transfer *answer;
+    struct segment wait; /* CAUSE_LOCK_WAIT: the sleep for the lock that this thread held */
+    uint8_t cause;       /* enum cause: queued or lock_wait, else the root cause */
+    uint8_t kind;        /* enum step_kind */
+    bool is_estimate;    /* it stands for many short steps */
+};
+
+/* All the steps of a path that have the same thread, causes and place. */
+struct step_group {
+    struct path_step longest;
+    struct window extent;
+    uint64_t share_ns;
+    struct code_place place;
+    const struct function *caller; /* where its ticks scatter: see place_common_caller */
+};
+
+/* Zero-initialised is empty, and it may be used for one path after another. */
+struct steps {
+    VEC(struct path_step) list;    /* they partition the window, in time order */
+    VEC(struct step_group) groups; /* by their first steps */
+    struct legs legs;
+    struct path scratch;
+};
+
+/* From steps->legs. */
+void steps_find(struct steps *steps, const struct attributor *attributor, enum effort effort);
+/* Joins the shortest steps until there are about that many. The groups stay exact. */
+void steps_shorten(struct steps *steps, size_t count);
+void steps_fini(struct steps *steps);
+
+const struct step_group *steps_largest_group(const struct steps *steps);
+struct code_place step_place(const struct model_index *index, const struct path_step *step);
