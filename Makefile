@@ -176,7 +176,7 @@ RUNS ?= 20
 accuracy:
 	@selftests/install-packages build test accuracy
 	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) $(PROGRAM) \
-		$(addprefix $(BUILD)/workloads/,convoy kernel_waits timer_storm)
+		$(addprefix $(BUILD)/workloads/,convoy http_server kernel_waits timer_storm)
 	@$(HAND_BACK) $(SUITE) -m selftests.accuracy.run --runs $(RUNS) --only '$(ONLY)' \
 		$(if $(SYSCALLS),--syscalls $(SYSCALLS)) $(if $(TABLE),--table '$(TABLE)') $(if $(ERRORS_ONLY),--errors-only)
 

@@ -321,7 +321,6 @@ struct file {
     void *private_data;
     struct path f_path;
     struct inode *f_inode;
-    void *private_data;
 };
 
 struct fdtable {

@@ -56,11 +56,11 @@ enum kernel_scope {
 
 /* Fixed before the programs are loaded, so that the verifier drops what is not needed. */
 struct kernel_settings {
-    __u32 launched_pid;     /* becomes a target at its exec; or 0 */
-    __u16 scope;            /* enum kernel_scope */
-    __u16 cgroup_hierarchy; /* of the targets' cgroup; 0 for v2 */
-    __u64 long_wait_ns;     /* a wait this long gets a stack and evidence */
-    __u64 waker_life_ns;    /* a waker is watched for so long after it last ended a long wait */
+    __u32 launched_pid;      /* becomes a target at its exec; or 0 */
+    __u16 scope;             /* enum kernel_scope */
+    __u16 cgroup_hierarchy;  /* of the targets' cgroup; 0 for v2 */
+    __u64 long_wait_ns;      /* a wait this long gets a stack and evidence */
+    __u64 waker_life_ns;     /* a waker is watched for so long after it last ended a long wait */
     __u64 callee_wait_ns;    /* a process that a request waits for so long is a callee */
     __u64 describe_every_ns; /* a socket in use is described again after so long; or 0 */
     __u32 socket_salt;
@@ -190,7 +190,7 @@ struct watch {
     __u8 freeze_phase;   /* enum freeze_phase */
     __u8 has_parked_stack;
     __u8 holds_request; /* see struct cpu_state */
-    __u8 distance; /* in wake-ups, from a target */
+    __u8 distance;      /* in wake-ups, from a target */
 };
 
 /* The running task's priority, as last seen. See priorities.h. */

@@ -51,7 +51,7 @@ struct record_transfer {
     __u32 tid;
     __u32 key;
     __u32 size_bytes;
-    __u32 sender_tid; /* of what was received, if it came from this machine; else 0 */
+    __u32 sender_tid;     /* of what was received, if it came from this machine; else 0 */
     __u64 waited_ns : 56; /* since the first of those bytes arrived; 0 if that is not known */
     __u64 flags : 8;
 };

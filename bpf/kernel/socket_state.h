@@ -114,8 +114,8 @@ static __always_inline void read_unix_ends(__u64 address, bool is_server,
     barrier_var(size_bytes);
     if (size_bytes < SOCKET_PATH_BYTES)
         bpf_probe_read_kernel(record->path, size_bytes,
-                              (const char *)name + bpf_core_field_offset(struct unix_address, name) +
-                                  sizeof(__u16));
+                              (const char *)name +
+                                  bpf_core_field_offset(struct unix_address, name) + sizeof(__u16));
     record->flags |= SOCKET_UNIX;
     record->flow = socket_key(address) + socket_key((__u64)peer);
 }

@@ -57,9 +57,11 @@ static __always_inline int note_arrival(const struct sock *sk)
     if (!state)
         return 0;
 
-    /* The state may be an earlier socket's, so an arrival stands only while its bytes are unread. */
+    /* The state may be an earlier socket's, so an arrival stands only while its bytes are unread.
+     */
     const __u64 now_ns = bpf_ktime_get_ns();
-    const __u32 unread_seq = is_unix ? 0 : BPF_CORE_READ((const struct tcp_sock *)address, copied_seq);
+    const __u32 unread_seq =
+        is_unix ? 0 : BPF_CORE_READ((const struct tcp_sock *)address, copied_seq);
     const bool is_first = !state->arrival_ns || (is_unix ? sk->sk_receive_queue.qlen <= 1
                                                          : state->unread_seq != unread_seq);
     const bool names_sender =
@@ -241,7 +243,14 @@ int on_send(const __u64 *args)
 
 __noinline int note_socket_syscall(__u64 regs_address, __u32 size_bytes)
 {
-    enum { READ = 0, READV = 19, SENDFILE = 40, RECVFROM = 45, RECVMSG = 47, SPLICE = 275 };
+    enum {
+        READ = 0,
+        READV = 19,
+        SENDFILE = 40,
+        RECVFROM = 45,
+        RECVMSG = 47,
+        SPLICE = 275
+    };
     const struct pt_regs *regs = (const struct pt_regs *)regs_address;
     if (!sockets_need_syscalls())
         return 0;

@@ -322,7 +322,8 @@ static __always_inline void watch_waking(void *context, struct cpu_state *cpu,
         (cpu->soft.serving.context && delivery != DELIVERY_LOCAL_ANSWER))
         return;
     if (settings.follows_sockets && watch->holds_request && delivery != DELIVERY_REQUEST &&
-        !(TASK_READ(current_task(), flags) & (PF_KTHREAD | PF_EXITING)) && !is_uninterruptible(task_state(task)))
+        !(TASK_READ(current_task(), flags) & (PF_KTHREAD | PF_EXITING)) &&
+        !is_uninterruptible(task_state(task)))
         mark_callee(waker, now_ns);
     send_work(waker, now_ns);
     watch_waker(current_task(), waker, watch, now_ns);

@@ -2,7 +2,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from selftests.accuracy import kernel_waits, plants, services, targets
+from selftests.accuracy import kernel_waits, plants, requests, services, targets
 from selftests.accuracy.stage import Stage
 
 
@@ -76,6 +76,30 @@ CASES = [
     Case("service/nginx-all", services.among_all(services.nginx), plants.real_time_neighbour,
          says=["nginx", "rt_preemption", "sha256sum"]),
 
+    Case("request/nginx-backend-sleeps", requests.nginx_proxy, requests.slow_path("/sleep"),
+         says=["Requests", r"timer: http_server \(\d+\) slept in retry_backoff"]),
+    Case("request/nginx-backend-computes", requests.nginx_proxy, requests.slow_path("/compute"),
+         says=["Requests", r"running: http_server \(\d+\) ran in compute_digest"]),
+    Case("request/postgres-row-lock", targets.postmaster,
+         requests.row_lock("select pg_sleep(0.1), 1;"),
+         says=["Requests", "lock_wait", "SELECT", "slept in pg_sleep", "ProcSleep"]),
+    Case("request/postgres-idle-in-transaction", targets.postmaster, requests.row_lock(""),
+         says=["Requests", "lock_wait", "idle in transaction", "waited for its client"]),
+    Case("request/postgres-slow-query", targets.postmaster, requests.slow_query,
+         says=["Requests", "running: postgres", "numeric_fac"]),
+    Case("request/redis-debug-sleep", targets.redis, requests.behind("DEBUG", "SLEEP", 0.08),
+         says=["Requests", r"queued: redis-server .*? slept in debugCommand"]),
+    Case("request/redis-keys", targets.redis,
+         requests.behind("KEYS", "*?*?*x", once=("DEBUG", "POPULATE", 200_000)),
+         says=["Requests", r"queued: redis-server .*? ran", "keysCommand"]),
+    Case("request/small-pool", requests.http_server("pool", 2), requests.burst(10),
+         says=["Requests", r"queued: worker \(\d+\) slept in load_report"]),
+    Case("request/full-accept-queue", requests.http_server("serial", 4), requests.burst(6),
+         says=["Requests", r"queued: http_server .*? slept in load_report"],
+         shows=["accept queue was full"]),
+    Case("command/parallel-make", requests.build, requests.whole_build,
+         says=[r"of that: cc1 big\.c"], shows=[r"sleep 0\.1 .* cc1 big\.c"]),
+
     Case("idle/redis", targets.redis, plants.no_load),
     Case("idle/nginx", targets.nginx_worker, plants.no_load),
     Case("idle/nginx-workers", services.nginx, plants.no_load),
@@ -86,6 +110,7 @@ CASES = [
     Case("idle/node", targets.node, plants.no_load),
     Case("idle/java", targets.java, plants.no_load),
     Case("healthy/redis", targets.redis, plants.light_load),
+    Case("healthy/nginx-proxy", requests.nginx_proxy, plants.light_load),
     Case("healthy/postgres", targets.postgres_backend, plants.light_load),
     Case("healthy/python-pool", targets.python_pool, plants.light_load),
 ]

@@ -46,7 +46,9 @@ def mistakes_in_finding(screen: str, truth: Truth, says: Sequence[str],
     if verdict.startswith("Nothing"):
         return ["found nothing"]
     mistakes = []
-    if truth.victim_tid and not _names_thread(headline, truth.victim_tid):
+    # A headline on requests names their endpoint, and the next sentence the thread.
+    naming = verdict.partition(".\n")[2] if verdict.startswith("Requests") else verdict
+    if truth.victim_tid and not _names_thread(naming.partition("\n")[0], truth.victim_tid):
         mistakes.append("wrong thread")
     if not any(abs(length_ms - truth.length_ms) <= TOLERANCE * truth.length_ms + TOLERANCE_MS
                for length_ms in lengths_ms(headline)):
@@ -69,7 +71,9 @@ def mistakes_in_control(screen: str, report: Json, explained_ms: float) -> list[
     verdict = verdict_of(screen)
     if verdict.startswith("Nothing"):
         return mistakes
-    length_ms = next(iter(lengths_ms(verdict)), float("inf"))
+    length_ms = report["verdict"]["duration_ns"] / 1e6
+    if report["verdict"]["kind"] == "request":
+        length_ms -= report["requests"][0]["p50_ns"] / 1e6
     if not SCHEDULER_CAUSES & set(re.findall(r"\w+", verdict)):
         mistakes.append("verdict is no scheduler delay")
     elif length_ms > min(SHORT_DELAY_MS, explained_ms):

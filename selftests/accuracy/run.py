@@ -62,12 +62,13 @@ def run_once(case: Case, target: Target, planted: Planted, score: Score, syscall
     with Stage() as stage:
         planted.prepare()
         meter, queued_ms = NoiseMeter(), run_queue_ms(target.pid)
-        tracer = Tracer(stage.new_folder(), *(target.traced or ("-p", target.pid)), "--kernel",
-                        *(["--syscalls", syscalls] if syscalls else []))
+        tracer = Tracer(stage.new_folder(), "--kernel",
+                        *(["--syscalls", syscalls] if syscalls else []),
+                        *(target.traced or ("-p", target.pid)))
         stage.callback(tracer.kill)
         with punctual():
             truth = planted.strike()
-        traced = tracer.interrupt()
+        traced = tracer.interrupt() if target.pid else tracer.wait()
         noise, queued_ms = meter.read(), run_queue_ms(target.pid) - queued_ms
 
         screen = judge.first_screen(traced.stdout)

@@ -26,7 +26,7 @@ local stop = now() + ARGV[1] while now() < stop do for i = 1, 2000 do end end"""
 
 @dataclass
 class Target:
-    pid: int
+    pid: int  # 0 for a command that the tracer launches
     folder: Path
     # Opens a connection, and returns what makes one request on it.
     connect: Callable[[], Callable[[], object]]
@@ -58,7 +58,7 @@ class RedisClient:
         return [line[1:]]
 
 
-def _wait_for(is_ready: Callable[[], object], what: str) -> None:
+def wait_for(is_ready: Callable[[], object], what: str) -> None:
     deadline_s = time.monotonic() + START_TIMEOUT_S
     while not is_ready():
         assert time.monotonic() < deadline_s, f"{what} did not start"
@@ -100,11 +100,11 @@ def writing_redis(stage: Stage) -> Target:
 def redis_cli(stage: Stage) -> Target:
     """A client of a server on the other CPU."""
     folder = redis(stage, "--unixsocket", "socket").folder
-    _wait_for((folder / "socket").exists, "redis-server")
+    wait_for((folder / "socket").exists, "redis-server")
     return _dialogue(stage, "PING", *ON_CLIENT_CPU, "redis-cli", "-s", folder / "socket")
 
 
-def nginx_worker(stage: Stage, workers: int = 1) -> Target:
+def nginx_worker(stage: Stage, workers: int = 1, answer: str = "return 200 $pid;") -> Target:
     folder = stage.new_folder()
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
@@ -113,11 +113,11 @@ def nginx_worker(stage: Stage, workers: int = 1) -> Target:
     (folder / "nginx.conf").write_text(f"""daemon off; pid {folder}/pid; events {{}}
         worker_processes {workers};
         http {{ {paths} access_log off; keepalive_requests 1000000;
-                server {{ listen 127.0.0.1:{port}; return 200 $pid; }} }}""")
+                server {{ listen 127.0.0.1:{port}; {answer} }} }}""")
     master = stage.start(*ON_SERVER_CPU, need("/usr/sbin/nginx"), "-e", "stderr", "-p", folder,
                          "-c", "nginx.conf")
     children = Path(f"/proc/{master.pid}/task/{master.pid}/children")
-    _wait_for(lambda: len(children.read_text().split()) == workers, "nginx")
+    wait_for(lambda: len(children.read_text().split()) == workers, "nginx")
 
     def connect() -> Callable[[], object]:
         connection = HTTPConnection("127.0.0.1", port)
@@ -144,7 +144,7 @@ def postgres_backend(stage: Stage) -> Target:
                          "-k", folder, "-h", "", "-F", "--log_min_messages=panic")
     stage.callback(os.kill, server.pid, signal.SIGINT)  # SIGTERM would wait for its clients
     address = words("-h", folder, "-U", "postgres")
-    _wait_for(lambda: subprocess.run([programs / "pg_isready", "-q", *address]).returncode == 0,
+    wait_for(lambda: subprocess.run([programs / "pg_isready", "-q", *address]).returncode == 0,
               "PostgreSQL")
     psql = stage.start(*ON_CLIENT_CPU, programs / "psql", "-XAt", *address)
     return Target(int(psql.ask("select pg_backend_pid();")), folder,

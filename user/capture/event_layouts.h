@@ -67,8 +67,10 @@ static const struct event_layout event_layouts[EVENT_KINDS] = {
     [EVENT_SERVICE] = {LAYOUT(kind, F(service.cgroup), F(service.part))},
     [EVENT_WALL_CLOCK] = {LAYOUT(kind, F(wall_clock.offset_ns), F(wall_clock.utc_offset_s),
                                  F(wall_clock.has_zone))},
-    [EVENT_SOCKET] = {LAYOUT(socket.flags, F(socket.key), F(socket.flow), F(socket.server_port), F(socket.client_port), F(socket.flags))},
-    [EVENT_TRANSFER] = {LAYOUT(transfer.flags, F(transfer.key), F(transfer.waited_ns), F(transfer.size_bytes), F(transfer.sender_tid), F(transfer.flags))},
+    [EVENT_SOCKET] = {LAYOUT(socket.flags, F(socket.key), F(socket.flow), F(socket.server_port),
+                             F(socket.client_port), F(socket.flags))},
+    [EVENT_TRANSFER] = {LAYOUT(transfer.flags, F(transfer.key), F(transfer.waited_ns),
+                               F(transfer.size_bytes), F(transfer.sender_tid), F(transfer.flags))},
     [EVENT_RETRANSMIT] = {LAYOUT(kind, F(trouble.subject))},
     [EVENT_ACCEPT_QUEUE_FULL] = {LAYOUT(kind, F(trouble.subject), F(trouble.length))},
 };

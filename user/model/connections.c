@@ -10,9 +10,11 @@
 
 #include <string.h>
 
-/* A reply that comes in pieces of this size pauses for the network, and is no stream of messages. */
+/* A reply that comes in pieces of this size pauses for the network, and is no stream of messages.
+ */
 #define BULK_BYTES (16 * KIB)
-/* A last write of this size after so long is a server's notice that it closes an idle connection. */
+/* A last write of this size after so long is a server's notice that it closes an idle connection.
+ */
 #define NOTICE_BYTES 256
 #define NOTICE_AFTER_NS NS_PER_S
 #define LEAST_OVERTAKEN 3
@@ -27,9 +29,9 @@ enum exchange_phase {
 };
 
 struct connection {
-    struct request request; /* the open one. Its endpoint, client and numbers are the socket's */
-    struct transfer answer; /* a client's last */
-    uint64_t last_ns;       /* of a read or write */
+    struct request request;   /* the open one. Its endpoint, client and numbers are the socket's */
+    struct transfer answer;   /* a client's last */
+    uint64_t last_ns;         /* of a read or write */
     uint64_t doubtful_end_ns; /* a write that counts only if the connection goes on; or 0 */
     uint64_t request_bytes;
     thread_id writer;
@@ -56,10 +58,9 @@ static void give_up(struct model_builder *builder, struct connection *connection
 {
     /* Each stream is its own exchange, so the connection's other requests stand. */
     connection->is_unpaired = reason != UNPAIRED_STREAM;
-    *vec_add(&builder->model->unpaired) =
-        (struct unpaired){builder->now_ns, connection->request.endpoint,
-                          connection->is_unpaired ? connection->request.connection : 0, track->id,
-                          (uint8_t)reason};
+    *vec_add(&builder->model->unpaired) = (struct unpaired){
+        builder->now_ns, connection->request.endpoint,
+        connection->is_unpaired ? connection->request.connection : 0, track->id, (uint8_t)reason};
 }
 
 static bool has_whole_request(const struct connection *connection)
@@ -100,9 +101,9 @@ void connections_describe(struct model_builder *builder, const struct event *eve
     const char *space = event->socket.flags & SOCKET_UNIX ? NULL : strchr(event->text, ' ');
     const bool is_accepted = event->socket.flags & SOCKET_ACCEPTED;
     *connection = (struct connection){
-        .request = {.endpoint =
-                        string_pool_add(strings, event->text,
-                                        space ? (size_t)(space - event->text) : strlen(event->text)),
+        .request = {.endpoint = string_pool_add(strings, event->text,
+                                                space ? (size_t)(space - event->text)
+                                                      : strlen(event->text)),
                     .client_host = space && is_accepted
                                        ? string_pool_add(strings, space + 1, strlen(space + 1))
                                        : NULL,
@@ -254,8 +255,8 @@ void connections_transfer(struct model_builder *builder, const struct event *eve
     if (!connection || builder->in_scene || track_is_idle(track))
         return;
     const bool is_sent = event->transfer.flags & TRANSFER_SENT;
-    const uint64_t arrival_ns = max_u64(sub_or_zero(builder->now_ns, event->transfer.waited_ns),
-                                        builder->model->start_ns);
+    const uint64_t arrival_ns =
+        max_u64(sub_or_zero(builder->now_ns, event->transfer.waited_ns), builder->model->start_ns);
     struct transfer transfer = {.arrival_ns = arrival_ns,
                                 .kind = is_sent ? TRANSFER_REPLY : TRANSFER_REQUEST};
     if (!connection->is_accepted && is_sent) {

@@ -34,7 +34,7 @@ struct request {
     const char *endpoint;    /* pooled: "127.0.0.1:8080", a socket's path or a function */
     const char *client_host; /* NULL but over TCP */
     thread_id reader;
-    thread_id client; /* on a Unix socket; else THREAD_NONE */
+    thread_id client;    /* on a Unix socket; else THREAD_NONE */
     uint32_t connection; /* 0 unless it was inferred from a socket */
     uint32_t flow;
     uint32_t full_queue_length; /* of the accept queue, if that was full while it waited there */

@@ -29,7 +29,9 @@ static uint64_t history_bytes(const struct model_builder *builder, size_t most)
         const struct thread *thread = &(*track)->thread;
         bytes += bytes_of_last(&thread->intervals, most) + bytes_of_last(&thread->syscalls, most) +
                  bytes_of_last(&thread->samples, most) + bytes_of_last(&thread->probes, most) +
-                 bytes_of_last(&thread->faults, most) + bytes_of_last(&thread->limits, most) + bytes_of_last(&thread->transfers, most) + bytes_of_last(&thread->requests, most / 2);
+                 bytes_of_last(&thread->faults, most) + bytes_of_last(&thread->limits, most) +
+                 bytes_of_last(&thread->transfers, most) +
+                 bytes_of_last(&thread->requests, most / 2);
     }
     vec_foreach(state, &builder->cpus)
         bytes +=
@@ -62,7 +64,7 @@ static uint64_t thread_horizon_ns(const struct thread *thread, size_t most)
                                  time_of_last(&thread->samples, time_ns, most),
                                  time_of_last(&thread->probes, start_ns, most),
                                  time_of_last(&thread->faults, burst.start_ns, most),
- time_of_last(&thread->transfers, time_ns, most),
+                                 time_of_last(&thread->transfers, time_ns, most),
                                  time_of_last(&thread->limits, window.end_ns, most)};
     uint64_t horizon_ns = thread->forgotten.until_ns;
     for (size_t i = 0; i < ARRAY_SIZE(times_ns); i++)

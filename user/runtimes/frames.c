@@ -25,9 +25,12 @@ bool function_is_runtime(const struct function *function)
                                         "core::",     "<core::",  "parking_lot", "runtime.",
                                         "sync.",      "syscall.", "internal/",   "absl::Mutex",
                                         "futex_wait", "lll_",     NULL};
+    /* Every wait of PostgreSQL ends in these, and their caller says what it is for. */
+    static const char *const waits[] = {"WaitEventSetWait", "WaitLatch", "pg_usleep",
+                                        "PGSemaphoreLock", NULL};
     return function->flags & (FUNCTION_KERNEL | FUNCTION_PLT) ||
            function->role == FN_ROLE_PROGRAM_ENTRY || starts_with_any(function->module, modules) ||
-           starts_with_any(function->name, names);
+           starts_with_any(function->name, names) || starts_with_any(function->name, waits);
 }
 
 const struct stack *frames_own(const struct stack *stack)

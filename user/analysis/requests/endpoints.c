@@ -17,7 +17,7 @@
 /* Where none does, but the median is so many times --min-stall, they are all slow. */
 #define ALL_SLOW_FACTOR 10
 
-struct owned_request {
+struct served_request {
     const struct thread *thread;
     const struct request *request;
 };
@@ -28,8 +28,8 @@ struct endpoint_tally {
     uint64_t slow_from_ns;
     uint64_t excess_per_draw_ns;
     uint64_t typical_per_draw;
-    VEC(struct owned_request) slowest;
-    VEC(struct owned_request) leaders; /* each was the longest of its group when it came */
+    VEC(struct served_request) slowest;
+    VEC(struct served_request) leaders; /* each was the longest of its group when it came */
 };
 
 struct endpoint_tallies {
@@ -117,7 +117,8 @@ static struct report_endpoint *endpoint_of(const struct endpoint_tallies *tallie
     return &tallies->analysis->report->endpoints.items[tally->index];
 }
 
-static void follow(struct endpoint_tallies *tallies, struct owned_request owned, enum effort effort)
+static void follow(struct endpoint_tallies *tallies, struct served_request owned,
+                   enum effort effort)
 {
     const struct attributor *attributor = &tallies->analysis->attributor;
     legs_of_request(attributor, owned.thread, owned.request, &tallies->steps.legs);
@@ -161,7 +162,7 @@ static void add_parts(struct endpoint_tallies *tallies, struct report_endpoint *
     }
 }
 
-static struct rank rank_of(struct owned_request owned)
+static struct rank rank_of(struct served_request owned)
 {
     return (struct rank){window_ns(owned.request->window), owned.request->window.start_ns,
                          owned.thread->tid};
@@ -169,12 +170,12 @@ static struct rank rank_of(struct owned_request owned)
 
 static int compare_requests(const void *left, const void *right)
 {
-    return rank_compare(rank_of(*(const struct owned_request *)left),
-                        rank_of(*(const struct owned_request *)right));
+    return rank_compare(rank_of(*(const struct served_request *)left),
+                        rank_of(*(const struct served_request *)right));
 }
 
 static void add_slow(struct endpoint_tallies *tallies, struct endpoint_tally *tally,
-                     struct owned_request owned, uint64_t draw)
+                     struct served_request owned, uint64_t draw)
 {
     struct report_endpoint *endpoint = endpoint_of(tallies, tally);
     const uint64_t duration_ns = window_ns(owned.request->window);
@@ -199,7 +200,7 @@ static void add_slow(struct endpoint_tallies *tallies, struct endpoint_tally *ta
     }
 }
 
-static void add_request(struct endpoint_tallies *tallies, struct owned_request owned)
+static void add_request(struct endpoint_tallies *tallies, struct served_request owned)
 {
     const struct request *request = owned.request;
     struct endpoint_tally *tally = tally_of(tallies, request->endpoint, request->source);
@@ -216,7 +217,7 @@ static void add_request(struct endpoint_tallies *tallies, struct owned_request o
     }
 }
 
-static const struct finding *explain(struct endpoint_tallies *tallies, struct owned_request owned,
+static const struct finding *explain(struct endpoint_tallies *tallies, struct served_request owned,
                                      struct map *explained)
 {
     if (!map_get(explained, (uintptr_t)owned.request)) {
@@ -269,7 +270,7 @@ void endpoints_add(struct analysis *analysis)
     vec_foreach(thread, &index->covered)
         vec_foreach(request, &thread->requests)
             if (counts(index, thread, request))
-                add_request(&tallies, (struct owned_request){thread, request});
+                add_request(&tallies, (struct served_request){thread, request});
     vec_foreach(tally, &tallies.all)
         finish_tally(&tallies, tally);
     vec_fini(&tallies.all);

@@ -95,6 +95,14 @@ static void add_answer(struct phrase *text, const struct transfer *answer)
     }
 }
 
+/* A callee is watched only from the first time that it was waited for long. */
+static bool was_not_yet_watched(const struct path_step *step, const struct report_place *place)
+{
+    const struct thread *thread = step->longest.thread;
+    const size_t next = vec_first_from(&thread->samples, time_ns, step->window.start_ns);
+    return !thread->is_target && !place->stack && !next && thread->samples.count;
+}
+
 static void add_doing(struct phrase *text, struct explainer *explainer,
                       const struct step_group *group, enum narration_detail detail)
 {
@@ -111,6 +119,8 @@ static void add_doing(struct phrase *text, struct explainer *explainer,
     } else if (cause == CAUSE_RUNNING || cause == CAUSE_TIMER) {
         phrase_add(text, cause == CAUSE_RUNNING ? " ran" : " slept");
         add_place(text, &place, detail);
+        if (was_not_yet_watched(step, &place))
+            phrase_add(text, ", before its stacks were being taken");
         if (group->caller && !strstr(text->text, group->caller->name)) {
             phrase_add(text, " under ");
             phrase_name(text, group->caller->name, NAME_COLUMNS);
@@ -142,9 +152,7 @@ void narrate_group(struct phrase *text, struct explainer *explainer, const struc
     const struct report_place place =
         place_of(&step->wait,
                  place_of_wait(explainer->index, step->wait.thread, step->wait.interval), scratch);
-    phrase_add(text, ", holding a lock that ");
-    phrase_task(text, thread_task(step->wait.thread));
-    phrase_add(text, " waited for");
+    phrase_add(text, ", holding the lock that was wanted");
     phrase_place(text, &place);
 }
 

@@ -1,6 +1,7 @@
 #include "output/text/requests.h"
 
 #include "output/text/findings.h"
+#include "report/verdict.h"
 
 #define ENDPOINT_COLUMNS 40
 #define SHOWN_ENDPOINTS 3
@@ -10,8 +11,11 @@
 
 static void put_excess(const struct page *page, const struct report_endpoint *endpoint)
 {
-    if (endpoint->parts.count < 2 ||
-        endpoint->parts.items[1].share_ns <= endpoint->excess_ns / SHOWN_ONE_IN)
+    bool adds_to_verdict = endpoint != page->report->endpoints.items && endpoint->parts.count > 1;
+    vec_foreach(part, &endpoint->parts)
+        adds_to_verdict |= part->share_ns > endpoint->excess_ns / SHOWN_ONE_IN &&
+                           part->share_ns < scale_u64(endpoint->excess_ns, TOLD_PERCENT, 100);
+    if (!adds_to_verdict)
         return;
     fprintf(page->out, "\n%*s%s%s, %s in all%s\n", PAGE_INDENT, "", page->faint,
             endpoint->typical_ns ? "their excess over the median" : "their time",

@@ -115,7 +115,8 @@ static void fit_sockets_to_kernel(struct kernel_bpf *skeleton, const struct trac
     const bool has_tracepoints = tracepoint_arg_count(known, "sock_send_length") >= 0 &&
                                  tracepoint_arg_count(known, "sk_data_ready") >= 0;
     if (settings->follows_sockets && settings->waits_only && !has_tracepoints) {
-        notify(notifier, "no requests, as --syscalls waits sees sockets only from Linux 6.3 on; use --syscalls all");
+        notify(notifier, "no requests, as --syscalls waits sees sockets only from Linux 6.3 on; "
+                         "use --syscalls all");
         settings->follows_sockets = false;
     }
     const bool follows = settings->follows_sockets;
@@ -191,7 +192,8 @@ static int configure(struct kernel_bpf *skeleton, const struct btf *btf,
     bpf_program__set_autoload(skeleton->progs.on_syscall_enter, !settings->waits_only);
     bpf_program__set_autoload(skeleton->progs.on_syscall_exit, !settings->waits_only);
     bpf_program__set_autoload(skeleton->progs.on_resume,
-                              (settings->waits_only && settings->wait_stacks) || (settings->follows_sockets && settings->other_stacks));
+                              (settings->waits_only && settings->wait_stacks) ||
+                                  (settings->follows_sockets && settings->other_stacks));
     fit_to_kernel(skeleton, btf, options->notifier);
     return 0;
 }

@@ -133,7 +133,7 @@ static void decode_task(const struct record_task *record, enum event_kind kind, 
     event->task.flags = (record->flags & RECORD_TASK_TARGET ? TASK_TARGET : 0) |
                         (record->flags & RECORD_TASK_KERNEL_THREAD ? TASK_KERNEL_THREAD : 0) |
                         (record->flags & RECORD_TASK_TRACER ? TASK_TRACER : 0) |
-(record->flags & RECORD_TASK_LAUNCHED ? TASK_LAUNCHED : 0) |
+                        (record->flags & RECORD_TASK_LAUNCHED ? TASK_LAUNCHED : 0) |
                         (record->flags & RECORD_TASK_OUTSIDE ? TASK_OUTSIDE : 0) |
                         (record->flags & RECORD_TASK_WAITS_ONLY ? TASK_WAITS_ONLY : 0);
     event->task.quota_groups[0] = record->quota_groups[0];

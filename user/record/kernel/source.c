@@ -118,12 +118,15 @@ static int start(struct source *source, struct error *error)
     return 0;
 }
 
-/* A disk request or an arrival that is missed leaves the state of every thread as certain as it was. */
+/* A disk request or an arrival that is missed leaves the state of every thread as certain as it
+ * was. */
 static bool is_dispensable(const struct kernel_bpf *skeleton, const struct bpf_program *program)
 {
     return program == skeleton->progs.on_disk_submit || program == skeleton->progs.on_disk_issue ||
-           program == skeleton->progs.on_disk_complete || program == skeleton->progs.on_data_ready || program == skeleton->progs.on_tcp_segment || program == skeleton->progs.on_retransmit ||
-           program == skeleton->progs.on_dirty_folio || program == skeleton->progs.on_dirty_page;
+           program == skeleton->progs.on_disk_complete ||
+           program == skeleton->progs.on_data_ready || program == skeleton->progs.on_tcp_segment ||
+           program == skeleton->progs.on_retransmit || program == skeleton->progs.on_dirty_folio ||
+           program == skeleton->progs.on_dirty_page;
 }
 
 /* Events for which a program did not run, as it was already running there, or found no ring. */
@@ -350,21 +353,22 @@ int bpf_source_new(const struct source_context *context, const struct bpf_option
     struct bpf_load_options load = {
         .ring_bytes = options->ring_bytes ? options->ring_bytes : default_ring_bytes(),
         .message_ring_bytes = takes_stacks ? stack_ring_bytes() : SMALL_MESSAGE_RING_BYTES,
-        .settings = {.launched_pid = context->target->launched ? context->target->pids.items[0] : 0,
-                     .scope = (__u16)context->target->scope,
-                     .cgroup_hierarchy = (__u16)context->target->cgroup.hierarchy_id,
-                     .long_wait_ns = options->long_wait_ns,
-                     .waker_life_ns = max_u64(WAKER_LIFE_NS, options->window_ns),
-                     /* A flight recorder may get only one slow request, so it does not wait for one. */
-                     .callee_wait_ns = options->window_ns ? 0 : 2 * options->long_wait_ns,
-                     .describe_every_ns = options->window_ns / 8,
-                     .socket_salt = (__u32)(hash_keyed(1) >> 32),
-                     .follows_sockets = options->follows_sockets,
-                     .waits_only = options->waits_only,
-                     .wait_stacks = options->wait_stacks,
-                     .other_stacks = options->other_stacks,
-                     .reads_arguments = options->reads_arguments,
-                     .sample_targets = options->sample_targets},
+        .settings =
+            {.launched_pid = context->target->launched ? context->target->pids.items[0] : 0,
+             .scope = (__u16)context->target->scope,
+             .cgroup_hierarchy = (__u16)context->target->cgroup.hierarchy_id,
+             .long_wait_ns = options->long_wait_ns,
+             .waker_life_ns = max_u64(WAKER_LIFE_NS, options->window_ns),
+             /* A flight recorder may get only one slow request, so it does not wait for one. */
+             .callee_wait_ns = options->window_ns ? 0 : 2 * options->long_wait_ns,
+             .describe_every_ns = options->window_ns / 8,
+             .socket_salt = (__u32)(hash_keyed(1) >> 32),
+             .follows_sockets = options->follows_sockets,
+             .waits_only = options->waits_only,
+             .wait_stacks = options->wait_stacks,
+             .other_stacks = options->other_stacks,
+             .reads_arguments = options->reads_arguments,
+             .sample_targets = options->sample_targets},
         .notifier = context->notifier,
     };
     bpf_triggers_configure(&load.settings, options->triggers);
