@@ -70,8 +70,7 @@ static void emit_queued(struct path_walk *walk, const struct segment *piece, str
                                                              : MISSING_OTHER_TASKS,
                      true);
     /* No scheduler prefers idling to a thread that it has just been running, unless told to. */
-    else if (interval->flags & INTERVAL_PREEMPTED && !has_migrated &&
-             !piece->thread->throttles.count)
+    else if (interval->flags & INTERVAL_PREEMPTED && !has_migrated && !piece->thread->was_throttled)
         emit_unknown(walk, *piece, window, MISSING_QUOTA, true);
     else
         emit(walk, piece, window, cause);

@@ -33,6 +33,7 @@ void evidence_throttle(struct model_builder *builder, const struct event *event)
         .cgroup = keep_text(builder, event),
     };
     *vec_add(&thread->throttles) = throttle;
+    thread->was_throttled = true;
 }
 
 void evidence_limit(struct model_builder *builder, const struct event *event)

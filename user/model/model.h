@@ -177,6 +177,7 @@ struct thread {
     bool goes_by_title;            /* its process's title says more than its name */
     thread_id parent;              /* that made it during the recording; else THREAD_IDLE_TASK */
     bool is_target;
+    bool was_throttled; /* at any time in the recording */
     bool is_kernel_thread;
     bool is_tracer; /* a thread of the program that made the recording */
     bool died;      /* at end_ns; else that is the end of the recording */

@@ -345,6 +345,7 @@ void windows_apply_outline(const struct model_builder *builder, struct model *mo
         thread->absences = last->absences;
         thread->is_kernel_thread = last->is_kernel_thread;
         thread->is_tracer = last->is_tracer;
+        thread->was_throttled = last->was_throttled;
         memcpy(thread->quota_groups, last->quota_groups, sizeof(thread->quota_groups));
     }
 }
