@@ -71,9 +71,9 @@ def mistakes_in_control(screen: str, report: Json, explained_ms: float) -> list[
     verdict = verdict_of(screen)
     if verdict.startswith("Nothing"):
         return mistakes
-    length_ms = report["verdict"]["duration_ns"] / 1e6
-    if report["verdict"]["kind"] == "request":
-        length_ms -= report["requests"][0]["p50_ns"] / 1e6
+    length_ms = next(iter(lengths_ms(verdict)), float("inf"))
+    if verdict.startswith("Requests"):
+        length_ms = report["verdict"]["duration_ns"] / 1e6 - length_ms
     if not SCHEDULER_CAUSES & set(re.findall(r"\w+", verdict)):
         mistakes.append("verdict is no scheduler delay")
     elif length_ms > min(SHORT_DELAY_MS, explained_ms):

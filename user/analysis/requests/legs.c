@@ -122,7 +122,7 @@ static const struct interval *last_wait_for_work(const struct leg_walk *walk,
     const size_t end = vec_first_from(&thread->intervals, start_ns, window.end_ns);
     for (size_t i = end; i && end - i < MAX_LOOKS; i--) {
         const struct interval *interval = &thread->intervals.items[i - 1];
-        if (interval_end_ns(thread, interval) <= window.start_ns)
+        if (interval_end_ns(thread, interval) < window.start_ns)
             break;
         if (may_await_work(walk, thread, interval) &&
             sleep_window(thread, interval).end_ns <= window.end_ns)
@@ -189,7 +189,7 @@ static void add_wait_for_reader(struct leg_walk *walk, const struct thread *thre
     else if (sleep && class_of(walk, thread, sleep).cause != CAUSE_TIMER)
         add(walk, LEG_OWN, thread, max_u64(sleep->start_ns, ready_ns));
     else if (other && other->kind == TRANSFER_REPLY &&
-             lying.end_ns - free_ns < walk->index->min_piece_ns)
+             lying.end_ns - free_ns <= walk->index->min_piece_ns)
         add(walk, LEG_OWN, thread, free_ns);
     add(walk, LEG_QUEUED, thread, ready_ns);
 }
