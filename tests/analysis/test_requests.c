@@ -288,6 +288,7 @@ static void a_locks_holder_may_be_waiting_for_its_client(void **state)
 /* Each request sleeps for 500 us in `fetch`, and every `slow_one_in`th for 4 ms more in `retry`. */
 static void serve_many(struct plot *plot, uint64_t count, uint64_t slow_one_in)
 {
+    wait_in(plot, 100, 5000, 0, "epoll_wait", CONTEXT_SOFTIRQ, NULL);
     for (uint64_t i = 1; i <= count; i++) {
         uint64_t at_us = i * 5000;
         receive(plot, at_us, at_us, 0, OURS);
@@ -340,6 +341,7 @@ static void quick_requests_are_counted_and_are_no_finding(void **state)
     plot->options.min_stall_ns = 5 * NS_PER_MS;
     serve_many(plot, 100, 25);
     assert_int_equal(endpoint_of(plot, "127.0.0.1:80")->durations.count, 100);
+    assert_int_equal(plot->report->endpoints.items[0].slow_count, 0);
     assert_int_equal(plot->report->verdict.kind, VERDICT_NONE);
     assert_contains(plot_text(plot), "take 600 us, and none of 100 took over 4.60 ms.");
 }
