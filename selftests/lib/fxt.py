@@ -81,6 +81,16 @@ class Flow:
 
 
 @dataclass(slots=True)
+class CriticalPath:
+    """A request or a command, its steps, and the instants that its flow goes through."""
+    whole: Slice
+    flow_id: int
+    steps: list[Slice] = field(default_factory=list)
+    waypoints: list[Instant] = field(default_factory=list)
+    has_ended: bool = False
+
+
+@dataclass(slots=True)
 class Switch:
     time_ns: int
     cpu: int
@@ -117,6 +127,7 @@ class Trace:
     instants: list[Instant] = field(default_factory=list)
     counters: list[Counter] = field(default_factory=list)
     flows: list[Flow] = field(default_factory=list)
+    paths: list[CriticalPath] = field(default_factory=list)
     switches: list[Switch] = field(default_factory=list)
     wakings: list[Waking] = field(default_factory=list)
     process_names: dict[int, str] = field(default_factory=dict)
@@ -207,6 +218,7 @@ class _Reader:
                 raise FormatError(f"the record at byte {start * 8} has the wrong length")
             start = end
         _require(not any(self.stacks.values()), "a slice is never ended")
+        _require(all(path.has_ended for path in self.trace.paths), "a flow is never ended")
         self.read_packets()
         self.check_switches()
         return self.trace
@@ -275,6 +287,29 @@ class _Reader:
                      part.time_ns >= max(flow.culprit.time_ns, flow.stall.start_ns),
                      "a flow does not end in its stall")
 
+    def path_part(self, kind: int, part: Instant) -> None:
+        """A flow from the slice just begun, through instants. They come after the stalls."""
+        paths = self.trace.paths
+        if kind == 8:
+            whole = self.trace.slices[-1]
+            _require((whole.tid, whole.start_ns) == (part.tid, part.time_ns),
+                     "a flow does not begin at its slice")
+            paths.append(CriticalPath(whole, self.word()))
+            _require(paths[-1].flow_id == len(self.trace.flows) + len(paths),
+                     "a flow's id is out of turn")
+            return
+        path = paths[-1]
+        _require(not path.has_ended, "a flow goes on after its end")
+        if kind == 0:
+            _require(all(part.time_ns >= last.time_ns for last in path.waypoints[-1:]),
+                     "a flow runs backwards")
+            path.waypoints.append(part)
+            return
+        last = path.waypoints[-1]
+        _require((self.word(), part.tid, part.time_ns) == (path.flow_id, last.tid, last.time_ns),
+                 "a flow misses its instant")
+        path.has_ended = kind == 10
+
     def event(self, header: int) -> None:
         time_ns = self.word()
         ref = header >> 24 & 0xff
@@ -289,6 +324,9 @@ class _Reader:
         if category == "culprit":
             self.flow_part(kind, Instant(*thread, category, name, time_ns, None, args))
             return
+        if category == "request" and kind in (0, 8, 9, 10):
+            self.path_part(kind, Instant(*thread, category, name, time_ns, None, args))
+            return
         if time_ns < self.last_ns.get(thread, 0):
             raise FormatError(f"time runs backwards on thread {thread} at {time_ns}")
         self.last_ns[thread] = time_ns
@@ -299,6 +337,8 @@ class _Reader:
                           parent, args)
             stack.append(begun)
             self.trace.slices.append(begun)
+            if category == "request" and parent:
+                self.trace.paths[-1].steps.append(begun)
         elif kind == 3 and parent:
             stack.pop().end_ns = time_ns
             parent.args.update(args)

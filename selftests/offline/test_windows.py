@@ -20,7 +20,8 @@ def drawn(trace: fxt.Trace) -> Counter[str]:
     """Everything in a timeline, in no order."""
     rows = [("slice", s.tid, s.category, s.name, s.start_ns, s.end_ns, s.depth, s.args)
             for s in trace.slices]
-    return Counter(map(repr, [*rows, *trace.instants, *trace.switches, *trace.wakings]))
+    waypoints = [path.waypoints for path in trace.paths]
+    return Counter(map(repr, [*rows, *trace.instants, *waypoints, *trace.switches, *trace.wakings]))
 
 
 class Case(unittest.TestCase):

@@ -1,7 +1,10 @@
 """Timelines in the real Perfetto."""
+import subprocess
+from itertools import pairwise
 from pathlib import Path
 
 from selftests.lib import fxt
+from selftests.lib.paths import tool
 from selftests.lib.redis import Redis
 from selftests.lib.scenes import scene
 from selftests.lib.tracing import EVENTS_ONLY, LiveTest, Traced, hybridtrace
@@ -36,6 +39,26 @@ class Perfetto(LiveTest):
             f"select depth, count(*) from {SLICES} where tid = ts / 100 % 600 + 1"
             " and slice.name = 'f' || iif(depth, 0, ts / 100 % 70000) group by depth")
         self.assertEqual(rows, [(0, 140000), (1, 140000)])
+
+    def test_a_requests_flow_follows_its_path(self) -> None:
+        folder = self.new_folder()
+        subprocess.run([tool("long_capture"), folder / "capture", "proxy", "3000"], check=True)
+        self.assertEqual(hybridtrace("convert", "capture", cwd=folder).returncode, 0)
+        slices, flows = perfetto.query(
+            folder / "trace.fxt.gz",
+            f"select tid, ts, dur, depth from {SLICES} where category = 'request' and dur > 0",
+            f"with point as (select slice.id, tid, ts, slice.name from {SLICES})"
+            " select a.tid, a.ts, a.name as from_name, b.tid as to_tid, b.ts as to_ts, b.name"
+            " from flow join point a on a.id = slice_out join point b on b.id = slice_in"
+            " where a.name != 'culprit'")
+        timeline = fxt.read(folder / "trace.fxt.gz")
+        self.assertEqual(len(timeline.paths), 10)
+        self.assertCountEqual(slices, [(s.tid, s.start_ns, s.duration_ns, s.depth)
+                                       for s in timeline.select("request")])
+        self.assertCountEqual(flows, [
+            (*a, *b) for path in timeline.paths
+            for a, b in pairwise([(path.whole.tid, path.whole.start_ns, path.whole.name),
+                                  *((w.tid, w.time_ns, w.name) for w in path.waypoints)])])
 
     def test_any_cpu_loads(self) -> None:
         folder = self.new_folder()

@@ -3,6 +3,7 @@
 #include "analysis/analysis.h"
 #include "base/output_file.h"
 #include "cli/pipeline.h"
+#include "output/fxt/paths.h"
 #include "output/fxt/row_counts.h"
 #include "report/merge.h"
 
@@ -83,6 +84,12 @@ static void count_stalls(struct conversion_state *state, const struct analysis *
 {
     *vec_add(&state->stall_times) = (struct window){UINT64_MAX, 0};
     analysis_each_stall_time(analysis, count_stall, state);
+}
+
+static void count_paths(struct conversion_state *state)
+{
+    row_counts_add_paths(&state->rows, state->conversion->report,
+                         state->options->timeline.limit_rows);
 }
 
 static bool is_over_limit(const struct conversion_state *state)
@@ -240,6 +247,7 @@ static int convert_large_model(struct conversion_state *state, struct error *err
     free(decoded);
     state->conversion->report = analysis_report(analysis);
     count_stalls(state, analysis);
+    count_paths(state);
 
     int result = 0;
     if (state->timeline && is_over_limit(state) && !discard_draft(state))
@@ -248,7 +256,7 @@ static int convert_large_model(struct conversion_state *state, struct error *err
         draw_what_fits(state);
     if (!result) {
         draw_stalls(state, analysis);
-        timeline_add_triggers(state->timeline, state->conversion->report);
+        timeline_add_report(state->timeline, state->conversion->report);
     }
     analysis_free(analysis);
     return result;
@@ -257,8 +265,9 @@ static int convert_large_model(struct conversion_state *state, struct error *err
 static int convert_model(struct conversion_state *state, struct error *error)
 {
     const struct conversion_options *options = state->options;
-    if (counts_rows(state) &&
-        rows_at_most(&state->inputs, options->report.min_stall_ns) > options->timeline.limit_rows)
+    const uint64_t limit_rows = options->timeline.limit_rows;
+    if (counts_rows(state) && rows_at_most(&state->inputs, options->report.min_stall_ns) >
+                                  limit_rows - paths_row_budget(limit_rows))
         return convert_large_model(state, error);
     if (wants_timeline(state))
         state->timeline = timeline_start(options->timeline_fd, &state->inputs, &options->timeline);
@@ -344,10 +353,11 @@ static int convert_series(struct conversion_state *state, struct error *error)
         report_free(conversion->report);
         conversion->report = NULL;
     } else if (wants_timeline(state)) {
+        count_paths(state);
         start_drawing(state);
         result = read_again(state, draw, error);
         if (!result)
-            timeline_add_triggers(state->timeline, conversion->report);
+            timeline_add_report(state->timeline, conversion->report);
     }
     model_free(outline);
     return result;

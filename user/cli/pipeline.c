@@ -20,7 +20,7 @@ static struct report *run_with_timeline(struct analysis *analysis, struct span_i
     analysis_follow_calls(analysis, &inputs, &spans);
     struct report *report = analysis_report(analysis);
     analysis_each_stall(analysis, shown, &(struct stall_sink){add_stall, timeline});
-    timeline_add_triggers(timeline, report);
+    timeline_add_report(timeline, report);
     return report;
 }
 

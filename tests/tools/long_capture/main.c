@@ -7,9 +7,16 @@
  * long_capture FILE busy-holder EVENTS: the same, but the holder keeps yielding its CPU, and a
  * fourth thread is queued behind the server from the first tenth to the ninth.
  *
+ * long_capture FILE proxy EVENTS: the server passes pairs of requests on to a backend on CPU 1,
+ * which at each tenth sleeps before it answers: for 2 ms, then 3 ms, and so on.
+ *
+ * long_capture FILE script CHILDREN: a launched shell runs so many commands, one after another.
+ *
  * long_capture FILE story STEPS SEED: writes a random story instead.
  */
+#include "bpf/abi/sockets.h"
 #include "capture/writer.h"
+#include "tests/support/events.h"
 #include "tests/support/random_story.h"
 
 #include <fcntl.h>
@@ -26,7 +33,9 @@ enum {
     WAITER = 701,
     HOLDER = 702,
     STARVED = 703,
-    NEIGHBOUR = 800
+    NEIGHBOUR = 800,
+    BACKEND = 900,
+    SHELL = 950
 };
 
 struct scene {
@@ -158,6 +167,94 @@ static uint64_t write_server(struct capture_writer *writer, uint64_t events, boo
     return scene.time_ns + 1;
 }
 
+static void name_task(struct scene *scene, uint32_t tid, const char *name, uint8_t flags)
+{
+    add(scene, CPU_UNKNOWN, tid,
+        (struct event){.kind = EVENT_TASK, .text = name, .task = {.pid = tid, .flags = flags}});
+}
+
+/* Keys 1 and 2 are the proxy's clients, and 3 and 4 its connections to the backend. */
+static void transfer(struct scene *scene, uint32_t key, uint8_t flags, uint32_t sender,
+                     uint64_t arrival_ns)
+{
+    const uint32_t number = flags & TRANSFER_SENT ? SYS_write : SYS_read;
+    enter(scene, 0, SERVER, number, key, 0x7f3a20000000);
+    leave(scene, 0, SERVER, number, 100);
+    add(scene, 0, SERVER,
+        (struct event){
+            .kind = EVENT_TRANSFER,
+            .transfer = {key, 100, sender, flags, arrival_ns ? scene->time_ns - arrival_ns : 0}});
+}
+
+static void pass_on(struct scene *scene, uint64_t sleep_ns)
+{
+    for (uint32_t key = 1; key <= 2; key++) {
+        transfer(scene, key, 0, 0, scene->time_ns);
+        transfer(scene, key + 2, TRANSFER_SENT, 0, 0);
+    }
+    wake(scene, 1, BACKEND, SERVER);
+    switch_to(scene, 1, 0, THREAD_RUNNABLE, BACKEND);
+    enter(scene, 0, SERVER, SYS_epoll_wait, 5, 0x7f3a10000000);
+    switch_to(scene, 0, SERVER, THREAD_SLEEPING, 0);
+    if (sleep_ns) {
+        switch_to(scene, 1, BACKEND, THREAD_SLEEPING, 0);
+        scene->time_ns += sleep_ns;
+        add(scene, 1, BACKEND,
+            (struct event){.kind = EVENT_WAKING, .waking = {0, CONTEXT_TIMER, 0}});
+        add(scene, 1, BACKEND, (struct event){.kind = EVENT_WAKEUP, .wakeup = {1}});
+        switch_to(scene, 1, 0, THREAD_RUNNABLE, BACKEND);
+    }
+    wake(scene, 0, SERVER, BACKEND);
+    const uint64_t answered_ns = scene->time_ns;
+    switch_to(scene, 1, BACKEND, THREAD_SLEEPING, 0);
+    switch_to(scene, 0, 0, THREAD_RUNNABLE, SERVER);
+    leave(scene, 0, SERVER, SYS_epoll_wait, 2);
+    for (uint32_t key = 1; key <= 2; key++) {
+        transfer(scene, key + 2, 0, BACKEND, answered_ns);
+        transfer(scene, key, TRANSFER_SENT, 0, 0);
+    }
+}
+
+static uint64_t write_proxy(struct capture_writer *writer, uint64_t events)
+{
+    struct scene scene = {.writer = writer, .time_ns = STORY_START_NS};
+    name_task(&scene, SERVER, "proxy", TASK_TARGET);
+    name_task(&scene, BACKEND, "backend", 0);
+    switch_to(&scene, 0, 0, THREAD_RUNNABLE, SERVER);
+    for (uint16_t key = 1; key <= 4; key++)
+        add(&scene, 0, SERVER,
+            (struct event){.kind = EVENT_SOCKET,
+                           .text = key <= 2 ? "127.0.0.1:8080 127.0.0.1" : "127.0.0.1:9000",
+                           .socket = {key, key, key <= 2 ? 8080 : 9000, (uint16_t)(40000 + key),
+                                      key <= 2 ? SOCKET_ACCEPTED : 0}});
+    for (uint64_t tenth = 1; tenth <= 10; tenth++) {
+        while (scene.count < events / 10 * tenth)
+            pass_on(&scene, 0);
+        if (tenth < 10)
+            pass_on(&scene, (tenth + 1) * NS_PER_MS);
+    }
+    return scene.time_ns + 1;
+}
+
+static uint64_t write_script(struct capture_writer *writer, uint64_t children)
+{
+    struct scene scene = {.writer = writer, .time_ns = STORY_START_NS};
+    name_task(&scene, SHELL, "sh", TASK_TARGET | TASK_LAUNCHED);
+    switch_to(&scene, 0, 0, THREAD_RUNNABLE, SHELL);
+    for (uint32_t child = SHELL + 1; child <= SHELL + children; child++) {
+        add(&scene, 0, child, ev_fork(0, child, child, SHELL));
+        add(&scene, 0, child, (struct event){.kind = EVENT_WAKEUP});
+        enter(&scene, 0, SHELL, SYS_wait4, child, 0);
+        switch_to(&scene, 0, SHELL, THREAD_SLEEPING, child);
+        scene.time_ns += 5 * NS_PER_MS;
+        add(&scene, 0, child, ev_exit(0, 0, child));
+        wake(&scene, 0, SHELL, child);
+        switch_to(&scene, 0, child, THREAD_DEAD, SHELL);
+        leave(&scene, 0, SHELL, SYS_wait4, child);
+    }
+    return scene.time_ns + NS_PER_MS;
+}
+
 static void add_to_capture(void *writer, const struct event *event)
 {
     capture_add_event(writer, event);
@@ -167,8 +264,12 @@ int main(int argc, char **argv)
 {
     const bool is_story = argc == 5 && strcmp(argv[2], "story") == 0;
     const bool is_holder_busy = argc == 4 && strcmp(argv[2], "busy-holder") == 0;
-    if (!is_story && !is_holder_busy && (argc != 4 || strcmp(argv[2], "server") != 0)) {
-        fputs("usage: long_capture FILE server|busy-holder EVENTS, or FILE story STEPS SEED\n",
+    const bool is_proxy = argc == 4 && strcmp(argv[2], "proxy") == 0;
+    const bool is_script = argc == 4 && strcmp(argv[2], "script") == 0;
+    if (!is_story && !is_holder_busy && !is_proxy && !is_script &&
+        (argc != 4 || strcmp(argv[2], "server") != 0)) {
+        fputs("usage: long_capture FILE server|busy-holder|proxy EVENTS, FILE script CHILDREN, "
+              "or FILE story STEPS SEED\n",
               stderr);
         return 2;
     }
@@ -180,9 +281,11 @@ int main(int argc, char **argv)
     struct capture_writer *writer = capture_writer_new(fd, argv[1]);
     const uint64_t count = strtoull(argv[3], NULL, 10);
     capture_add_start(writer, STORY_START_NS);
-    capture_add_end(writer, is_story ? random_story(strtoull(argv[4], NULL, 10), (uint32_t)count,
-                                                    &(struct event_sink){add_to_capture, writer})
-                                     : write_server(writer, count, is_holder_busy));
+    capture_add_end(writer, is_story    ? random_story(strtoull(argv[4], NULL, 10), (uint32_t)count,
+                                                       &(struct event_sink){add_to_capture, writer})
+                            : is_proxy  ? write_proxy(writer, count)
+                            : is_script ? write_script(writer, count)
+                                        : write_server(writer, count, is_holder_busy));
     struct error error;
     const bool failed = capture_flush(writer, &error);
     if (failed)

@@ -320,7 +320,7 @@ const struct finding *narrate_request(struct explainer *explainer, struct report
     }
     say_network(&narration, request);
     if (steps->legs.is_inferred)
-        say(&narration, "guess", "a guess",
+        say(&narration, "guessed_work", "a guess",
             "which work was this request's, as it moved between threads that serve many");
     say_evidence(&narration, steps_largest_group(steps));
     return end(&narration);

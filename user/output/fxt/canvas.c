@@ -4,12 +4,14 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 /* Above every real and foreign id, and below 2^31. Viewers show them, so they are round. */
 #define UNKNOWN_PID 2000000000U
 #define LOST_PID 2001000000U
 #define INTERRUPTS_PID 2002000000U
 #define NOTES_PID 2003000000U
+#define PATH_TIDS 2050000000U
 #define TRIGGER_TID 2099999999U
 #define STALL_TIDS 2100000000U
 #define GROUP_TIDS 100000U
@@ -41,6 +43,11 @@ static uint32_t made_up(struct canvas *canvas, uint32_t pid, uint32_t offset, co
     va_end(args);
     fxt_name_thread(canvas->fxt, pid, pid + offset, name);
     return pid + offset;
+}
+
+const char *canvas_constant(struct canvas *canvas, const char *text)
+{
+    return string_pool_add(&canvas->constants, text, strlen(text));
 }
 
 void canvas_name_tasks(struct canvas *canvas)
@@ -93,6 +100,13 @@ fxt_thread canvas_trigger_track(struct canvas *canvas, uint32_t pid)
     if (first_use(canvas, TRIGGER_TID))
         fxt_name_thread(canvas->fxt, pid, TRIGGER_TID, "trigger");
     return fxt_thread_ref(canvas->fxt, pid, TRIGGER_TID);
+}
+
+uint32_t canvas_new_path_track(struct canvas *canvas, uint32_t pid, const char *name)
+{
+    const uint32_t tid = PATH_TIDS + canvas->path_tracks++;
+    fxt_name_thread(canvas->fxt, pid, tid, name);
+    return tid;
 }
 
 fxt_thread canvas_stall_track(struct canvas *canvas, const struct thread *thread)

@@ -14,6 +14,7 @@ struct canvas {
     uint64_t end_ns;
     struct map named; /* the made-up ids that have been given a name */
     uint64_t flows;
+    uint32_t path_tracks;
     struct string_pool constants; /* the causes and keys of findings, whose reports come and go */
     struct map stalled_until_ns;  /* by thread */
     const struct periods *kept;   /* the only parts of the window that are drawn; NULL for all */
@@ -31,6 +32,9 @@ static inline uint64_t canvas_clamp(const struct canvas *canvas, uint64_t time_n
 {
     return min_u64(max_u64(time_ns, canvas->start_ns), canvas->end_ns);
 }
+
+/* A copy of text that fxt_constant can take. There must be few different ones. */
+const char *canvas_constant(struct canvas *canvas, const char *text);
 
 /* Names the model's processes and threads. Comes before anything else is drawn. */
 void canvas_name_tasks(struct canvas *canvas);
@@ -51,5 +55,7 @@ enum note_track {
 fxt_thread canvas_note_track(struct canvas *canvas, enum note_track track);
 /* The track for triggers: in that process, or with 0 in the first target's. */
 fxt_thread canvas_trigger_track(struct canvas *canvas, uint32_t pid);
+/* The tid of one more track for critical paths, in that process. */
+uint32_t canvas_new_path_track(struct canvas *canvas, uint32_t pid, const char *name);
 /* The track for a thread's stalls, in its process. */
 fxt_thread canvas_stall_track(struct canvas *canvas, const struct thread *thread);

@@ -1,14 +1,7 @@
 #include "output/fxt/draw_findings.h"
 
-#include <string.h>
-
 /* An FXT event has room for 15 arguments. */
 #define MAX_LINES 11
-
-static const char *constant_of(struct canvas *canvas, const char *text)
-{
-    return string_pool_add(&canvas->constants, text, strlen(text));
-}
 
 /* Slices of one track may not overlap, though two models may disagree on where a stall ends. */
 static struct window take_room(struct canvas *canvas, const struct thread *thread,
@@ -33,7 +26,7 @@ static void draw_flow(struct canvas *canvas, const struct thread *thread,
     const fxt_string category = fxt_constant(fxt, "culprit");
     const fxt_string name = fxt_constant(fxt, "culprit");
     const fxt_thread source = fxt_thread_ref(fxt, culprit->task.pid, culprit->task.tid);
-    fxt_arg_constant(fxt, "cause", constant_of(canvas, stall->parts.items[0].cause));
+    fxt_arg_constant(fxt, "cause", canvas_constant(canvas, stall->parts.items[0].cause));
     fxt_arg_int(fxt, "stalled_tid", stall->task.tid);
     fxt_arg_int(fxt, "share_ns", (int64_t)culprit->share_ns);
     fxt_event(fxt, fxt_event_header(FXT_INSTANT, source, category, name), from_ns);
@@ -50,7 +43,7 @@ void draw_stall(struct canvas *canvas, const struct thread *thread, const struct
     const fxt_thread track = canvas_stall_track(canvas, thread);
     const uint64_t header =
         fxt_event_header(FXT_BEGIN, track, fxt_constant(fxt, "stall"),
-                         fxt_constant(fxt, constant_of(canvas, stall->parts.items[0].cause)));
+                         fxt_constant(fxt, canvas_constant(canvas, stall->parts.items[0].cause)));
     fxt_arg_int(fxt, "tid", stall->task.tid);
     fxt_arg_int(fxt, "stalled_ns", (int64_t)stall->duration_ns);
     if (stall->task.title && thread->owner->titles.count > 1 && stall->lines.count < MAX_LINES)
@@ -60,7 +53,7 @@ void draw_stall(struct canvas *canvas, const struct thread *thread, const struct
     if (stall->place.is_inferred)
         fxt_arg_true(fxt, "stack_is_inferred");
     for (size_t i = 0; i < min_u64(stall->lines.count, MAX_LINES); i++)
-        fxt_arg_text(fxt, constant_of(canvas, stall->lines.items[i].key),
+        fxt_arg_text(fxt, canvas_constant(canvas, stall->lines.items[i].key),
                      stall->lines.items[i].text);
     fxt_event(fxt, header, shown.start_ns);
     if (stall->culprits.count && window_ns(shown))

@@ -24,6 +24,7 @@ enum fxt_event_kind {
     FXT_BEGIN = 2,
     FXT_END = 3,
     FXT_FLOW_BEGIN = 8,
+    FXT_FLOW_STEP = 9,
     FXT_FLOW_END = 10,
 };
 
@@ -100,7 +101,7 @@ static inline void fxt_bare_event(struct fxt *fxt, uint64_t header, uint64_t tim
 void fxt_event(struct fxt *fxt, uint64_t header, uint64_t time_ns);
 /* Each argument is a value of the counter that its name and `id` make. */
 void fxt_counter(struct fxt *fxt, uint64_t header, uint64_t time_ns, uint64_t id);
-/* One end of a flow, which binds to the innermost slice of its thread at that time. */
+/* A point of a flow, which binds to the innermost slice of its thread at that time. */
 void fxt_flow(struct fxt *fxt, uint64_t header, uint64_t time_ns, uint64_t id);
 void fxt_switch(struct fxt *fxt, uint64_t time_ns, uint16_t cpu, uint32_t tid,
                 enum fxt_thread_state state, uint32_t next_tid);

@@ -1,6 +1,7 @@
 #include "output/fxt/row_counts.h"
 
 #include "output/fxt/draw_spans.h"
+#include "output/fxt/paths.h"
 
 /* A return takes one bit of PT at least, and a byte holds fewer than this. */
 #define CALLS_PER_PT_BYTE 8
@@ -11,7 +12,7 @@
 #define ROWS_PER_IDLE_SLICE 3
 /* The inside of a finding is kept so many times further from its edges than its surroundings. */
 #define INSIDE_WEIGHT 8
-/* One such part of the limit is left for what each period draws again at its start. */
+/* One such part of the limit is left for the slices and states that each period draws again. */
 #define RESERVE_PARTS 16
 
 static uint64_t depth_of(const struct stack *stack)
@@ -87,6 +88,7 @@ static void add_rows(struct row_counts *rows, uint64_t at_ns, uint64_t count)
 
 void row_counts_add_model(struct row_counts *rows, const struct model *model)
 {
+    rows->cpu_count = max_u64(rows->cpu_count, model->cpus.count);
     vec_foreach(cpu, &model->cpus)
         vec_foreach(slice, &cpu->slices)
             if (model_owns(model, slice->start_ns))
@@ -104,6 +106,13 @@ void row_counts_add_model(struct row_counts *rows, const struct model *model)
 void row_counts_add_stall(struct row_counts *rows, struct window stall)
 {
     add_rows(rows, stall.start_ns, ROWS_PER_STALL);
+}
+
+void row_counts_add_paths(struct row_counts *rows, const struct report *report, uint64_t limit_rows)
+{
+    struct shown_paths paths = paths_choose(report, rows->shown, limit_rows);
+    rows->path_rows = paths.rows;
+    vec_fini(&paths);
 }
 
 static void add_edge_unless_short(struct row_counts *rows, struct uncounted *open,
@@ -143,7 +152,7 @@ struct span_sink row_counts_span_sink(struct row_counts *rows)
 
 uint64_t row_counts_total(const struct row_counts *rows)
 {
-    uint64_t total = 0;
+    uint64_t total = rows->path_rows;
     vec_foreach(count, &rows->buckets)
         total += *count;
     return total;
@@ -164,6 +173,11 @@ struct choice {
     VEC(struct ranked_bucket) candidates;
     uint32_t findings;
 };
+
+static uint64_t rows_for_periods(const struct row_counts *rows, uint64_t limit_rows)
+{
+    return limit_rows - limit_rows / RESERVE_PARTS - rows->path_rows;
+}
 
 static void add_window(struct choice *choice, struct window window)
 {
@@ -199,6 +213,11 @@ static void add_findings(struct choice *choice, const struct report *report)
     for (size_t i = 0; i < min_u64(report->triggers.count, MAX_FINDINGS); i++)
         add_window(choice, report->triggers.items[i].timed->window);
     for (size_t rank = 0; rank < min_u64(report->options.top, MAX_FINDINGS); rank++) {
+        vec_foreach(endpoint, &report->endpoints)
+            if (rank < endpoint->slowest.count && choice->findings < MAX_FINDINGS) {
+                add_window(choice, endpoint->slowest.items[rank]->window);
+                add_group(choice, &endpoint->groups, rank);
+            }
         if (rank < report->stalls.count)
             add_window(choice, report->stalls.items[rank]->window);
         add_group(choice, &report->stall_groups, rank);
@@ -225,6 +244,26 @@ static int compare_buckets(const void *left, const void *right)
     return compare_u64(a->bucket, b->bucket);
 }
 
+/* A period also takes a note, and a switch on each CPU at either end. */
+static void keep_nearest(struct choice *choice, uint64_t rows_left)
+{
+    const struct row_counts *rows = choice->rows;
+    const uint64_t period_rows = 1 + 2 * rows->cpu_count * ROWS_PER_IDLE_SLICE;
+    bool *has_kept_neighbour = xcalloc(rows->buckets.count + 1, sizeof(*has_kept_neighbour));
+    vec_sort(&choice->candidates, compare_distances);
+    vec_foreach(each, &choice->candidates) {
+        const uint64_t count = rows->buckets.items[each->bucket] +
+                               (has_kept_neighbour[each->bucket] ? 0 : period_rows);
+        if (count > rows_left)
+            break;
+        rows_left -= count;
+        each->is_kept = true;
+        has_kept_neighbour[sub_or_zero(each->bucket, 1)] = true;
+        has_kept_neighbour[each->bucket + 1] = true;
+    }
+    free(has_kept_neighbour);
+}
+
 struct periods row_counts_choose(const struct row_counts *rows, const struct report *report,
                                  uint64_t limit_rows)
 {
@@ -233,14 +272,7 @@ struct periods row_counts_choose(const struct row_counts *rows, const struct rep
         *vec_add(&choice.candidates) =
             (struct ranked_bucket){.distance = UINT32_MAX, .bucket = bucket};
     add_findings(&choice, report);
-    vec_sort(&choice.candidates, compare_distances);
-    uint64_t rows_left = limit_rows - limit_rows / RESERVE_PARTS;
-    vec_foreach(each, &choice.candidates) {
-        if (rows->buckets.items[each->bucket] > rows_left)
-            break;
-        rows_left -= rows->buckets.items[each->bucket];
-        each->is_kept = true;
-    }
+    keep_nearest(&choice, rows_for_periods(rows, limit_rows));
     vec_sort(&choice.candidates, compare_buckets);
 
     struct periods kept = {0};
@@ -261,7 +293,7 @@ struct window row_counts_period_from(const struct row_counts *rows, uint64_t sta
     size_t end = bucket_at(rows, start_ns);
     uint64_t total = rows->buckets.items[end++];
     while (end < rows->buckets.count &&
-           (total += rows->buckets.items[end]) <= limit_rows - limit_rows / RESERVE_PARTS)
+           (total += rows->buckets.items[end]) <= rows_for_periods(rows, limit_rows))
         end++;
     return (struct window){start_ns, bucket_start_ns(rows, end)};
 }

@@ -19,11 +19,13 @@ struct row_counts {
     VEC(uint64_t) buckets;
     uint64_t *last; /* the bucket that was last added to, or NULL */
     uint64_t last_start_ns;
+    uint64_t path_rows; /* in no bucket: a path is drawn whole, whatever periods are kept */
+    uint64_t cpu_count;
     uint64_t min_call_ns;
     VEC(struct uncounted) threads; /* only with min_call_ns */
 };
 
-/* No fewer than the rows of the whole timeline, and quick to tell. */
+/* No fewer than the rows of the whole timeline without its paths, and quick to tell. */
 uint64_t rows_at_most(const struct span_inputs *inputs, uint64_t min_stall_ns);
 
 void row_counts_init(struct row_counts *rows, struct window shown, uint64_t min_call_ns);
@@ -31,6 +33,8 @@ void row_counts_fini(struct row_counts *rows);
 /* Adds the scheduling and the losses that the model owns. */
 void row_counts_add_model(struct row_counts *rows, const struct model *model);
 void row_counts_add_stall(struct row_counts *rows, struct window stall);
+void row_counts_add_paths(struct row_counts *rows, const struct report *report,
+                          uint64_t limit_rows);
 struct span_sink row_counts_span_sink(struct row_counts *rows);
 
 uint64_t row_counts_total(const struct row_counts *rows);

@@ -3,6 +3,7 @@
 #include "base/output_file.h"
 #include "base/text.h"
 #include "output/fxt/draw_findings.h"
+#include "output/fxt/draw_paths.h"
 #include "output/fxt/draw_sched.h"
 #include "output/fxt/draw_spans.h"
 #include "output/fxt/sched_replay.h"
@@ -15,6 +16,7 @@ struct timeline {
     struct canvas canvas;
     struct span_drawer *spans;
     enum sched_records sched_records;
+    uint32_t limit_rows;
     const struct progress *progress;
 };
 
@@ -99,6 +101,7 @@ struct timeline *timeline_new(int fd, const struct span_inputs *inputs,
                    .end_ns = shown.end_ns,
                    .kept = kept},
         .sched_records = options->sched_records,
+        .limit_rows = options->limit_rows,
         .progress = inputs->progress,
     };
     if (options->sched_records == SCHED_RECORDS_PERFETTO && model->cpus.count > FTRACE_CPU_LIMIT) {
@@ -149,9 +152,10 @@ void timeline_add_stall(struct timeline *timeline, const struct thread *thread,
         draw_stall(&timeline->canvas, thread, stall);
 }
 
-void timeline_add_triggers(struct timeline *timeline, const struct report *report)
+void timeline_add_report(struct timeline *timeline, const struct report *report)
 {
     draw_triggers(&timeline->canvas, report);
+    draw_paths(&timeline->canvas, report, timeline->limit_rows);
 }
 
 int timeline_finish(struct timeline *timeline, const char *name, struct error *error)
