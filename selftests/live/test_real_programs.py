@@ -1,4 +1,4 @@
-"""The cases of docs/guide.md: programs that know nothing of us."""
+"""Stalls of programs that know nothing of us. docs/guide.md shows some."""
 import re
 import subprocess
 import tempfile
