@@ -16,7 +16,8 @@ LANGUAGE := -std=c11 -D_GNU_SOURCE -Iuser -I. -isystem $(BUILD)/skeletons
 COMPILE   = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -pthread -MMD -MP
 LINK      = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed
 LIBS     := -lbpf -lipt -lZydis -ldw -lelf -lzstd -ldeflate -lz -liberty -ljansson -lm
-BPF_FLAGS := -target bpf -std=gnu11 -O2 -g -D__TARGET_ARCH_x86 -I. -Wall $(if $(WERROR),-Werror)
+BPF_FLAGS := -target bpf -std=gnu11 -O2 -g -D__TARGET_ARCH_x86 -I. -Wall $(if $(WERROR),-Werror) \
+             -idirafter /usr/include/x86_64-linux-gnu
 
 Q   := $(if $(V),,@)
 say  = $(if $(V),,@printf '  %-6s %s\n' $(1) $(2);) mkdir -p $(@D)

@@ -573,6 +573,8 @@ struct task_struct {
     unsigned int in_memstall : 1;
     int pid;
     int tgid;
+    __u64 start_time;
+    __u64 self_exec_id;
     struct task_struct *group_leader;
     struct task_struct *parent;
     struct css_set *cgroups;

@@ -45,6 +45,13 @@ union probe_cookie {
     };
 };
 
+/* The end of a request has no ip or sp, and its `value` is how long it took. */
+enum probe_hit_kind {
+    HIT_BREAKPOINT,
+    HIT_FUNCTION_REQUEST, /* `site` is the function's entry */
+    HIT_USDT_REQUEST,     /* `site` is the number of the spec */
+};
+
 struct probe_hit {
     __u64 time_ns;
     __u64 ip;
@@ -56,7 +63,8 @@ struct probe_hit {
     __u32 tid;
     __u32 site;
     __u16 cpu;
-    __u16 is_file_wide;
+    __u8 is_file_wide;
+    __u8 kind; /* enum probe_hit_kind */
 };
 
 _Static_assert(sizeof(union probe_cookie) == 8, "layout");

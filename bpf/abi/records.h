@@ -65,6 +65,7 @@ struct kernel_settings {
     __u64 describe_every_ns; /* a socket in use is described again after so long; or 0 */
     __u32 socket_salt;
     __u8 follows_sockets;
+    __u8 infers_requests; /* else the sockets that targets have accepted are left out */
     __u8 has_socket_tracepoints;
     struct trigger_setting request_trigger;
     struct trigger_setting stall_trigger;

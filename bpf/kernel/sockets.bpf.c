@@ -74,7 +74,7 @@ static __always_inline int note_arrival(const struct sock *sk)
     }
     cpu->delivered_ns = now_ns;
     cpu->delivery = is_server ? DELIVERY_REQUEST : sender ? DELIVERY_LOCAL_ANSWER : DELIVERY_NONE;
-    if (!is_server && sender && state->since_ns && serves_requests &&
+    if (!is_server && sender && state->since_ns && (serves_requests || !settings.infers_requests) &&
         now_ns - state->since_ns >= settings.callee_wait_ns)
         mark_callee(sender, now_ns);
     return 0;
@@ -179,6 +179,11 @@ VERIFIED_ONCE int note_transfer(__u64 address, __u32 inode, identity_t identity,
     const bool is_known = state && state->inode == inode;
     if (!cpu || (is_known && !state->role))
         return 0;
+    if (!settings.infers_requests && identity & IDENTITY_TARGET &&
+        socket_role(address) == SOCKET_ROLE_SERVER) {
+        cpu->holds_request = !is_sent;
+        return 0;
+    }
     if (!is_known || !state->described_ns ||
         (settings.describe_every_ns &&
          bpf_ktime_get_ns() - state->described_ns > settings.describe_every_ns))

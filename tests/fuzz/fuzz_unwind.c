@@ -1,6 +1,8 @@
-/* An ELF file's symbols and unwind tables. The input's last bytes are also the stack. */
+/* An ELF file's symbols, USDT marks and unwind tables. The input's last bytes are also the stack.
+ */
 #include "tests/fuzz/harness.h"
 
+#include "symbols/elf/usdt_notes.h"
 #include "symbols/elf_symbols.h"
 #include "symbols/unwind/unwind.h"
 #include "tests/support/unit.h"
@@ -53,6 +55,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
         assert_true(strlen(symbol->name) <= size_bytes);
     }
     symbol_table_fini(&symbols);
+
+    struct usdt_names marks = {0};
+    usdt_names_read(file, &marks);
+    vec_foreach(mark, &marks.list)
+        assert_true(strlen(mark->provider) + strlen(mark->name) <= size_bytes);
+    vec_fini(&marks.list);
 
     struct unwind_table *table = unwind_table_new(file);
     const struct code_segment *code = file->segments.count ? file->segments.items : NULL;

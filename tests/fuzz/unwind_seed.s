@@ -40,3 +40,9 @@ entry:  .cfi_startproc
         .cfi_endproc
 without_rules:
         ret
+
+    .section .note.stapsdt, "", @note
+    .long 8, 36, 3
+    .asciz "stapsdt"
+    .quad 0, 0, 0
+    .asciz "shop", "start", ""

@@ -73,6 +73,7 @@ static const struct event_layout event_layouts[EVENT_KINDS] = {
                                F(transfer.size_bytes), F(transfer.sender_tid), F(transfer.flags))},
     [EVENT_RETRANSMIT] = {LAYOUT(kind, F(trouble.subject))},
     [EVENT_ACCEPT_QUEUE_FULL] = {LAYOUT(kind, F(trouble.subject), F(trouble.length))},
+    [EVENT_REQUEST] = {LAYOUT(tid, F(request.source), F(request.age_ns))},
 };
 
 #undef LAYOUT

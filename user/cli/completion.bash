@@ -19,7 +19,8 @@ _hybridtrace()
     --user) choices=$(compgen -u) ;;
     --events) choices="cache-misses branch-misses page-faults" ;;
     --timer-resolution) choices="low normal high" ;;
-    --trigger) choices="stall: syscall: slow: addr: line: crash" ;;
+    --request) choices="sockets none usdt:" ;;
+    --trigger) choices="stall: request: syscall: slow: addr: line: crash" ;;
     --?*) choices=$(grep -F -e " $previous " <<<"$help" | grep -oE '[a-z]+(\|[a-z]+)+' | tr '|' ' ') ;;
     esac
     if [[ -z $choices && $word == -* ]]; then

@@ -26,9 +26,17 @@ static const char *const EXAMPLES[] = {
     [COMMAND_DOCTOR] = "  sudo hybridtrace doctor\n",
 };
 
+static const char REQUESTS[] =
+    "\nRequests (any --request replaces the default):\n"
+    "  sockets               from a socket's bytes to the reply; the default with --kernel\n"
+    "  [PATH:]FUNCTION       each outermost call of that function\n"
+    "  usdt:PROVIDER:START,END    from one USDT mark to the other\n"
+    "  none                  no requests\n";
+
 static const char TRIGGERS[] =
-    "\nTriggers (the first four need --kernel; SIGUSR2 fires too):\n"
+    "\nTriggers (the first five need --kernel; SIGUSR2 fires too):\n"
     "  stall:TIME            a thread was runnable, throttled or uninterruptible so long\n"
+    "  request:TIME          a request took so long\n"
     "  syscall:NAME:TIME     that syscall took so long\n"
     "  slow:FUNCTION:TIME    one call of that function took so long\n"
     "  crash                 the target takes a fatal signal\n"
@@ -72,8 +80,10 @@ void help_print(FILE *out, enum command topic)
               "TIME is written 500us, 20ms or 1.5s.\n",
               out);
     put_options(out, scope);
-    if (scope & FOR_RECORD)
+    if (scope & FOR_RECORD) {
+        fputs(REQUESTS, out);
         fputs(TRIGGERS, out);
+    }
     fputs("\nExamples:\n", out);
     put_texts(out, EXAMPLES, scope);
     if (scope & FOR_TIMELINE)

@@ -161,6 +161,11 @@ SETTER(add_probe)
     return *text ? NULL : "a function's name, in which * and ? are wildcards";
 }
 
+SETTER(add_request)
+{
+    return request_specs_add(field, text);
+}
+
 #define AT(member) offsetof(struct options, member)
 #define HEADING(text)  \
     {                  \
@@ -195,6 +200,8 @@ const struct option_spec OPTION_SPECS[] = {
      "mark cache-misses, branch-misses or page-faults"},
     {"probe", 0, "[PATH:]GLOB", FOR_RECORD, add_probe, AT(record.probes),
      "time every call of these functions; needs root"},
+    {"request", 0, "SPEC", FOR_RECORD, add_request, AT(record.requests),
+     "what a request is (sockets); repeatable, see below"},
     {"buffer-size", 0, "SIZE", FOR_RECORD, set_ring_size, AT(record.ring_bytes),
      "each CPU's ring of kernel events (2M to 16M)"},
 

@@ -190,6 +190,22 @@ static int take_triggers(struct options *options, struct error *error)
     return 0;
 }
 
+static int take_requests(struct record_options *record, struct error *error)
+{
+    const struct request_specs *specs = &record->requests;
+    if (specs->has_none && (specs->has_sockets || specs->in_code.count))
+        return error_set(error, EINVAL, "--request none cannot go with another --request");
+    if (specs->has_sockets && !record->kernel)
+        return error_set(error, EINVAL, "--request sockets needs --kernel");
+    vec_foreach(spec, &record->triggers.list)
+        if (spec->kind == TRIGGER_REQUEST && specs->has_none)
+            return error_set(error, EINVAL,
+                             "--trigger %s could never fire with --request none; leave one out",
+                             spec->text);
+    record->infers_requests = specs->has_sockets || (!specs->has_none && !specs->in_code.count);
+    return 0;
+}
+
 /* A whole machine is recorded in less detail, unless more is asked for. */
 static void choose_detail(struct options *options)
 {
@@ -239,7 +255,7 @@ static int check_together(struct options *options, struct error *error)
 int options_parse(struct options *options, int argc, char *const *argv, struct error *error)
 {
     *options = (struct options){
-        .record = {.syscalls = SYSCALLS_UNCHOSEN, .infers_requests = true},
+        .record = {.syscalls = SYSCALLS_UNCHOSEN},
         .snapshots = 1,
         .report = {.min_stall_ns = NS_PER_MS, .top = 10},
         .timeline = {.limit_rows = DEFAULT_TIMELINE_ROWS},
@@ -276,7 +292,9 @@ int options_parse(struct options *options, int argc, char *const *argv, struct e
     options->timeline.gzip = options->timeline_path && ends_with(options->timeline_path, ".gz");
     options->writes_perf_data =
         options->timeline_path && ends_with(options->timeline_path, ".data");
-    const int result = take_triggers(options, error);
+    int result = take_triggers(options, error);
+    if (!result)
+        result = take_requests(&options->record, error);
     choose_detail(options);
     options->record.min_stall_ns = options->report.min_stall_ns;
     return result ? result : check_together(options, error);
@@ -289,4 +307,5 @@ void options_fini(struct options *options)
     vec_fini(&options->trigger_texts);
     trigger_specs_fini(&options->record.triggers);
     vec_fini(&options->record.probes.patterns);
+    request_specs_fini(&options->record.requests);
 }

@@ -292,6 +292,10 @@ void connections_keep_open_requests(struct model_builder *builder);
 void connections_finish_thread(struct thread *thread);
 void connections_fini(struct sockets *sockets);
 
+/* bounded_requests.c */
+
+void bounded_requests_add(struct model_builder *builder, const struct event *event);
+
 /* disks.c */
 
 void disks_add_request(struct model_builder *builder, const struct event *event);

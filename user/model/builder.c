@@ -28,6 +28,7 @@ static const uint8_t event_bytes[EVENT_KINDS] = {
     [EVENT_LIMIT] = sizeof(struct limit_hold),
     [EVENT_WORK] = sizeof(struct note),
     [EVENT_TRANSFER] = sizeof(struct transfer) + sizeof(struct request) / 2,
+    [EVENT_REQUEST] = sizeof(struct request),
 };
 
 static const struct event_handler handlers[EVENT_KINDS] = {
@@ -70,6 +71,7 @@ static const struct event_handler handlers[EVENT_KINDS] = {
     [EVENT_TRANSFER] = {.handle = connections_transfer},
     [EVENT_RETRANSMIT] = {.handle = connections_retransmit},
     [EVENT_ACCEPT_QUEUE_FULL] = {.handle = connections_queue_full},
+    [EVENT_REQUEST] = {.handle = bounded_requests_add},
 };
 
 struct model_builder *model_builder_new(uint64_t start_ns)

@@ -65,6 +65,7 @@ static uint64_t thread_horizon_ns(const struct thread *thread, size_t most)
                                  time_of_last(&thread->probes, start_ns, most),
                                  time_of_last(&thread->faults, burst.start_ns, most),
                                  time_of_last(&thread->transfers, time_ns, most),
+                                 time_of_last(&thread->requests, window.end_ns, most),
                                  time_of_last(&thread->limits, window.end_ns, most)};
     uint64_t horizon_ns = thread->forgotten.until_ns;
     for (size_t i = 0; i < ARRAY_SIZE(times_ns); i++)

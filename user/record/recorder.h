@@ -3,6 +3,7 @@
 
 #include "record/identity/source.h"
 #include "record/probes/plan.h"
+#include "record/probes/request_spec.h"
 #include "record/pt/source.h"
 #include "record/source/trigger_spec.h"
 
@@ -36,6 +37,7 @@ struct record_options {
     enum stacks_choice stacks;
     enum syscalls_choice syscalls;
     enum args_choice args;
+    struct request_specs requests;
     bool infers_requests; /* from sockets */
     uint32_t sample_rate_hz;
     uint32_t counted_events; /* a bit for each enum counted_event */

@@ -18,6 +18,11 @@ static bool wants_samples(const struct record_options *options)
     return options->calls == CALLS_AUTO || options->calls == CALLS_SAMPLES;
 }
 
+static bool wants_probes(const struct record_options *options)
+{
+    return options->probes.patterns.count || options->requests.in_code.count;
+}
+
 /* Without PT there is still a timeline, so only settings that the CPU refuses are a failure. */
 static int open_pt(struct recorder *recorder, struct error *error)
 {
@@ -91,7 +96,8 @@ static int open_bpf(struct recorder *recorder, struct error *error)
         .other_stacks = has_mappings && options->stacks == STACKS_ALL,
         .waits_only = options->syscalls == SYSCALLS_WAITS,
         .sample_targets = has_mappings && wants_samples(options),
-        .follows_sockets = options->infers_requests,
+        .follows_sockets = options->infers_requests || options->requests.in_code.count,
+        .infers_requests = options->infers_requests,
         .reads_arguments = options->args != ARGS_NONE,
         .sample_rate_hz = options->sample_rate_hz,
         .triggers = &options->triggers,
@@ -110,11 +116,15 @@ static int open_probes(struct recorder *recorder, struct error *error)
 {
     const struct record_options *options = recorder->options;
     struct source_context *context = &recorder->context;
-    const int result = bpf_probes_new(context, &options->probes, options->ring_bytes,
-                                      options->kernel, &context->probes, error);
+    const struct probe_options probes = {.patterns = &options->probes,
+                                         .requests = &options->requests,
+                                         .triggers = &options->triggers,
+                                         .ring_bytes = options->ring_bytes,
+                                         .kernel = options->kernel};
+    const int result = bpf_probes_new(context, &probes, &context->probes, error);
     if (!result)
         *vec_add(&recorder->sources) = context->probes;
-    if (result != -ENODEV)
+    if (result != -ENODEV || options->requests.in_code.count)
         return result;
     notify(options->notifier, "no probes: %s", error->message);
     return 0;
@@ -136,7 +146,7 @@ static int open_sideband(struct recorder *recorder, struct error *error)
 {
     const struct record_options *options = recorder->options;
     const bool is_optional = options->kernel && options->calls != CALLS_PT &&
-                             !options->counted_events && !options->probes.patterns.count &&
+                             !options->counted_events && !wants_probes(options) &&
                              !trigger_specs_watch_code(&options->triggers);
     if (is_optional && options->calls == CALLS_NONE && options->stacks == STACKS_NONE)
         return 0;
@@ -182,7 +192,7 @@ int recorder_open_sources(struct recorder *recorder, struct error *error)
             recorder->options->notifier,
             "%s gains rights as it starts, so the kernel will hide it from then on; add --kernel",
             recorder->target->command);
-    if (!result && recorder->options->probes.patterns.count)
+    if (!result && wants_probes(recorder->options))
         result = open_probes(recorder, error);
     if (!result && trigger_specs_watch_code(&recorder->options->triggers))
         result = open_code_triggers(recorder, error);

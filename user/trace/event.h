@@ -63,6 +63,7 @@ enum event_kind {
     EVENT_TRANSFER,          /* .transfer; `tid` has read or written a socket */
     EVENT_RETRANSMIT,        /* .trouble, with a flow */
     EVENT_ACCEPT_QUEUE_FULL, /* .trouble, with a port */
+    EVENT_REQUEST, /* .request, bounded by code, that `tid` now ends; `text` names its endpoint */
     EVENT_KINDS
 };
 
@@ -305,6 +306,10 @@ struct event {
             uint32_t subject;
             uint32_t length;
         } trouble;
+        struct {
+            uint8_t source;  /* enum request_source */
+            uint64_t age_ns; /* of its start */
+        } request;
         struct {
             uint64_t stolen_ns;
         } steal;

@@ -1,6 +1,7 @@
 /* The words for requests that the model and the report share. */
 #pragma once
 
+/* Stored in captures: add at the end. */
 enum request_source {
     REQUEST_SOCKET,
     REQUEST_FUNCTION,

@@ -115,8 +115,10 @@ static void fit_sockets_to_kernel(struct kernel_bpf *skeleton, const struct trac
     const bool has_tracepoints = tracepoint_arg_count(known, "sock_send_length") >= 0 &&
                                  tracepoint_arg_count(known, "sk_data_ready") >= 0;
     if (settings->follows_sockets && settings->waits_only && !has_tracepoints) {
-        notify(notifier, "no requests, as --syscalls waits sees sockets only from Linux 6.3 on; "
-                         "use --syscalls all");
+        if (settings->infers_requests)
+            notify(notifier,
+                   "no requests, as --syscalls waits sees sockets only from Linux 6.3 on; "
+                   "use --syscalls all");
         settings->follows_sockets = false;
     }
     const bool follows = settings->follows_sockets;

@@ -364,6 +364,7 @@ int bpf_source_new(const struct source_context *context, const struct bpf_option
              .describe_every_ns = options->window_ns / 8,
              .socket_salt = (__u32)(hash_keyed(1) >> 32),
              .follows_sockets = options->follows_sockets,
+             .infers_requests = options->infers_requests,
              .waits_only = options->waits_only,
              .wait_stacks = options->wait_stacks,
              .other_stacks = options->other_stacks,

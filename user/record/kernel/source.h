@@ -12,6 +12,7 @@ struct bpf_options {
     bool sample_targets;
     bool reads_arguments;
     bool follows_sockets;
+    bool infers_requests; /* from them; else they only lead to what requests wait for */
     uint32_t sample_rate_hz;
     uint64_t long_wait_ns;
     const struct trigger_specs *triggers; /* those of other kinds are ignored */

@@ -75,11 +75,11 @@ static uint32_t read_pmu_type(void)
     return type;
 }
 
-static int keep(struct link_fds *links, int fd)
+static int keep(struct held_links *links, int fd)
 {
     if (fd < 0)
         return fd;
-    *vec_add(&links->fds) = fd;
+    *vec_add(&links->list) = (struct held_link){.fd = fd};
     return descriptor_is_spare(fd) ? -EMFILE : 0;
 }
 
@@ -102,7 +102,7 @@ static const char *path_of(const struct uprobe_request *request, char path[FD_PA
  * An event is one thread's or one CPU's, but its program runs for all that share that thread's
  * memory, or on all CPUs.
  */
-static int open_events(const struct uprobe_request *request, uint32_t tid, struct link_fds *links)
+static int open_events(const struct uprobe_request *request, uint32_t tid, struct held_links *links)
 {
     char path[FD_PATH_BYTES];
     struct perf_event_attr attr = {.size = sizeof(attr),
@@ -121,8 +121,29 @@ static int open_events(const struct uprobe_request *request, uint32_t tid, struc
     return result;
 }
 
-int links_open(const struct uprobe_request *request, uint32_t pid, struct link_fds *links)
+static int open_marks(const struct uprobe_request *request, uint32_t tid, struct held_links *links)
 {
+    char path[FD_PATH_BYTES];
+    for (size_t i = 0; i < request->mark_count; i++) {
+        const int next_fd = fcntl(request->file_fd, F_DUPFD_CLOEXEC, 0);
+        close_if_open(next_fd);
+        if (next_fd < 0 || descriptor_is_spare(next_fd))
+            return -EMFILE;
+        struct held_link link = {.fd = request->program_fd};
+        const int result =
+            usdt_link_open(request->program, path_of(request, path),
+                           tid == EVERY_PROCESS ? -1 : (int)tid, &request->marks[i], &link.usdt);
+        if (result)
+            return result;
+        *vec_add(&links->list) = link;
+    }
+    return 0;
+}
+
+int links_open(const struct uprobe_request *request, uint32_t pid, struct held_links *links)
+{
+    if (request->mark_count)
+        return open_marks(request, pid, links);
     char path[FD_PATH_BYTES];
     return request->is_multi_link
                ? keep(links, open_multi_link(request, path_of(request, path), pid))
@@ -130,31 +151,54 @@ int links_open(const struct uprobe_request *request, uint32_t pid, struct link_f
 }
 
 /* The link runs its program for any thread of the process. These events have no program. */
-int links_hold_in_thread(const struct uprobe_request *request, uint32_t tid, struct link_fds *links)
+int links_hold_in_thread(const struct uprobe_request *request, uint32_t tid,
+                         struct held_links *links)
 {
     return open_events(request, tid, links);
 }
 
-void links_close(struct link_fds *links)
+void link_close(struct held_link link)
 {
-    vec_foreach(fd, &links->fds)
-        close(*fd);
-    vec_fini(&links->fds);
+    if (link.usdt)
+        usdt_link_close(link.usdt);
+    else
+        close(link.fd);
+}
+
+void links_close(struct held_links *links)
+{
+    vec_foreach(link, &links->list)
+        link_close(*link);
+    vec_fini(&links->list);
 }
 
 static int compare_fds(const void *left, const void *right)
 {
-    return *(const int *)left - *(const int *)right;
+    return compare_u64(*(const uint32_t *)left, *(const uint32_t *)right);
+}
+
+/* All USDT links have the same program. */
+static void list_fds(const struct held_links *links, struct id_list *fds)
+{
+    int usdt_program_fd = -1;
+    vec_foreach(link, &links->list) {
+        if (link->usdt)
+            usdt_program_fd = link->fd;
+        else
+            *vec_add(fds) = (uint32_t)link->fd;
+    }
+    if (usdt_program_fd >= 0)
+        usdt_links_list_fds(usdt_program_fd, fds);
 }
 
 /* Keeps nothing open but `fds`, which are sorted, until the other end of the pipe is closed. */
-static _Noreturn void outlive(const struct link_fds *held, int pipe_fd)
+static _Noreturn void outlive(const struct id_list *fds, int pipe_fd)
 {
     unsigned int first = 0;
-    vec_foreach(fd, &held->fds) {
-        if ((unsigned int)*fd > first)
+    vec_foreach(fd, fds) {
+        if (*fd > first)
             syscall(SYS_close_range, first, *fd - 1, 0);
-        first = (unsigned int)*fd + 1;
+        first = *fd + 1;
     }
     syscall(SYS_close_range, first, ~0U, 0);
     char nothing = 0;
@@ -165,28 +209,32 @@ static _Noreturn void outlive(const struct link_fds *held, int pipe_fd)
  * The last close of a perf uprobe waits for RCU grace periods under a global lock, so threads would
  * not help. A process that only exits takes over that wait. Gives the end to close last, or -1.
  */
-static int hand_over(struct link_fds *links)
+static int hand_over(const struct held_links *links)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) != 0)
         return -1;
-    *vec_add(&links->fds) = ends[0];
-    vec_sort(&links->fds, compare_fds);
+    struct id_list fds = {0};
+    list_fds(links, &fds);
+    *vec_add(&fds) = (uint32_t)ends[0];
+    vec_sort(&fds, compare_fds);
     const pid_t child = fork();
     if (child == 0) {
         close(ends[1]); /* a seccomp filter may refuse close_range */
         if (fork() == 0)
-            outlive(links, ends[0]);
+            outlive(&fds, ends[0]);
         _exit(0);
     }
     if (child > 0)
         waitpid(child, NULL, 0);
+    close(ends[0]);
+    vec_fini(&fds);
     return ends[1];
 }
 
-bool links_close_in_background(struct link_fds *links)
+bool links_close_in_background(struct held_links *links)
 {
-    const int last_fd = links->fds.count ? hand_over(links) : -1;
+    const int last_fd = links->list.count ? hand_over(links) : -1;
     links_close(links);
     close_if_open(last_fd);
     return last_fd >= 0;

@@ -59,6 +59,7 @@ static const char *add_function(struct planning *planning, const struct found_fu
         sites.sites.items[0].cookie.value = PROBE_VALUE_LONGJMP_SP;
     struct planned_function *function = xmalloc(sizeof(*function));
     *function = (struct planned_function){.file = found->file,
+                                          .symbol = found->symbol,
                                           .sites = sites,
                                           .role = role,
                                           .index = (uint32_t)plan->functions.count,
@@ -144,7 +145,7 @@ int probe_plan_make(struct probe_plan *plan, const struct target *target,
     int result = 0;
     for (size_t i = 0; !result && i < patterns->patterns.count; i++)
         result = add_pattern(&planning, target, patterns->patterns.items[i], error);
-    if (!result)
+    if (!result && plan->patterns.count)
         add_runtimes(&planning, &plan->files);
     map_fini(&planning.symbols);
     if (!result && planning.is_full)

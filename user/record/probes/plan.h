@@ -12,6 +12,7 @@ struct probe_patterns {
 
 struct planned_function {
     struct probe_file *file;
+    const struct symbol *symbol;
     struct function_sites sites;
     enum probe_role role;
     uint32_t index; /* in the plan */

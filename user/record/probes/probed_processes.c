@@ -20,7 +20,7 @@
 
 struct process_links {
     const struct site_set *set;
-    struct link_fds links;
+    struct held_links links;
 };
 
 struct probed_process {
@@ -33,11 +33,11 @@ struct probed_process {
     VEC(struct process_links) links;
 };
 
-static void move_links(struct link_fds *to, struct link_fds *from)
+static void move_links(struct held_links *to, struct held_links *from)
 {
-    vec_foreach(fd, &from->fds)
-        *vec_add(&to->fds) = *fd;
-    vec_fini(&from->fds);
+    vec_foreach(link, &from->list)
+        *vec_add(&to->list) = *link;
+    vec_fini(&from->list);
 }
 
 static const struct site_set *lacking_wanted_set(const struct probed_processes *processes,
@@ -45,7 +45,7 @@ static const struct site_set *lacking_wanted_set(const struct probed_processes *
 {
     for (size_t i = process->placed_count; i < processes->sets.count; i++) {
         const struct site_set *set = processes->sets.items[i];
-        if (set->sites.is_wanted && !set->is_withdrawn && !set->wide.fds.count)
+        if (set->sites.is_wanted && !set->is_withdrawn && !set->wide.list.count)
             return set;
     }
     return NULL;
@@ -68,7 +68,7 @@ static void count_delay(struct probed_processes *processes, struct probed_proces
 }
 
 static void release(struct probed_processes *processes, struct probed_process *process,
-                    struct link_fds *to)
+                    struct held_links *to)
 {
     count_delay(processes, process, lacking_wanted_set(processes, process), false);
     processes->probed_count -= process->links.count != 0;
@@ -79,7 +79,7 @@ static void release(struct probed_processes *processes, struct probed_process *p
 }
 
 static void forget(struct probed_processes *processes, struct probed_process *process,
-                   struct link_fds *to)
+                   struct held_links *to)
 {
     size_t kept = 0;
     vec_foreach(each, &processes->list)
@@ -101,7 +101,7 @@ static void add(struct probed_processes *processes, const struct probed_news *ne
 void probed_processes_hear(struct probed_processes *processes, const struct probed_news *news)
 {
     struct probed_process *known = map_get_pointer(&processes->by_pid, news->pid);
-    struct link_fds left = {0};
+    struct held_links left = {0};
     switch ((enum probed_change)news->change) {
     case PROBED_BEGAN:
         if (!known)
@@ -162,8 +162,8 @@ static uint32_t living_thread(const struct probed_process *process)
     return found;
 }
 
-static struct link_fds *links_of(struct probed_processes *processes, struct probed_process *process,
-                                 const struct site_set *set)
+static struct held_links *links_of(struct probed_processes *processes,
+                                   struct probed_process *process, const struct site_set *set)
 {
     vec_foreach(own, &process->links)
         if (own->set == set)
@@ -177,16 +177,16 @@ static struct link_fds *links_of(struct probed_processes *processes, struct prob
 static int place_set(struct probed_processes *processes, struct probed_process *process,
                      const struct site_set *set)
 {
-    struct link_fds *links = links_of(processes, process, set);
+    struct held_links *links = links_of(processes, process, set);
     if (!set->request.is_multi_link) {
         move_links(&processes->stale, links);
         return links_open(&set->request, process->anchor_tid, links);
     }
-    const int result = links->fds.count ? 0 : links_open(&set->request, process->pid, links);
+    const int result = links->list.count ? 0 : links_open(&set->request, process->pid, links);
     if (result || (process->anchor_tid == process->pid && !process->exited_tid))
         return result;
-    while (links->fds.count > 1)
-        *vec_add(&processes->stale.fds) = links->fds.items[--links->fds.count];
+    while (links->list.count > 1)
+        *vec_add(&processes->stale.list) = links->list.items[--links->list.count];
     return links_hold_in_thread(&set->request, process->anchor_tid, links);
 }
 
@@ -230,9 +230,9 @@ static bool is_due(const struct probed_processes *processes, const struct probed
 
 static bool close_stale(struct probed_processes *processes, size_t kept_count)
 {
-    if (processes->stale.fds.count <= kept_count)
+    if (processes->stale.list.count <= kept_count)
         return false;
-    close(processes->stale.fds.items[--processes->stale.fds.count]);
+    link_close(processes->stale.list.items[--processes->stale.list.count]);
     return true;
 }
 
@@ -258,7 +258,7 @@ bool probed_processes_place_next(struct probed_processes *processes)
 static void sweep_strays(struct probed_processes *processes)
 {
     vec_foreach(set, &processes->sets) {
-        struct link_fds own = {0};
+        struct held_links own = {0};
         if ((*set)->request.is_multi_link && (*set)->sites.is_wanted && !(*set)->is_withdrawn)
             links_open(&(*set)->request, (uint32_t)getpid(), &own);
         links_close(&own);
@@ -275,7 +275,7 @@ bool probed_processes_tidy(struct probed_processes *processes)
     return true;
 }
 
-void probed_processes_end(struct probed_processes *processes, struct link_fds *live)
+void probed_processes_end(struct probed_processes *processes, struct held_links *live)
 {
     vec_foreach(process, &processes->list)
         release(processes, *process, live);

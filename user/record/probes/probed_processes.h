@@ -24,8 +24,8 @@ struct probed_processes {
     VEC(struct site_set *) sets;   /* borrowed */
     VEC(struct probed_process *) list;
     struct map by_pid;
-    struct link_fds stale; /* of processes that have ended */
-    size_t probed_count;   /* of the processes in `list`, those with links */
+    struct held_links stale; /* of processes that have ended */
+    size_t probed_count;     /* of the processes in `list`, those with links */
     uint64_t ever_probed_count;
     bool has_strays;
     uint64_t swept_ns;
@@ -45,4 +45,4 @@ bool probed_processes_place_next(struct probed_processes *processes);
 bool probed_processes_tidy(struct probed_processes *processes);
 
 /* Completes `delays`, moves the links of living processes to `live`, and frees all but `stale`. */
-void probed_processes_end(struct probed_processes *processes, struct link_fds *live);
+void probed_processes_end(struct probed_processes *processes, struct held_links *live);

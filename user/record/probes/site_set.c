@@ -17,6 +17,8 @@ struct site_set *site_set_new(struct uprobe_sites *sites, const struct uprobe_re
     set->request.offsets = set->sites.offsets.items;
     set->request.cookies = set->sites.cookies.items;
     set->request.count = set->sites.offsets.count;
+    set->request.marks = set->sites.marks.items;
+    set->request.mark_count = set->sites.marks.count;
     /* A duplicate would share its lease with other sets. */
     char *link = xasprintf("/proc/self/fd/%d", request->file_fd);
     set->request.file_fd = open(link, O_RDONLY | O_CLOEXEC);
@@ -38,6 +40,7 @@ void site_set_free(struct site_set *set)
         close(set->request.file_fd);
     vec_fini(&set->sites.offsets);
     vec_fini(&set->sites.cookies);
+    vec_fini(&set->sites.marks);
     free(set->path);
     free(set);
 }
@@ -88,6 +91,12 @@ int site_set_open_wide(struct site_set *set)
 
 int site_set_explain(const struct site_set *set, int code, struct error *error)
 {
+    if (set->sites.marks.count && code != -EMFILE)
+        return error_set(
+            error, -code,
+            "libbpf cannot attach to the USDT marks in %s (%s); set HYBRIDTRACE_DEBUG=1 "
+            "to see why, or give --request a function",
+            set->path, strerror(-code));
     return error_set(error, -code, "cannot probe %s (%s); %s", set->path, strerror(-code),
                      code == -EMFILE ? "probe fewer functions, or raise `ulimit -Hn`"
                                      : "that takes root, and CONFIG_UPROBE_EVENTS=y");

@@ -8,8 +8,9 @@
 
 struct uprobe_sites {
     VEC(uint64_t) offsets;
-    VEC(uint64_t) cookies; /* each a union probe_cookie */
-    bool is_wanted;        /* by the user; else they only tell of throws and longjmps */
+    VEC(uint64_t) cookies;       /* each a union probe_cookie */
+    VEC(struct usdt_mark) marks; /* in place of both */
+    bool is_wanted;              /* by the user; else they only tell of throws and longjmps */
 };
 
 struct site_set {
@@ -19,8 +20,8 @@ struct site_set {
     struct timespec modified;
     bool is_guarded;
     bool has_lease;
-    bool is_withdrawn;    /* as the file is being written over */
-    struct link_fds wide; /* if the breakpoints are set for every process */
+    bool is_withdrawn;      /* as the file is being written over */
+    struct held_links wide; /* if the breakpoints are set for every process */
 };
 
 /* Takes `sites`, and opens the file anew. NULL, with errno, if that fails. */

@@ -5,6 +5,7 @@
 #include "record/perf/proc.h"
 #include "record/probes/history.h"
 #include "record/probes/mapping_feed.h"
+#include "record/probes/request_bounds.h"
 #include "record/probes/trap_filter.h"
 #include "record/probes/uprobes.h"
 #include "record/source/bpf_ring.h"
@@ -18,7 +19,11 @@ struct bpf_probes {
     struct source source;
     const struct source_context *context;
     struct probe_plan plan;
+    size_t
+        drawn_count; /* of its patterns: those of --probe, which come before those of --request */
     struct uprobe_bpf *skeleton;
+    struct bpf_program *program;
+    struct request_bounds *bounds;
     struct bpf_ring *ring;
     struct uprobes *uprobes;
     struct mapping_feed feed;
@@ -70,6 +75,8 @@ static void write_step(struct bpf_probes *probes, const struct probe_hit *hit, e
 {
     struct planned_function *function = probes->plan.sites.items[hit->site].function;
     function->was_hit = true;
+    if (function->pattern >= probes->drawn_count)
+        return;
     if ((function->is_late || uprobes_began_late(probes->uprobes)) &&
         trap_filter_lacks_entry(&probes->filter, hit->tid, function->index,
                                 (enum call_step_kind)step))
@@ -127,14 +134,28 @@ static void read_hit(void *context, const void *data)
     hit.time_ns += (uint64_t)probes->context->clock_offset_ns;
     report_losses(probes, hit.lost_count, hit.time_ns);
     probes->last_hit_ns = hit.time_ns;
-    if (uprobes_have_narrowed(probes->uprobes) && trap_filter_is_repeat(&probes->filter, &hit))
+    const bool ends_request = hit.kind != HIT_BREAKPOINT;
+    if (!ends_request && uprobes_have_narrowed(probes->uprobes) &&
+        trap_filter_is_repeat(&probes->filter, &hit))
         return;
     if (probes->names_entrants)
         name_entrant(probes, &hit);
+    if (ends_request) {
+        request_bounds_write(probes->bounds, &hit);
+        return;
+    }
     write_hit(probes, &hit);
     const struct past_hit past = {hit.time_ns, hit.ip, hit.sp, hit.tid,
                                   probes->plan.sites.items[hit.site].site->size_bytes};
     probe_history_add(&probes->history, &past, hit.pid, hit.step_page);
+}
+
+static int attach_sites(struct bpf_probes *probes, size_t first, struct error *error)
+{
+    const int result = request_bounds_describe_sites(probes->bounds, first, error);
+    return result
+               ? result
+               : uprobes_attach_plan(probes->uprobes, probes->program, &probes->plan, first, error);
 }
 
 static void probe_new_file(void *context, struct code_mapping *mapping)
@@ -145,17 +166,19 @@ static void probe_new_file(void *context, struct code_mapping *mapping)
     if (!file)
         return;
     const size_t first = plan->sites.count;
+    struct error error;
+    if (request_bounds_watch_marks(probes->bounds, file, &error))
+        notify(probes->context->notifier, "%s", error.message);
     const bool matches =
         probe_plan_extend(plan, file, MOST_PLANNED_SITES, probes->context->notifier);
     probe_files_close_unused(&plan->files);
-    struct error error;
-    if (uprobes_attach_plan(probes->uprobes, probes->skeleton->progs.on_probe, plan, first,
-                            &error) ||
-        (matches && uprobes_settle(probes->uprobes, &error)))
+    if (attach_sites(probes, first, &error) || (matches && uprobes_settle(probes->uprobes, &error)))
         notify(probes->context->notifier, "%s", error.message);
     else if (matches)
-        mapping_feed_tell_delay(&probes->feed, mapping,
-                                "with --probe PATH:GLOB they are set before it is loaded");
+        mapping_feed_tell_delay(
+            &probes->feed, mapping,
+            probes->drawn_count ? "with --probe PATH:GLOB they are set before it is loaded"
+                                : "with --request PATH:FUNCTION they are set before it is loaded");
 }
 
 static void drain(struct source *source)
@@ -166,6 +189,7 @@ static void drain(struct source *source)
     if (!probe_plan_awaits(&probes->plan))
         mapping_feed_relax(&probes->feed);
     uprobes_drain(probes->uprobes);
+    request_bounds_drain(probes->bounds);
     bpf_ring_drain(probes->ring, read_hit, probes);
 }
 
@@ -187,7 +211,7 @@ static uint64_t true_ip(struct source *source, uint32_t pid, uint32_t tid, uint6
 bool bpf_probes_cover(struct source *source, const struct planned_function *function)
 {
     vec_foreach(own, &self(source)->plan.functions)
-        if ((*own)->role == ROLE_SPAN &&
+        if ((*own)->role == ROLE_SPAN && (*own)->pattern < self(source)->drawn_count &&
             (*own)->sites.parts.items[0].start == function->sites.parts.items[0].start &&
             probe_file_is((*own)->file, function->file->elf))
             return true;
@@ -210,6 +234,11 @@ static void stop(struct source *source)
     probes->stop_ns = clock_now_ns();
 }
 
+static void set_armed(struct source *source, bool armed)
+{
+    __atomic_store_n(&self(source)->skeleton->bss->triggers_armed, armed, __ATOMIC_SEQ_CST);
+}
+
 static void report_pending_losses(struct source *source)
 {
     report_losses(self(source), self(source)->skeleton->bss->lost_probe_hits, clock_now_ns());
@@ -227,9 +256,12 @@ static void free_source(struct source *source)
     struct bpf_probes *probes = self(source);
     /* Detaching is slow, so it comes after the other sources' last look at the threads. */
     uprobes_free(probes->uprobes);
-    for (size_t i = 0; probes->last_hit_ns && i < probes->plan.patterns.count; i++)
+    for (size_t i = 0; probes->last_hit_ns && i < probes->drawn_count; i++)
         probe_plan_tell_if_idle(&probes->plan, i, "--probe", probes->plan.patterns.items[i].text,
                                 probes->context->notifier);
+    if (probes->last_hit_ns)
+        request_bounds_tell_missed(probes->bounds);
+    request_bounds_free(probes->bounds);
     mapping_feed_fini(&probes->feed);
     trap_filter_fini(&probes->filter);
     bpf_ring_free(probes->ring);
@@ -239,20 +271,29 @@ static void free_source(struct source *source)
     free(probes);
 }
 
-static int load(struct bpf_probes *probes, uint64_t ring_bytes, struct error *error)
+static int load(struct bpf_probes *probes, const struct probe_options *options,
+                const struct probe_patterns *patterns, struct error *error)
 {
+    const char *option = probes->drawn_count ? "--probe" : "--request";
     struct uprobe_bpf *skeleton = NULL;
-    int result = bpf_open_uprobe_skeleton(&skeleton, "--probe", ring_bytes, error);
+    int result = bpf_open_uprobe_skeleton(
+        &skeleton, option, options->ring_bytes ? options->ring_bytes : DEFAULT_RING_BYTES, error);
     probes->skeleton = skeleton;
     if (result)
         return result;
     probes->uprobes = uprobes_new(probes->context, skeleton);
-    uprobes_prepare(probes->uprobes, skeleton->progs.on_probe);
+    probes->program = patterns->patterns.count > probes->drawn_count
+                          ? skeleton->progs.on_request_probe
+                          : skeleton->progs.on_probe;
+    uprobes_prepare(probes->uprobes, probes->program);
+    probes->bounds = request_bounds_new(
+        &(struct bounds_setup){probes->context, options->requests, options->triggers, skeleton,
+                               probes->uprobes, &probes->plan, probes->drawn_count});
     if ((result = uprobe_bpf__load(skeleton)))
         return error_set(error, result == -EINVAL ? ENODEV : -result,
-                         "the kernel refused the BPF program for --probe (%s); it needs Linux 5.15 "
+                         "the kernel refused the BPF program for %s (%s); it needs Linux 5.15 "
                          "with CONFIG_UPROBE_EVENTS=y; set HYBRIDTRACE_DEBUG=1 to see libbpf's log",
-                         strerror(-result));
+                         option, strerror(-result));
 
     probes->ring = bpf_ring_new(probes->context, skeleton->maps.messages);
     if (!probes->ring)
@@ -261,8 +302,32 @@ static int load(struct bpf_probes *probes, uint64_t ring_bytes, struct error *er
     return uprobes_start(probes->uprobes, error);
 }
 
-int bpf_probes_new(const struct source_context *context, const struct probe_patterns *patterns,
-                   uint64_t ring_bytes, bool kernel, struct source **out, struct error *error)
+static int arm(struct bpf_probes *probes, const struct probe_options *options, struct error *error)
+{
+    const struct source_context *context = probes->context;
+    struct probe_plan *plan = &probes->plan;
+    struct probe_patterns patterns = {0};
+    vec_foreach(pattern, &options->patterns->patterns)
+        *vec_add(&patterns.patterns) = *pattern;
+    vec_foreach(spec, &options->requests->in_code)
+        if (spec->source == REQUEST_FUNCTION)
+            *vec_add(&patterns.patterns) = spec->text;
+    int result = load(probes, options, &patterns, error);
+    if (!result) {
+        probe_files_open(&plan->files, context->target);
+        result = probe_plan_make(plan, context->target, &patterns, context->notifier, error);
+    }
+    vec_fini(&patterns.patterns);
+    if (!result)
+        result = request_bounds_start(probes->bounds, error);
+    probe_files_close_unused(&plan->files);
+    if (!result)
+        result = attach_sites(probes, 0, error);
+    return result ? result : uprobes_settle(probes->uprobes, error);
+}
+
+int bpf_probes_new(const struct source_context *context, const struct probe_options *options,
+                   struct source **out, struct error *error)
 {
     static const struct source_ops ops = {.start = start,
                                           .drain = drain,
@@ -271,23 +336,15 @@ int bpf_probes_new(const struct source_context *context, const struct probe_patt
                                           .free = free_source,
                                           .retarget = retarget,
                                           .true_ip = true_ip,
+                                          .set_armed = set_armed,
                                           .report_pending_losses = report_pending_losses};
     struct bpf_probes *probes = xcalloc(1, sizeof(*probes));
     probes->source.ops = &ops;
     probes->context = context;
-    probes->names_entrants = !kernel && target_has_entrants(context->target);
-    struct probe_plan *plan = &probes->plan;
-    int result = load(probes, ring_bytes ? ring_bytes : DEFAULT_RING_BYTES, error);
-    if (!result) {
-        probe_files_open(&plan->files, context->target);
-        result = probe_plan_make(plan, context->target, patterns, context->notifier, error);
-    }
-    probe_files_close_unused(&plan->files);
-    if (!result)
-        result =
-            uprobes_attach_plan(probes->uprobes, probes->skeleton->progs.on_probe, plan, 0, error);
-    if (!result)
-        result = uprobes_settle(probes->uprobes, error);
+    probes->names_entrants = !options->kernel && target_has_entrants(context->target);
+    probes->drawn_count = options->patterns->patterns.count;
+    const struct probe_plan *plan = &probes->plan;
+    const int result = arm(probes, options, error);
     if (result) {
         free_source(&probes->source);
         return result;

@@ -13,7 +13,7 @@
 #include <unistd.h>
 #include <uprobe.skel.h>
 
-#define MOST_FDS_TO_WAIT_FOR 8
+#define MOST_LINKS_TO_WAIT_FOR 8
 /* About 0.1 s of other processes' time. */
 #define MOST_BYSTANDER_TRAPS 10000
 #define CHECK_MS 100
@@ -56,7 +56,7 @@ struct uprobes {
     struct ring_buffer *news;
     VEC(struct site_set *) sets;
     struct probed_processes processes;
-    struct link_fds narrowed; /* file-wide links that stay until each target has its own */
+    struct held_links narrowed; /* file-wide links that stay until each target has its own */
     uint64_t narrowed_ns;
     uint64_t checked_ns;
     bool has_told_failure;
@@ -87,7 +87,7 @@ static struct uprobe_orders take_orders(struct uprobes *uprobes)
     ring_buffer__consume(uprobes->news);
     vec_foreach(set, &orders.sets) {
         *vec_add(&uprobes->sets) = *set;
-        if (!(*set)->wide.fds.count)
+        if (!(*set)->wide.list.count)
             probed_processes_add_set(&uprobes->processes, *set);
     }
     vec_fini(&orders.news);
@@ -118,13 +118,13 @@ static void narrow(struct uprobes *uprobes)
         return;
     vec_foreach(each, &uprobes->sets) {
         struct site_set *set = *each;
-        if (!set->wide.fds.count)
+        if (!set->wide.list.count)
             continue;
         __atomic_store_n(&uprobes->has_narrowed, true, __ATOMIC_SEQ_CST);
         uprobes->narrowed_ns = clock_now_ns();
-        vec_foreach(fd, &set->wide.fds)
-            *vec_add(&uprobes->narrowed.fds) = *fd;
-        vec_fini(&set->wide.fds);
+        vec_foreach(link, &set->wide.list)
+            *vec_add(&uprobes->narrowed.list) = *link;
+        vec_fini(&set->wide.list);
         probed_processes_add_set(&uprobes->processes, set);
         notify(uprobes->context->notifier,
                "other processes have begun to trap on the breakpoints, so %s is now probed in each "
@@ -353,11 +353,13 @@ bool uprobes_can_go_wide(const struct uprobes *uprobes, const struct probe_file 
 int uprobes_attach(struct uprobes *uprobes, const struct bpf_program *program,
                    const struct probe_file *file, struct uprobe_sites *sites, struct error *error)
 {
-    if (!sites->offsets.count)
+    if (!sites->offsets.count && !sites->marks.count)
         return 0;
     const struct uprobe_request request = {.program_fd = bpf_program__fd(program),
                                            .file_fd = file->elf->fd,
-                                           .is_multi_link = uprobes->has_multi_link};
+                                           .is_multi_link =
+                                               uprobes->has_multi_link && !sites->marks.count,
+                                           .program = program};
     struct site_set *set = site_set_new(sites, &request, module_path(file->module));
     if (!set)
         return error_set(error, errno, "cannot open %s to probe it (%s); raise `ulimit -Hn`",
@@ -447,14 +449,14 @@ bool uprobes_have_narrowed(const struct uprobes *uprobes)
 
 static void close_links(struct uprobes *uprobes)
 {
-    struct link_fds *live = &uprobes->narrowed;
+    struct held_links *live = &uprobes->narrowed;
     vec_foreach(set, &uprobes->sets) {
-        vec_foreach(fd, &(*set)->wide.fds)
-            *vec_add(&live->fds) = *fd;
-        vec_fini(&(*set)->wide.fds);
+        vec_foreach(link, &(*set)->wide.list)
+            *vec_add(&live->list) = *link;
+        vec_fini(&(*set)->wide.list);
     }
     probed_processes_end(&uprobes->processes, live);
-    if (live->fds.count <= MOST_FDS_TO_WAIT_FOR)
+    if (live->list.count <= MOST_LINKS_TO_WAIT_FOR)
         links_close(live);
     else if (links_close_in_background(live))
         notify(uprobes->context->notifier,

@@ -9,7 +9,7 @@
 /* What every source is given. It outlives them. */
 struct source_context {
     struct source *sideband; /* drain it before unwinding a stack newer than its last drain */
-    struct source *probes;   /* NULL without --probe */
+    struct source *probes;   /* NULL without --probe, or a --request on code */
     struct source *identity; /* there from the start on; see record/identity/source.h */
     struct alarm *alarm;     /* NULL but in the flight recorder */
     struct copier *copier;   /* give it each ring that a starved reader would let overflow */
