@@ -112,6 +112,15 @@ static const struct {
     [34] = {"841",
             {.kind = EVENT_WALL_CLOCK,
              .wall_clock = {.offset_ns = 3, .utc_offset_s = 4, .has_zone = 5}}},
+    [35] = {"44221",
+            {.kind = EVENT_SOCKET,
+             .socket = {.key = 3, .flow = 4, .server_port = 5, .client_port = 6, .flags = 7}}},
+    [36] = {"48441",
+            {.kind = EVENT_TRANSFER,
+             .transfer = {.key = 3, .waited_ns = 4, .size_bytes = 5, .sender_tid = 6, .flags = 7}}},
+    [37] = {"4", {.kind = EVENT_RETRANSMIT, .trouble.subject = 3}},
+    [38] = {"44", {.kind = EVENT_ACCEPT_QUEUE_FULL, .trouble = {.subject = 3, .length = 4}}},
+    [39] = {"18", {.kind = EVENT_REQUEST, .request = {.source = 3, .age_ns = 4}}},
 };
 
 static void every_kind_is_written_as_documented(void **state)
