@@ -76,8 +76,10 @@ class OddNames(SafetyTest):
         program = self.copy_of_workload(odd)
         objcopy("--redefine-sym", f"misnamed=misnamed{odd}", program)
         option = "--probe" if CAN_PROBE else "--trigger"
+        # The command itself would print its odd name, in its usage.
+        quietly = ("sh", "-c", '"$0" 2>/dev/null', str(program))
         for arguments in (("--", odd * 1000), ("convert", odd), ("-o", f"{odd}/a", "--", "true"),
-                          (f"--{odd}",), (option, "misnamed", "--", str(program))):
+                          (f"--{odd}",), (option, "misnamed", "--", *quietly)):
             with self.subTest(arguments=arguments[0]):
                 done = hybridtrace(*arguments, cwd=self.new_folder())
                 self.assertIn("\\x1b[2J\\x0a", done.stderr)

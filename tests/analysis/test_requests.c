@@ -282,7 +282,23 @@ static void a_locks_holder_may_be_waiting_for_its_client(void **state)
     send_on(plot, 50200, 0, OURS);
     assert_our_path(plot, "server running 100, worker lock_wait 48900, worker lock_wait 100, "
                           "server running 100");
-    assert_contains(plot_text(plot), "lock_wait: worker (8) waited for its client to send more");
+    assert_contains(plot_text(plot),
+                    "lock_wait: worker (8) held the lock and waited for its client");
+}
+
+static void an_interrupted_wait_for_a_lock_keeps_its_holder(void **state)
+{
+    struct plot *plot = cast(state);
+    plot_run(plot, 0, 1, WORKER);
+    receive(plot, 1000, 1000, 0, OURS);
+    wait_in(plot, 1100, 30000, 0, NULL, CONTEXT_TIMER, "ProcSleep");
+    plot_sleep(plot, 30100, 0);
+    plot_wake(plot, 50000, SERVER, 0, 1);
+    plot_run(plot, 50000, 0, SERVER);
+    plot_sample(plot, SAMPLE_WAIT, 30100, 50000, 0, "ProcSleep", NULL);
+    send_on(plot, 50100, 0, OURS);
+    assert_our_path(plot, "server running 100, worker lock_wait 28900, server running 100, "
+                          "worker lock_wait 19900, server running 100");
 }
 
 /* Each request sleeps for 500 us in `fetch`, and every `slow_one_in`th for 4 ms more in `retry`. */
@@ -396,6 +412,7 @@ int main(void)
         plot_test(a_job_waits_for_the_workers_earlier_one),
         plot_test(a_stall_keeps_its_cause_and_culprit),
         plot_test(a_locks_holder_may_be_waiting_for_its_client),
+        plot_test(an_interrupted_wait_for_a_lock_keeps_its_holder),
         plot_test(the_excess_is_what_the_typical_request_lacks),
         plot_test(a_sample_stands_for_very_many_slow_requests),
         plot_test(quick_requests_are_counted_and_are_no_finding),

@@ -5,6 +5,9 @@
 /* Enough for a moment that is not handed over, and for a chain of ordinary length. */
 #define LEAST_STEPS_PER_MOMENT 16
 
+#define RESUMED_LOOKS 96
+#define RESUMED_WITHIN_NS (250 * NS_PER_US)
+
 static const size_t moments[] = {[EFFORT_BRIEF] = 4, [EFFORT_FULL] = 64};
 
 struct path_walk {
@@ -167,6 +170,34 @@ static void hand_over(struct path_walk *walk, struct segment sleep, struct lock_
     *vec_add(&path->jobs) = (struct path_job){added.waker, NULL, sleep.window, link};
 }
 
+/*
+ * A signal or a timeout may interrupt a wait for a lock, which then goes on at once in the same
+ * place. Gives the piece that a thread ended, or NULL.
+ */
+static const struct interval *resumed_lock_wait(const struct path_walk *walk,
+                                                const struct segment *sleep)
+{
+    const struct thread *thread = sleep->thread;
+    const struct stack *place = place_sampled_at_wait(thread, sleep->interval).user;
+    uint64_t ran_ns = 0;
+    const struct interval *next = sleep->interval;
+    for (uint32_t looks = 0; place && looks < RESUMED_LOOKS && ++next < intervals_end(thread);
+         looks++) {
+        ran_ns += next->state == THREAD_RUNNING ? window_ns(interval_window(thread, next)) : 0;
+        if (next->state == THREAD_UNKNOWN || ran_ns > RESUMED_WITHIN_NS)
+            return NULL;
+        if (!state_is_blocked(next->state))
+            continue;
+        const struct sleep_class class = sleep_class_of(&walk->attributor->sleeps, thread, next);
+        if (class.cause != CAUSE_LOCK_WAIT || place_sampled_at_wait(thread, next).user != place)
+            return NULL;
+        if (class.has_waker)
+            return next;
+        ran_ns = 0;
+    }
+    return NULL;
+}
+
 /* Who ended the sleep, or released its lock next. `holder` is THREAD_NONE if nobody is known to. */
 static struct lock_release find_release(const struct path_walk *walk, const struct segment *sleep,
                                         struct sleep_class class)
@@ -179,6 +210,10 @@ static struct lock_release find_release(const struct path_walk *walk, const stru
             : NULL;
     if (next && next->time_ns < end_ns && index_thread(walk->index, next->holder) != sleep->thread)
         return *next;
+    const struct interval *resumed =
+        class.cause == CAUSE_LOCK_WAIT && !class.has_waker ? resumed_lock_wait(walk, sleep) : NULL;
+    if (resumed)
+        return (struct lock_release){sleep_window(sleep->thread, resumed).end_ns, resumed->waker};
     const bool hands_over = cause_table[class.cause]->hands_over && class.has_waker;
     return (struct lock_release){end_ns, hands_over ? sleep->interval->waker : THREAD_NONE};
 }

@@ -11,7 +11,7 @@ void command_add(struct analysis *analysis)
         const struct window life = {thread->launched_ns, thread->end_ns};
         if (!thread->launched_ns || !window_ns(life) || !model_is_last(index->model))
             continue;
-        struct steps steps = {0};
+        struct path_steps steps = {0};
         legs_of_command(index, thread, life, &steps.legs);
         steps_find(&steps, &analysis->attributor, EFFORT_FULL);
         if (steps.list.count)

@@ -36,7 +36,7 @@ struct endpoint_tallies {
     struct analysis *analysis;
     VEC(struct endpoint_tally) all;
     struct map by_name; /* by the pooled name's address */
-    struct steps steps;
+    struct path_steps steps;
 };
 
 static bool counts(const struct model_index *index, const struct thread *thread,
@@ -125,19 +125,33 @@ static void follow(struct endpoint_tallies *tallies, struct served_request owned
     steps_find(&tallies->steps, attributor, effort);
 }
 
+/* What sets a group apart from others with its causes; may be NULL. */
+static const char *subject_of(struct explainer *explainer, const struct step_group *group)
+{
+    const struct segment *root = &group->longest.longest;
+    if (group->longest.answer)
+        return group->longest.answer->server;
+    if (!root->is_stall)
+        return group_function(group);
+    if (group->share_ns < explainer->index->min_piece_ns)
+        return NULL;
+    const struct finding *stall =
+        explain_begin(explainer, root->thread, root->observed,
+                      (struct attribute_options){EFFORT_BRIEF, .is_work = true}, LIST_STALLS);
+    return stall->culprits.count ? stall->culprits.items[0].task.name : NULL;
+}
+
 /* Made of names, so that one pool's threads count together. */
-static const char *key_of(struct report_store *store, const struct step_group *group)
+static const char *key_of(struct analysis *analysis, const struct step_group *group)
 {
     const struct path_step *step = &group->longest;
-    const char *function = step->longest.is_stall || step->answer ? NULL : group_function(group);
+    const char *subject = subject_of(&analysis->explainer, group);
     const struct thread *thread = step->longest.thread;
     struct phrase key = {0};
     phrase_add(&key, "%s\n%s\n%u\n%.100s\n%.400s", cause_name(step->cause),
                cause_name(step->longest.cause), step->kind, thread->owner->name,
-               step->answer ? step->answer->server
-               : function   ? function
-                            : "");
-    return store_text(store, key.text);
+               subject ? subject : "");
+    return store_text(&analysis->report->store, key.text);
 }
 
 /* The path counts as `weight_ns` of requests. */
@@ -146,7 +160,7 @@ static void add_parts(struct endpoint_tallies *tallies, struct report_endpoint *
 {
     struct report_store *store = &tallies->analysis->report->store;
     vec_foreach(group, &tallies->steps.groups) {
-        struct excess_part *part = endpoint_part(endpoint, key_of(store, group));
+        struct excess_part *part = endpoint_part(endpoint, key_of(tallies->analysis, group));
         *(is_slow ? &part->slow_ns : &part->typical_ns) +=
             scale_u64(group->share_ns, weight_ns, duration_ns);
         if (!is_slow || group->share_ns <= part->longest_ns)
@@ -189,8 +203,7 @@ static void add_slow(struct endpoint_tallies *tallies, struct endpoint_tally *ta
     follow(tallies, owned, EFFORT_BRIEF);
     const uint64_t weight_ns = scale_u64(duration_ns, stands_for_ns, excess_ns);
     add_parts(tallies, endpoint, duration_ns, weight_ns, true);
-    const char *key =
-        key_of(&tallies->analysis->report->store, steps_largest_group(&tallies->steps));
+    const char *key = key_of(tallies->analysis, steps_largest_group(&tallies->steps));
     for (uint64_t i = 0; i < (stands_for_ns + excess_ns / 2) / excess_ns; i++) {
         struct finding_group *led = groups_count(&endpoint->groups, key, rank_of(owned));
         if (led) {

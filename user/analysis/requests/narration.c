@@ -18,7 +18,7 @@
 struct narration {
     struct explainer *explainer;
     struct report_store *store;
-    struct steps *steps;
+    struct path_steps *steps;
     struct finding finding;
     VEC(struct report_line) lines;
 };
@@ -138,22 +138,27 @@ static void add_doing(struct phrase *text, struct explainer *explainer,
     }
 }
 
+static void add_lock(struct phrase *text, const struct model_index *index,
+                     const struct segment *wait)
+{
+    const struct report_place place =
+        place_for_report(wait->thread, place_of_wait(index, wait->thread, wait->interval), NULL);
+    phrase_add(text, " held the lock");
+    if (place.function && !place.is_inferred && !(place.function->flags & FUNCTION_UNNAMED))
+        phrase_add(text, " that %s wanted", text_name(place.function->name, NAME_COLUMNS).text);
+    phrase_add(text, " and");
+}
+
 void narrate_group(struct phrase *text, struct explainer *explainer, const struct step_group *group,
                    enum narration_detail detail)
 {
     const struct path_step *step = &group->longest;
     phrase_task(text, group_task(group));
+    if (step->wait.thread)
+        add_lock(text, explainer->index, &step->wait);
     add_doing(text, explainer, group, detail);
     if (step->cause == CAUSE_QUEUED)
         phrase_add(text, ", for work that was ahead");
-    if (!step->wait.thread)
-        return;
-    char scratch[SYSCALL_NAME_BYTES];
-    const struct report_place place =
-        place_of(&step->wait,
-                 place_of_wait(explainer->index, step->wait.thread, step->wait.interval), scratch);
-    phrase_add(text, ", holding the lock that was wanted");
-    phrase_place(text, &place);
 }
 
 /* ---- Findings ---- */
@@ -216,7 +221,7 @@ static void list_path(struct narration *narration)
 }
 
 static struct narration begin(struct explainer *explainer, struct report_store *store,
-                              struct steps *steps, const struct thread *thread)
+                              struct path_steps *steps, const struct thread *thread)
 {
     const struct window window = {steps->list.items->window.start_ns,
                                   vec_last(&steps->list)->window.end_ns};
@@ -267,7 +272,8 @@ static void say_evidence(struct narration *narration, const struct step_group *g
     if (root->interval) {
         const uint64_t at_ns = window_middle_ns(root->observed);
         explain_place(explainer, root->thread, group->place, thread_syscall_at(root->thread, at_ns),
-                      "held up in");
+                      root->thread->tid == narration->finding.task.tid ? "held up in"
+                                                                       : "that one in");
     }
     const struct finding *stall = explain_end(explainer);
     vec_foreach(line, &stall->lines)
@@ -304,7 +310,7 @@ static void say_network(struct narration *narration, const struct request *reque
 }
 
 const struct finding *narrate_request(struct explainer *explainer, struct report_store *store,
-                                      struct steps *steps, const struct thread *thread,
+                                      struct path_steps *steps, const struct thread *thread,
                                       const struct request *request)
 {
     struct narration narration = begin(explainer, store, steps, thread);
@@ -334,7 +340,7 @@ struct process_shares {
     VEC(uint64_t) own_ns; /* of that group itself */
 };
 
-static struct process_shares share_by_process(const struct steps *steps)
+static struct process_shares share_by_process(const struct path_steps *steps)
 {
     struct process_shares shares = {0};
     struct map by_process = {0};
@@ -385,7 +391,7 @@ static int compare_parts(const void *left, const void *right)
 }
 
 const struct finding *narrate_command(struct explainer *explainer, struct report_store *store,
-                                      struct steps *steps, const struct thread *thread)
+                                      struct path_steps *steps, const struct thread *thread)
 {
     struct narration narration = begin(explainer, store, steps, thread);
     struct process_shares shares = share_by_process(steps);

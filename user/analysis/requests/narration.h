@@ -19,7 +19,7 @@ void narrate_group(struct phrase *text, struct explainer *explainer, const struc
 
 /* Each gives a finding in `store`, for steps that were found at EFFORT_FULL, and shortens those. */
 const struct finding *narrate_request(struct explainer *explainer, struct report_store *store,
-                                      struct steps *steps, const struct thread *thread,
+                                      struct path_steps *steps, const struct thread *thread,
                                       const struct request *request);
 const struct finding *narrate_command(struct explainer *explainer, struct report_store *store,
-                                      struct steps *steps, const struct thread *thread);
+                                      struct path_steps *steps, const struct thread *thread);

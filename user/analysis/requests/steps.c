@@ -26,7 +26,7 @@ static void absorb(struct path_step *step, const struct path_step *next)
     step->is_estimate = is_estimate;
 }
 
-static void add_step(struct steps *steps, const struct path_step *step)
+static void add_step(struct path_steps *steps, const struct path_step *step)
 {
     struct path_step *last = steps->list.count ? vec_last(&steps->list) : NULL;
     if (last && are_alike(last, step) && last->answer == step->answer)
@@ -110,7 +110,7 @@ static const struct thread *maker_of(const struct model_index *index, const stru
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): as deep as MAX_ANCESTORS */
-static void add_window(struct steps *steps, const struct attributor *attributor,
+static void add_window(struct path_steps *steps, const struct attributor *attributor,
                        const struct leg *leg, enum effort effort, uint32_t depth)
 {
     struct path own = {0}, *path = depth ? &own : &steps->scratch;
@@ -130,7 +130,7 @@ static void add_window(struct steps *steps, const struct attributor *attributor,
     path_fini(&own);
 }
 
-static void add_moments(struct steps *steps, const struct attributor *attributor,
+static void add_moments(struct path_steps *steps, const struct attributor *attributor,
                         const struct leg *leg)
 {
     for (size_t i = 0; i < BRIEF_MOMENTS; i++) {
@@ -145,8 +145,8 @@ static void add_moments(struct steps *steps, const struct attributor *attributor
     }
 }
 
-static void add_leg(struct steps *steps, const struct attributor *attributor, const struct leg *leg,
-                    enum effort effort)
+static void add_leg(struct path_steps *steps, const struct attributor *attributor,
+                    const struct leg *leg, enum effort effort)
 {
     const struct thread *thread = leg->thread;
     if (leg->kind == LEG_OWN || leg->kind == LEG_QUEUED) {
@@ -204,7 +204,7 @@ static uint64_t group_key(const struct path_step *step, struct code_place place)
 }
 
 /* A thread that is preempted again and again is still at one piece of work. */
-static void find_groups(struct steps *steps, const struct model_index *index)
+static void find_groups(struct path_steps *steps, const struct model_index *index)
 {
     struct map by_key = {0};
     vec_foreach(step, &steps->list) {
@@ -238,7 +238,7 @@ static void find_groups(struct steps *steps, const struct model_index *index)
     }
 }
 
-void steps_find(struct steps *steps, const struct attributor *attributor, enum effort effort)
+void steps_find(struct path_steps *steps, const struct attributor *attributor, enum effort effort)
 {
     steps->list.count = steps->groups.count = 0;
     vec_foreach(leg, &steps->legs)
@@ -246,7 +246,7 @@ void steps_find(struct steps *steps, const struct attributor *attributor, enum e
     find_groups(steps, attributor->index);
 }
 
-void steps_shorten(struct steps *steps, size_t count)
+void steps_shorten(struct path_steps *steps, size_t count)
 {
     if (steps->list.count <= count)
         return;
@@ -263,7 +263,7 @@ void steps_shorten(struct steps *steps, size_t count)
     steps->list.count = kept;
 }
 
-const struct step_group *steps_largest_group(const struct steps *steps)
+const struct step_group *steps_largest_group(const struct path_steps *steps)
 {
     const struct step_group *largest = steps->groups.items;
     vec_foreach(group, &steps->groups)
@@ -271,7 +271,7 @@ const struct step_group *steps_largest_group(const struct steps *steps)
     return largest;
 }
 
-void steps_fini(struct steps *steps)
+void steps_fini(struct path_steps *steps)
 {
     vec_fini(&steps->list);
     vec_fini(&steps->groups);

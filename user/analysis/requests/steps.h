@@ -4,7 +4,7 @@
 #include "analysis/requests/legs.h"
 
 /* What sets a step apart, beyond its thread and causes. */
-enum step_kind {
+enum path_step_kind {
     STEP_PLAIN,
     STEP_ANSWER, /* it waited for `answer` */
     STEP_CLIENT, /* it waited for its own client to send more */
@@ -17,7 +17,7 @@ struct path_step {
     const struct transfer *answer;
     struct segment wait; /* CAUSE_LOCK_WAIT: the sleep for the lock that this thread held */
     uint8_t cause;       /* enum cause: queued or lock_wait, else the root cause */
-    uint8_t kind;        /* enum step_kind */
+    uint8_t kind;        /* enum path_step_kind */
     bool is_estimate;    /* it stands for many short steps */
 };
 
@@ -31,7 +31,7 @@ struct step_group {
 };
 
 /* Zero-initialised is empty, and it may be used for one path after another. */
-struct steps {
+struct path_steps {
     VEC(struct path_step) list;    /* they partition the window, in time order */
     VEC(struct step_group) groups; /* by their first steps */
     struct legs legs;
@@ -39,10 +39,10 @@ struct steps {
 };
 
 /* From steps->legs. */
-void steps_find(struct steps *steps, const struct attributor *attributor, enum effort effort);
+void steps_find(struct path_steps *steps, const struct attributor *attributor, enum effort effort);
 /* Joins the shortest steps until there are about that many. The groups stay exact. */
-void steps_shorten(struct steps *steps, size_t count);
-void steps_fini(struct steps *steps);
+void steps_shorten(struct path_steps *steps, size_t count);
+void steps_fini(struct path_steps *steps);
 
-const struct step_group *steps_largest_group(const struct steps *steps);
+const struct step_group *steps_largest_group(const struct path_steps *steps);
 struct code_place step_place(const struct model_index *index, const struct path_step *step);

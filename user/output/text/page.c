@@ -9,7 +9,7 @@ void page_heading(const struct page *page, const char *title, const char *note)
     fprintf(page->out, "\n%s%s%s%s\n", page->bold, title, page->plain, note);
 }
 
-/* The bytes that fill a line: up to a space if there is one. */
+/* The bytes that fill a line: up to a space if there is one, but not that in "(+1.204 s)". */
 static size_t line_bytes(const char *text, uint32_t columns)
 {
     size_t length = 0, to_space = 0;
@@ -19,7 +19,7 @@ static size_t line_bytes(const char *text, uint32_t columns)
         const size_t size = max_u64(text_decode(text + length, &code_point), 1);
         memcpy(character, text + length, size);
         const uint32_t width = text_name(character, PAGE_COLUMNS).columns;
-        to_space = text[length] == ' ' ? length : to_space;
+        to_space = text[length] == ' ' && strncmp(text + length, " s)", 3) != 0 ? length : to_space;
         if (width > columns)
             return to_space ? to_space : length;
         columns -= width;
