@@ -271,9 +271,13 @@ static void say_evidence(struct narration *narration, const struct step_group *g
     const struct segment *root = &group->longest.longest;
     if (root->interval) {
         const uint64_t at_ns = window_middle_ns(root->observed);
+        const bool is_own = root->thread->tid == narration->finding.task.tid;
+        if (!is_own) {
+            phrase_task(&explainer->story.text, thread_task(root->thread));
+            phrase_add(&explainer->story.text, ": ");
+        }
         explain_place(explainer, root->thread, group->place, thread_syscall_at(root->thread, at_ns),
-                      root->thread->tid == narration->finding.task.tid ? "held up in"
-                                                                       : "that one in");
+                      is_own ? "held up in" : "stack of");
     }
     const struct finding *stall = explain_end(explainer);
     vec_foreach(line, &stall->lines)
