@@ -53,6 +53,7 @@ USES: dict[str, list[str]] = {
     "spans": ["calls"],
 
     "runtimes": ["trace"],
+    "runtimes/go": ["runtimes"],
     "report": ["trace"],
     "analysis/index": ["spans", "report", "runtimes"],
     "analysis/causes": ["analysis/index"],

@@ -132,6 +132,8 @@ static uint64_t woken_before_ns(const struct path *path, uint32_t link)
 static bool is_convoy(const struct path_walk *walk, const struct segment *sleep)
 {
     const struct path *path = walk->path;
+    if (sleep->link && sleep->cause == CAUSE_RUNTIME_PAUSE)
+        return path_link(path, sleep->link)->sleep.cause == CAUSE_RUNTIME_PAUSE;
     if (!sleep->link || sleep->cause != CAUSE_LOCK_WAIT)
         return false;
     const struct segment *before = &path_link(path, sleep->link)->sleep;
@@ -214,7 +216,13 @@ static struct lock_release find_release(const struct path_walk *walk, const stru
         class.cause == CAUSE_LOCK_WAIT && !class.has_waker ? resumed_lock_wait(walk, sleep) : NULL;
     if (resumed)
         return (struct lock_release){sleep_window(sleep->thread, resumed).end_ns, resumed->waker};
-    const bool hands_over = cause_table[class.cause]->hands_over && class.has_waker;
+    const struct cause_rules *rules = cause_table[class.cause];
+    uint64_t until_ns = 0;
+    const struct thread *first =
+        rules->held_first_by ? rules->held_first_by(walk->index, sleep, &until_ns) : NULL;
+    if (first && until_ns > sleep->window.start_ns)
+        return (struct lock_release){until_ns, index_id_of(walk->index, first)};
+    const bool hands_over = rules->hands_over && class.has_waker;
     return (struct lock_release){end_ns, hands_over ? sleep->interval->waker : THREAD_NONE};
 }
 

@@ -1,6 +1,7 @@
 #include "analysis/stall_finding.h"
 
 #include "analysis/causes/kernel_lock.h"
+#include "analysis/causes/runtime_pause.h"
 #include "analysis/index/works.h"
 #include "base/text.h"
 
@@ -142,6 +143,8 @@ const struct finding *stall_explain(struct explainer *explainer, const struct st
     explain_place(explainer, stall->thread, site.place, site.call, place_label(own));
     if (part->root.link && part->root_cause != CAUSE_LOCK_WAIT)
         kernel_lock_say(&explainer->story, explainer->index, own);
+    if (part->root.link && part->root_cause != CAUSE_RUNTIME_PAUSE)
+        runtime_pause_say(&explainer->story, explainer->index, own);
     list_chain(explainer, part);
     tell_chain(explainer, part);
     explain_root(explainer);

@@ -107,7 +107,7 @@ static void add_sleep(struct stall_search *search, const struct interval *interv
         add_window(search, window);
 }
 
-/* Faults, interrupts and spinning stall a thread on its CPU, and so may a loss of events. */
+/* Faults, interrupts, spinning and its runtime stall a thread on its CPU; so may lost events. */
 static void add_own_stalls(struct stall_search *search, struct window window)
 {
     attribute(search->attributor, search->thread, window,
@@ -128,7 +128,7 @@ static void search_thread(struct stall_search *search)
         } else if (state_is_blocked(interval->state)) {
             add_sleep(search, interval);
         } else if (interval->flags & INTERVAL_LOST || index_faults(index, thread)->count ||
-                   index_spins(index, thread)->count ||
+                   index_spins(index, thread)->count || index_paused(index, thread)->count ||
                    (window_ns(window) >= index->min_piece_ns &&
                     index_cpu(index, interval->cpu)->interrupts.count)) {
             add_own_stalls(search, window);

@@ -47,6 +47,9 @@ struct cause_rules {
     /* Two pieces with this cause are one stall, though the thread ran between them. */
     bool (*continues)(const struct model_index *index, const struct segment *last,
                       const struct segment *next);
+    /* Who kept a sleep going from its start to *until_ns, before its waker did; NULL for nobody. */
+    const struct thread *(*held_first_by)(const struct model_index *index,
+                                          const struct segment *sleep, uint64_t *until_ns);
 
     /* ---- Explaining it ---- */
     void (*blame)(struct blame *blame, const struct segment *segment);

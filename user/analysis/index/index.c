@@ -32,6 +32,7 @@ void index_init(struct model_index *index, const struct model *model, uint64_t m
         kernel_lock_find_spins(index, &model->threads.items[i], &index->spins[i]);
     }
     disk_index_init(&index->disks, model);
+    pause_index_init(index);
     locks_learn(index);
 }
 
@@ -46,6 +47,7 @@ void index_fini(struct model_index *index)
         vec_fini(&index->spins[i]);
     }
     disk_index_fini(&index->disks);
+    pause_index_fini(index);
     exact_stacks_free(index->exact);
     lessons_fini(&index->own_lessons);
     free(index->cpus);

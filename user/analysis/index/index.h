@@ -4,6 +4,7 @@
 #include "analysis/index/disk_requests.h"
 #include "analysis/index/exact_stacks.h"
 #include "analysis/index/lessons.h"
+#include "analysis/index/pauses.h"
 #include "analysis/index/slices.h"
 #include "analysis/index/states.h"
 #include "analysis/index/storms.h"
@@ -28,6 +29,7 @@ struct model_index {
     struct storms *faults;  /* by thread */
     struct storms *spins;   /* by thread: for a lock of the kernel */
     struct disk_index disks;
+    struct pause_index pauses;
     struct syscall_roles *roles;
     struct map *stack_answers;
     struct lessons *lessons;
@@ -69,6 +71,12 @@ static inline const struct storms *index_spins(const struct model_index *index,
                                                const struct thread *thread)
 {
     return &index->spins[index_id_of(index, thread)];
+}
+
+static inline const struct storms *index_paused(const struct model_index *index,
+                                                const struct thread *thread)
+{
+    return &index->pauses.spent[index_id_of(index, thread)];
 }
 
 static inline uint32_t index_roles(const struct model_index *index, const struct syscall *call)

@@ -1,5 +1,6 @@
 #include "analysis/requests/narration.h"
 
+#include "analysis/causes/runtime_pause.h"
 #include "analysis/index/stack_text.h"
 #include "arch/x86_64/syscall.h"
 #include "base/text.h"
@@ -154,9 +155,13 @@ void narrate_group(struct phrase *text, struct explainer *explainer, const struc
 {
     const struct path_step *step = &group->longest;
     phrase_task(text, group_task(group));
-    if (step->wait.thread)
+    const bool is_in_pause = step->wait.thread && step->wait.cause == CAUSE_RUNTIME_PAUSE;
+    if (step->wait.thread && !is_in_pause)
         add_lock(text, explainer->index, &step->wait);
     add_doing(text, explainer, group, detail);
+    if (is_in_pause && step->longest.cause != CAUSE_RUNTIME_PAUSE)
+        phrase_add(text, ", and so prolonged %s",
+                   runtime_pause_name(explainer->index, &step->wait));
     if (step->cause == CAUSE_QUEUED)
         phrase_add(text, ", for work that was ahead");
 }

@@ -93,6 +93,9 @@ static struct path_step label(const struct path *path, const struct segment *seg
     if (held && path_link(path, held)->sleep.cause == CAUSE_LOCK_WAIT) {
         step.wait = path_link(path, held)->sleep;
         step.cause = root->is_stall ? root->cause : CAUSE_LOCK_WAIT;
+    } else if (held && path_link(path, held)->sleep.cause == CAUSE_RUNTIME_PAUSE) {
+        step.wait = path_link(path, held)->sleep;
+        step.cause = CAUSE_RUNTIME_PAUSE;
     } else if (leg->kind == LEG_QUEUED && !root->is_stall && !is_delivery &&
                root->cause != CAUSE_TRACER) {
         step.cause = CAUSE_QUEUED;

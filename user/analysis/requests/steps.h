@@ -15,8 +15,8 @@ struct path_step {
     struct window window;
     struct segment longest; /* of those that it is made of; its cause is the root cause */
     const struct transfer *answer;
-    struct segment wait; /* CAUSE_LOCK_WAIT: the sleep for the lock that this thread held */
-    uint8_t cause;       /* enum cause: queued or lock_wait, else the root cause */
+    struct segment wait; /* the sleep for a lock that this thread held, or in a pause */
+    uint8_t cause;       /* enum cause: queued, lock_wait or runtime_pause, else the root cause */
     uint8_t kind;        /* enum path_step_kind */
     bool is_estimate;    /* it stands for many short steps */
 };
