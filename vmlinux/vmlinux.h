@@ -24,6 +24,7 @@ typedef _Bool bool;
 enum bpf_map_type {
     BPF_MAP_TYPE_HASH = 1,
     BPF_MAP_TYPE_ARRAY = 2,
+    BPF_MAP_TYPE_PERCPU_ARRAY = 6,
     BPF_MAP_TYPE_LRU_HASH = 9,
     BPF_MAP_TYPE_ARRAY_OF_MAPS = 12,
     BPF_MAP_TYPE_RINGBUF = 27,
@@ -505,6 +506,7 @@ struct proto_ops {
 
 struct tcp_sock {
     __u32 copied_seq;
+    __u32 rcv_nxt;
 };
 
 typedef struct {

@@ -15,6 +15,11 @@
 #define STREAM_PAUSES 4
 /* A late write of at most this size may be TLS's goodbye, and no part of the reply. */
 #define GOODBYE_BYTES 40
+/* One of this size, after so long, may be a server's notice that it closes an idle connection. */
+#define NOTICE_BYTES 256
+#define NOTICE_AFTER_NS 1000000000
+/* A reply that comes in pieces of this size pauses for the network, and is no stream. */
+#define BULK_BYTES 16384
 
 /* Captures store the numbers of these two. */
 enum socket_flags {
@@ -52,7 +57,7 @@ struct record_transfer {
     __u32 key;
     __u32 size_bytes;
     __u32 sender_tid;     /* of what was received, if it came from this machine; else 0 */
-    __u64 waited_ns : 56; /* since the first of those bytes arrived; 0 if that is not known */
+    __u64 waited_ns : 56; /* since the first of them arrived; 1 if unknown; 0 if a read left them */
     __u64 flags : 8;
 };
 

@@ -17,7 +17,7 @@ enum socket_role {
 struct socket_state {
     __u64 arrival_ns; /* of the oldest unread bytes; or 0 */
     __u64 since_ns;   /* the start of the open request, or when a client sent its own; or 0 */
-    __u64 read_ns;
+    __u64 last_ns;    /* of a read or write; kept only for the trigger */
     __u64 described_ns;
     __u32 inode;      /* tells a socket from an earlier one at its address; 0 until it is used */
     __u32 unread_seq; /* TCP's number for those bytes */
@@ -25,7 +25,10 @@ struct socket_state {
     __u32 request_bytes;
     __u8 role; /* enum socket_role */
     __u8 is_local;
-    __u8 write_count; /* since the last read */
+    __u8 is_unix;
+    __u8 has_leftover; /* the last read did not take all that there was */
+    __u8 has_written;  /* since the last read */
+    __u8 pause_count;  /* in this reply */
 };
 
 /* By the socket's address. */
@@ -90,9 +93,10 @@ static __always_inline bool read_tcp_ends(const struct sock *sk, struct record_s
         own[3] = BPF_CORE_READ(sk, __sk_common.skc_rcv_saddr);
         peer[3] = BPF_CORE_READ(sk, __sk_common.skc_daddr);
     }
-    record->flow = (own[3] + record->own_port * 0x9e3779b1U) * 0x85ebca6bU +
-                   (peer[3] + record->peer_port * 0x9e3779b1U) * 0x85ebca6bU +
-                   record->own_port * (__u32)record->peer_port;
+    record->flow = ((own[3] + record->own_port * 0x9e3779b1U) * 0x85ebca6bU +
+                    (peer[3] + record->peer_port * 0x9e3779b1U) * 0x85ebca6bU +
+                    record->own_port * (__u32)record->peer_port) *
+                   (settings.socket_salt | 1);
     if (!(record->flags & SOCKET_IPV6) && (__u8)peer[3] == 127)
         return true;
     return !((own[0] ^ peer[0]) | (own[1] ^ peer[1]) | (own[2] ^ peer[2]) | (own[3] ^ peer[3]));
@@ -146,7 +150,8 @@ VERIFIED_ONCE int describe_socket(__u64 address, __u32 tid, __u32 flags)
         BPF_CORE_READ((const struct task_struct *)bpf_get_current_task(), flags) & PF_IO_WORKER)
         record->flags |= SOCKET_IO_URING;
     state->is_local = true;
-    if (BPF_CORE_READ(sk, __sk_common.skc_family) == AF_UNIX)
+    state->is_unix = BPF_CORE_READ(sk, __sk_common.skc_family) == AF_UNIX;
+    if (state->is_unix)
         read_unix_ends(address, is_server, record);
     else
         state->is_local = read_tcp_ends(sk, record);

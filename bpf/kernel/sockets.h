@@ -12,9 +12,9 @@ int note_socket_syscall(__u64 regs_address, __u32 size_bytes);
 
 static __always_inline bool is_sending_syscall(__s32 number)
 {
-    /* write, writev, sendfile, sendto, sendmsg, splice and sendmmsg */
+    /* write, writev, sendfile, sendto, sendmsg, splice, sendmmsg and pwritev2 */
     return number == 1 || number == 20 || number == 40 || number == 44 || number == 46 ||
-           number == 275 || number == 307;
+           number == 275 || number == 307 || number == 328;
 }
 
 /* Before Linux 6.5, sendfile and splice pass no socket tracepoint. */

@@ -58,7 +58,9 @@ struct track {
     uint64_t seen_ns;      /* when its state was last confirmed */
     uint64_t losses_seen;  /* how many losses had been announced by seen_ns */
     uint64_t renamed_ns;
-    uint32_t cgroup; /* the key of its service; or 0 */
+    uint64_t woke_other_ns;   /* when it last woke another thread, if only through a socket */
+    uint64_t read_request_ns; /* its last read of a socket, if that was an accepted one; else 0 */
+    uint32_t cgroup;          /* the key of its service; or 0 */
     struct probe_state probes;
     struct waking early_waking; /* a wake-up that began before its switch-out */
 };

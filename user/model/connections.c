@@ -5,22 +5,21 @@
  * next read. That holds for a client that waits for each reply. One that does not gives itself
  * away, as does a server that writes unasked, and then no request is made up.
  */
+#include "arch/x86_64/syscall.h"
 #include "bpf/abi/sockets.h"
 #include "model/build_state.h"
 
 #include <string.h>
 
-/* A reply that comes in pieces of this size pauses for the network, and is no stream of messages.
- */
-#define BULK_BYTES (16 * KIB)
-/* A last write of this size after so long is a server's notice that it closes an idle connection.
- */
-#define NOTICE_BYTES 256
-#define NOTICE_AFTER_NS NS_PER_S
 #define LEAST_OVERTAKEN 3
 #define OVERTAKEN_ONE_IN 10
 #define LEAST_LATE 2
+/* A reply with so many pieces that each follow another client's request is a stream. */
+#define STREAM_PUSHES 16
 #define MAX_RETRANSMITTING_FLOWS 65536
+#define MAX_LOOKS 64
+/* The most that a send takes after it has woken its reader. */
+#define SEND_TAIL_NS (50 * NS_PER_US)
 
 enum exchange_phase {
     EXCHANGE_NONE,
@@ -28,24 +27,43 @@ enum exchange_phase {
     EXCHANGE_REPLYING, /* likewise the reply */
 };
 
-struct connection {
-    struct request request;   /* the open one. Its endpoint, client and numbers are the socket's */
-    struct transfer answer;   /* a client's last */
-    uint64_t last_ns;         /* of a read or write */
-    uint64_t doubtful_end_ns; /* a write that counts only if the connection goes on; or 0 */
+/* What a server did between two writes to one connection. */
+enum interlude {
+    INTERLUDE_BUSY, /* it ran, or was held up */
+    INTERLUDE_TIMER,
+    INTERLUDE_AWAY, /* it served others, or may have waited for work */
+};
+
+/* One request and its reply. */
+struct exchange {
     uint64_t request_bytes;
-    thread_id writer;
+    uint64_t reply_bytes;
+    uint64_t burst_bytes;     /* of the reply, since it last paused */
+    uint64_t doubtful_end_ns; /* a write that counts only if the connection goes on; or 0 */
+    uint32_t pause_count;
+    uint32_t push_count;
+    bool ends_unasked; /* if that write is no goodbye, it is no part of the reply either */
+    bool was_overtaken;
+    bool is_left_out;
+};
+
+struct connection {
+    struct request request; /* the open one. Its endpoint, client and numbers are the socket's */
+    struct exchange exchange;
+    struct transfer answer; /* a client's last */
+    uint64_t last_ns;       /* of a read or write */
+    thread_id writer;       /* of the request's end */
     uint32_t exchange_count;
     uint32_t overtaken_count;  /* of exchanges */
     uint32_t split_count;      /* of requests that came in several pieces */
     uint32_t late_read_count;  /* of those, with a pause between them */
     uint32_t late_write_count; /* of replies with a pause */
     uint16_t server_port;
-    uint8_t pause_count; /* in this reply */
-    uint8_t phase;       /* enum exchange_phase */
+    uint8_t phase; /* enum exchange_phase */
     bool is_accepted;
     bool is_unpaired;
-    bool was_overtaken;
+    bool has_streamed;
+    bool may_owe_reply; /* to what came before a late read */
 };
 
 struct full_queue {
@@ -53,27 +71,56 @@ struct full_queue {
     uint32_t length;
 };
 
-static void give_up(struct model_builder *builder, struct connection *connection,
-                    const struct track *track, enum unpaired_reason reason)
+static void tell_unpaired(struct model_builder *builder, const struct connection *connection,
+                          const struct track *track, enum unpaired_reason reason)
 {
-    /* Each stream is its own exchange, so the connection's other requests stand. */
-    connection->is_unpaired = reason != UNPAIRED_STREAM;
     *vec_add(&builder->model->unpaired) = (struct unpaired){
         builder->now_ns, connection->request.endpoint,
         connection->is_unpaired ? connection->request.connection : 0, track->id, (uint8_t)reason};
 }
 
-static bool has_whole_request(const struct connection *connection)
+static void give_up(struct model_builder *builder, struct connection *connection,
+                    const struct track *track, enum unpaired_reason reason)
 {
-    return connection->is_accepted && !connection->is_unpaired &&
-           connection->phase == EXCHANGE_REPLYING && connection->request.read_ns &&
-           connection->pause_count < STREAM_PAUSES;
+    connection->is_unpaired = true;
+    tell_unpaired(builder, connection, track, reason);
 }
 
+/* The connection's other requests stand. */
+static void leave_out(struct model_builder *builder, struct connection *connection,
+                      const struct track *track, enum unpaired_reason reason)
+{
+    if (!connection->exchange.is_left_out)
+        tell_unpaired(builder, connection, track, reason);
+    connection->exchange.is_left_out = true;
+    connection->has_streamed |= reason == UNPAIRED_STREAM;
+}
+
+/* Retransmits that no write has yet taken are of this reply, which left after its last write. */
 static void keep_request(struct model_builder *builder, const struct connection *connection)
 {
-    if (has_whole_request(connection))
-        *vec_add(&builder->tracks.items[connection->writer]->thread.requests) = connection->request;
+    if (!connection->is_accepted || connection->is_unpaired || connection->exchange.is_left_out ||
+        connection->phase != EXCHANGE_REPLYING || !connection->request.read_ns)
+        return;
+    struct request *kept = vec_add(&builder->tracks.items[connection->writer]->thread.requests);
+    *kept = connection->request;
+    kept->retransmits = (uint16_t)min_u64(
+        kept->retransmits + map_get(&builder->sockets.retransmits, kept->flow), UINT16_MAX);
+}
+
+/* A TLS alert, such as close_notify: in TLS 1.3, and in 1.2 with ChaCha20 or with GCM. */
+static bool is_size_of_alert(uint64_t size_bytes)
+{
+    return size_bytes == 24 || size_bytes == 23 || size_bytes == 31;
+}
+
+/* Unless it is TLS's goodbye, and the answer to that. */
+static void keep_last_request(struct model_builder *builder, const struct connection *connection)
+{
+    const struct exchange *last = &connection->exchange;
+    if (!connection->exchange_count || !is_size_of_alert(last->request_bytes) ||
+        last->reply_bytes != last->request_bytes)
+        keep_request(builder, connection);
 }
 
 static uint16_t take_retransmits(struct model_builder *builder, uint32_t flow)
@@ -92,7 +139,7 @@ void connections_describe(struct model_builder *builder, const struct event *eve
                          connection->request.flow == event->socket.flow))
         return;
     if (connection) {
-        keep_request(builder, connection);
+        keep_last_request(builder, connection);
     } else {
         connection = *vec_add(&sockets->all) = arena_alloc(&builder->arena, sizeof(*connection));
         map_set_pointer(&sockets->by_key, event->socket.key, connection);
@@ -126,14 +173,19 @@ static thread_id sender_of(struct model_builder *builder, const struct event *ev
 
 /* ---- A server's end ---- */
 
-/* Requests that overlap come late, and so do their replies. Some clients split every request. */
+/* Some clients send every request in pieces, and a few of those are bound to be late. */
+static bool are_late_reads_telling(const struct connection *connection)
+{
+    return connection->late_read_count >= connection->split_count / 2;
+}
+
+/* Requests that overlap come before a reply, or late; and so do their replies. */
 static bool is_multiplexed(const struct connection *connection)
 {
     return (connection->overtaken_count >= LEAST_OVERTAKEN &&
             connection->overtaken_count >= connection->exchange_count / OVERTAKEN_ONE_IN) ||
            (connection->late_read_count >= LEAST_LATE &&
-            connection->late_write_count >= LEAST_LATE &&
-            connection->late_read_count >= connection->split_count / 2);
+            connection->late_write_count >= LEAST_LATE && are_late_reads_telling(connection));
 }
 
 static void begin_request(struct model_builder *builder, struct connection *connection,
@@ -153,65 +205,181 @@ static void begin_request(struct model_builder *builder, struct connection *conn
     request->client = sender_of(builder, event);
     request->retransmits = 0;
     connection->phase = EXCHANGE_ASKING;
-    connection->request_bytes = connection->doubtful_end_ns = connection->pause_count = 0;
-    connection->was_overtaken = false;
+    connection->exchange = (struct exchange){0};
+}
+
+static void end_request(struct model_builder *builder, struct connection *connection,
+                        const struct track *track, uint32_t next_bytes)
+{
+    const struct exchange *exchange = &connection->exchange;
+    /* TLS's goodbye is answered by the client's, which is as small. */
+    if (exchange->doubtful_end_ns && next_bytes > GOODBYE_BYTES) {
+        connection->request.window.end_ns = exchange->doubtful_end_ns;
+        if (exchange->ends_unasked)
+            leave_out(builder, connection, track, UNPAIRED_STREAM);
+    }
+    keep_request(builder, connection);
+    take_retransmits(builder, connection->request.flow);
+    connection->exchange_count++;
 }
 
 static void read_request(struct model_builder *builder, struct connection *connection,
                          const struct track *track, const struct event *event, uint64_t arrival_ns)
 {
     bool begins = connection->phase != EXCHANGE_ASKING;
-    if (!begins && event->transfer.waited_ns) {
-        const bool is_late = arrival_ns >= connection->last_ns + REQUEST_PAUSE_NS &&
-                             connection->request_bytes < REQUEST_SMALL_BYTES;
+    /* The reply to what came before may be among lost events. */
+    if (!begins && losses_end_ns(builder) > connection->last_ns) {
+        begins = event->transfer.waited_ns;
+    } else if (!begins && event->transfer.waited_ns) {
+        begins = arrival_ns >= connection->last_ns + REQUEST_PAUSE_NS &&
+                 connection->exchange.request_bytes < REQUEST_SMALL_BYTES;
         connection->split_count++;
-        connection->late_read_count += is_late;
-        begins = is_late;
+        connection->late_read_count += begins;
+        connection->may_owe_reply |= begins;
     }
-    if (connection->phase == EXCHANGE_REPLYING) {
-        /* TLS's goodbye is answered by the client's, which is as small. */
-        if (connection->doubtful_end_ns && event->transfer.size_bytes > GOODBYE_BYTES)
-            connection->request.window.end_ns = connection->doubtful_end_ns;
-        keep_request(builder, connection);
-        connection->exchange_count++;
-    }
+    if (connection->phase == EXCHANGE_REPLYING)
+        end_request(builder, connection, track, event->transfer.size_bytes);
     if (begins)
         begin_request(builder, connection, track, event, arrival_ns);
-    connection->request_bytes += event->transfer.size_bytes;
+    connection->exchange.request_bytes += event->transfer.size_bytes;
 }
 
-static bool may_be_goodbye(uint32_t size_bytes, uint64_t pause_ns)
+/* The thread's last sleep since then, or a time that may hide one; else NULL. */
+static const struct interval *sleep_since(const struct thread *thread, uint64_t since_ns)
 {
-    return (size_bytes <= GOODBYE_BYTES && pause_ns >= REQUEST_PAUSE_NS) ||
-           (size_bytes <= NOTICE_BYTES && pause_ns >= NOTICE_AFTER_NS);
+    const size_t count = thread->intervals.count;
+    for (size_t i = count; i && count - i < MAX_LOOKS; i--) {
+        const struct interval *interval = &thread->intervals.items[i - 1];
+        if (interval->start_ns < since_ns)
+            break;
+        if (interval->state == THREAD_SLEEPING || interval->state == THREAD_UNKNOWN)
+            return interval;
+    }
+    return NULL;
+}
+
+static bool is_call_of(const struct syscall *call, const char *part_of_name)
+{
+    const struct syscall_info *info = call ? syscall_info(call->abi, call->number) : NULL;
+    return info && strstr(info->name, part_of_name);
+}
+
+static enum interlude interlude_of(const struct connection *connection, const struct thread *thread)
+{
+    const struct transfer *last = thread->transfers.count ? vec_last(&thread->transfers) : NULL;
+    if (!last || last->connection != connection->request.connection ||
+        last->time_ns != connection->last_ns)
+        return INTERLUDE_AWAY;
+    const struct interval *sleep = sleep_since(thread, connection->last_ns);
+    if (!sleep)
+        return INTERLUDE_BUSY;
+    return is_call_of(thread_syscall_at(thread, sleep->start_ns), "nanosleep") ? INTERLUDE_TIMER
+                                                                               : INTERLUDE_AWAY;
+}
+
+static bool may_be_goodbye(uint32_t size_bytes, uint64_t pause_ns, enum interlude interlude)
+{
+    if (interlude != INTERLUDE_AWAY)
+        return is_size_of_alert(size_bytes);
+    return size_bytes <= (pause_ns < NOTICE_AFTER_NS ? GOODBYE_BYTES : NOTICE_BYTES);
+}
+
+static void count_pause(struct model_builder *builder, struct connection *connection,
+                        const struct track *track)
+{
+    struct exchange *exchange = &connection->exchange;
+    connection->late_write_count += !exchange->pause_count && connection->request.read_ns;
+    if (++exchange->pause_count >= STREAM_PAUSES)
+        leave_out(builder, connection, track, UNPAIRED_STREAM);
+}
+
+/* Judges a write that follows another. False if it may be no part of the reply. */
+static bool continues_reply(struct model_builder *builder, struct connection *connection,
+                            const struct track *track, uint32_t size_bytes)
+{
+    struct exchange *exchange = &connection->exchange;
+    /* As with publish and subscribe: it goes straight from another client's request to this. */
+    const bool is_pushed = track->read_request_ns > connection->last_ns &&
+                           !sleep_since(&track->thread, track->read_request_ns);
+    if (is_pushed && size_bytes < REQUEST_SMALL_BYTES && ++exchange->push_count >= STREAM_PUSHES)
+        leave_out(builder, connection, track, UNPAIRED_STREAM);
+    const uint64_t pause_ns = builder->now_ns - connection->last_ns;
+    if (pause_ns < REQUEST_PAUSE_NS) /* a goodbye may have several parts */
+        return !exchange->doubtful_end_ns || size_bytes > GOODBYE_BYTES;
+
+    const enum interlude interlude = interlude_of(connection, &track->thread);
+    const bool is_bulk = max_u64(size_bytes, exchange->burst_bytes) >= BULK_BYTES;
+    const bool is_unasked = (is_pushed && exchange->reply_bytes < REQUEST_SMALL_BYTES) ||
+                            (connection->has_streamed && interlude == INTERLUDE_AWAY && !is_bulk);
+    exchange->burst_bytes = 0;
+    if (interlude != INTERLUDE_BUSY && !is_bulk)
+        count_pause(builder, connection, track);
+    if (may_be_goodbye(size_bytes, pause_ns, interlude)) {
+        exchange->ends_unasked = is_unasked || pause_ns >= NOTICE_AFTER_NS;
+        return false;
+    }
+    if (interlude == INTERLUDE_AWAY && !is_bulk && connection->may_owe_reply &&
+        are_late_reads_telling(connection)) {
+        connection->may_owe_reply = false;
+        leave_out(builder, connection, track, UNPAIRED_OVERLAP);
+    } else if (is_unasked) {
+        leave_out(builder, connection, track, UNPAIRED_STREAM);
+    }
+    return true;
+}
+
+/* A write is stamped as it returns. The client that it woke may have taken its CPU before that. */
+static uint64_t sent_ns(const struct model_builder *builder, const struct track *track)
+{
+    const struct thread *thread = &track->thread;
+    if (!thread->intervals.count ||
+        vec_last(&thread->intervals)->start_ns <= track->woke_other_ns ||
+        builder->now_ns - vec_last(&thread->intervals)->start_ns >= SEND_TAIL_NS)
+        return builder->now_ns;
+    const struct syscall *call = thread->syscalls.count ? vec_last(&thread->syscalls) : NULL;
+    const bool is_this_call =
+        track->phase == PHASE_RESUMED
+            ? call && call->start_ns >= track->woke_other_ns &&
+                  (is_call_of(call, "write") || is_call_of(call, "send"))
+            : track->phase == PHASE_INSIDE && call && call->start_ns <= track->woke_other_ns;
+    if (!is_this_call)
+        return builder->now_ns;
+    const struct interval *preempted =
+        &thread->intervals
+             .items[vec_first_from(&thread->intervals, start_ns, track->woke_other_ns)];
+    return preempted->state == THREAD_RUNNABLE &&
+                   preempted->start_ns - track->woke_other_ns < SEND_TAIL_NS &&
+                   !sleep_since(thread, preempted->start_ns)
+               ? preempted->start_ns
+               : builder->now_ns;
 }
 
 static void write_reply(struct model_builder *builder, struct connection *connection,
                         const struct track *track, const struct event *event)
 {
     struct request *request = &connection->request;
-    const uint64_t pause_ns =
-        connection->phase == EXCHANGE_REPLYING ? builder->now_ns - connection->last_ns : 0;
-    if (pause_ns >= REQUEST_PAUSE_NS && event->transfer.size_bytes < BULK_BYTES &&
-        connection->pause_count < STREAM_PAUSES) {
-        connection->late_write_count += !connection->pause_count && request->read_ns;
-        if (++connection->pause_count == STREAM_PAUSES)
-            give_up(builder, connection, track, UNPAIRED_STREAM);
+    struct exchange *exchange = &connection->exchange;
+    const uint32_t size_bytes = event->transfer.size_bytes;
+    if (connection->phase != EXCHANGE_REPLYING ||
+        continues_reply(builder, connection, track, size_bytes)) {
+        exchange->doubtful_end_ns = 0;
+        request->window.end_ns = size_bytes < BULK_BYTES
+                                     ? max_u64(sent_ns(builder, track), connection->last_ns)
+                                     : builder->now_ns;
+        connection->writer = track->id;
+    } else {
+        exchange->doubtful_end_ns = builder->now_ns;
     }
-    if (event->transfer.flags & TRANSFER_OVERTAKEN && !connection->was_overtaken &&
-        connection->request_bytes < BULK_BYTES) {
-        connection->was_overtaken = true;
+    if (event->transfer.flags & TRANSFER_OVERTAKEN && !exchange->was_overtaken &&
+        exchange->request_bytes < BULK_BYTES) {
+        exchange->was_overtaken = true;
         connection->overtaken_count++;
     }
     /* A lost read would have begun another request. */
-    if (losses_end_ns(builder) > connection->last_ns || losses_end_ns(builder) > request->read_ns)
+    if (losses_end_ns(builder) > request->read_ns)
         request->read_ns = 0;
-    connection->doubtful_end_ns =
-        may_be_goodbye(event->transfer.size_bytes, pause_ns) ? builder->now_ns : 0;
-    if (!connection->doubtful_end_ns) {
-        request->window.end_ns = builder->now_ns;
-        connection->writer = track->id;
-    }
+    exchange->reply_bytes += size_bytes;
+    exchange->burst_bytes += size_bytes;
     request->retransmits += take_retransmits(builder, request->flow);
     connection->phase = EXCHANGE_REPLYING;
     if (is_multiplexed(connection))
@@ -269,6 +437,8 @@ void connections_transfer(struct model_builder *builder, const struct event *eve
         write_reply(builder, connection, track, event);
     else if (!connection->is_unpaired)
         read_request(builder, connection, track, event, arrival_ns);
+    if (!is_sent)
+        track->read_request_ns = connection->is_accepted ? builder->now_ns : 0;
     transfer.time_ns = connection->last_ns = builder->now_ns;
     transfer.connection = connection->request.connection;
     transfer.flow = connection->request.flow;
@@ -297,7 +467,7 @@ void connections_queue_full(struct model_builder *builder, const struct event *e
 void connections_keep_open_requests(struct model_builder *builder)
 {
     vec_foreach(connection, &builder->sockets.all)
-        keep_request(builder, *connection);
+        keep_last_request(builder, *connection);
 }
 
 static int compare_ends(const void *left, const void *right)

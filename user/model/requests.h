@@ -47,7 +47,7 @@ struct request {
 struct unpaired {
     uint64_t time_ns; /* when that showed */
     const char *endpoint;
-    uint32_t connection; /* none of its requests count; 0 if only a stream was left out */
+    uint32_t connection; /* none of its requests count; 0 if only one was left out */
     thread_id thread;
     uint8_t reason; /* enum unpaired_reason */
 };

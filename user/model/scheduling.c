@@ -295,8 +295,11 @@ void scheduling_waking(struct model_builder *builder, const struct event *event)
         return;
     if (waking.context == CONTEXT_TASK)
         unreported_note_waker(waker, track);
-    waker->has_woken |= waking.context == CONTEXT_TASK || (waking.context == CONTEXT_SOFTIRQ &&
-                                                           waking.context_number == SOFTIRQ_NET_RX);
+    if (waking.context == CONTEXT_TASK ||
+        (waking.context == CONTEXT_SOFTIRQ && waking.context_number == SOFTIRQ_NET_RX)) {
+        waker->has_woken = true;
+        waker->woke_other_ns = builder->now_ns;
+    }
     if (UNLIKELY(is_already_woken(track)))
         unreported_switch(builder, track, track->cpu);
     if (state_is_blocked(track->state))
