@@ -16,6 +16,7 @@ TIMEOUT_S = 3 * 3600
 NOT_IN_GUESTS = {
     "more_threads_than_can_be_watched": "a guest has too little memory for so many",
     "flood_of_waits_is_rationed": "an emulated CPU cannot switch much faster than the ration",
+    r"test_requests\.Nginx": "their backend's delays are too short for an emulated CPU",
 }
 NOT_ON = {
     "5.10": {r"test_probes[._]|code_triggers\.Slow|more_places_than|only_call_into|hot_function"

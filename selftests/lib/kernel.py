@@ -3,6 +3,7 @@ import ctypes
 import os
 import re
 import struct
+from pathlib import Path
 
 SYS_PERF_EVENT_OPEN = 298
 TYPE_SOFTWARE, SW_DUMMY, FORMAT_LOST, EXCLUDE_KERNEL = 1, 9, 1 << 4, 1 << 5
@@ -18,3 +19,7 @@ def _has_read_format(read_format: int) -> bool:
 
 CAN_PROBE = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (5, 15)
 COUNTS_THE_LAST_LOSS = _has_read_format(FORMAT_LOST)
+
+
+def has_tracepoint(name: str) -> bool:
+    return f"\0btf_trace_{name}\0".encode() in Path("/sys/kernel/btf/vmlinux").read_bytes()

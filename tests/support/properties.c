@@ -80,6 +80,18 @@ static void check_stall(void *context, const struct thread *thread, const struct
     check->count++;
 }
 
+static void assert_paths_add_up(const struct report_endpoint *endpoint)
+{
+    vec_foreach(request, &endpoint->slowest) {
+        uint64_t at_ns = (*request)->window.start_ns;
+        vec_foreach(step, &(*request)->path) {
+            assert_int_equal(step->window.start_ns, at_ns);
+            at_ns = step->window.end_ns;
+        }
+        assert_int_equal(at_ns, (*request)->window.end_ns);
+    }
+}
+
 void assert_stalls_add_up(const struct model *model, const struct report_options *options)
 {
     struct analysis *analysis = analysis_new(model, options);
@@ -94,6 +106,8 @@ void assert_stalls_add_up(const struct model *model, const struct report_options
     }
     assert_int_equal(causes_ns, report->counts.stalled_ns);
     assert_int_equal(stalls, check.count);
+    vec_foreach(endpoint, &report->endpoints)
+        assert_paths_add_up(endpoint);
     analysis_free(analysis);
     report_free(report);
 }

@@ -1,6 +1,7 @@
 #include "tests/support/random_events.h"
 
 #include "base/map.h"
+#include "bpf/abi/sockets.h"
 #include "tests/support/events.h"
 
 #include <sys/syscall.h>
@@ -8,6 +9,33 @@
 uint64_t random_next(uint64_t *seed)
 {
     return hash_u64(hash_u64(++*seed));
+}
+
+struct event random_socket_event(uint64_t *seed, uint64_t time_ns, uint16_t cpu, uint32_t tid)
+{
+    static const uint32_t sizes_bytes[] = {5, 24, 100, 100, 2000, 65536};
+    const uint64_t choice = random_next(seed) % 16, wide = random_next(seed);
+    const uint32_t key = (uint32_t)(random_next(seed) % 4);
+    struct event event = {time_ns, tid, cpu, EVENT_TRANSFER, .text = NULL};
+    if (choice < 3) {
+        event.kind = EVENT_SOCKET;
+        event.text = "10.0.0.1:80 10.0.0.2";
+        event.socket.key = key;
+        event.socket.flow = key / 2;
+        event.socket.server_port = 80;
+        event.socket.flags = (key ? SOCKET_ACCEPTED : 0) | (wide % 4 ? 0 : (wide >> 8) % 32);
+    } else if (choice == 3) {
+        event.kind = wide % 2 ? EVENT_RETRANSMIT : EVENT_ACCEPT_QUEUE_FULL;
+        event.trouble.subject = wide % 2 ? key : 80;
+        event.trouble.length = wide % 2 ? 0 : key;
+    } else {
+        event.transfer.key = key;
+        event.transfer.size_bytes = sizes_bytes[wide % ARRAY_SIZE(sizes_bytes)];
+        event.transfer.sender_tid = (uint32_t)((wide >> 8) % 5);
+        event.transfer.flags = choice == 4 ? TRANSFER_SENT | TRANSFER_OVERTAKEN : choice % 2;
+        event.transfer.waited_ns = (wide >> 16) % 4 ? (wide >> 24) % (2 * NS_PER_MS) : 0;
+    }
+    return event;
 }
 
 struct event random_event(uint64_t *seed, uint64_t time_ns)
@@ -38,6 +66,7 @@ struct event random_event(uint64_t *seed, uint64_t time_ns)
         ev_rename(time_ns, cpu, tid, other ? "program" : ""),
         ev_lost(time_ns, cpu, other ? wide % 40 : UINT64_MAX, wide),
         ev_map(time_ns, tid, wide % 64 - 8, wide >> 8 & 31, wide, other),
+        random_socket_event(seed, time_ns, cpu, tid),
     };
     return choices[random_next(seed) % ARRAY_SIZE(choices)];
 }

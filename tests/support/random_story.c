@@ -119,6 +119,12 @@ static void add_evidence(struct story *story)
     tell(story, event);
 }
 
+static void use_socket(struct story *story)
+{
+    tell(story,
+         random_socket_event(&story->seed, story->now_ns, story->cpu, story->holders[story->cpu]));
+}
+
 static void lose(struct story *story)
 {
     struct event event = ev_lost(story->now_ns, story->cpu, below(story, 5 * NS_PER_MS), 10);
@@ -131,8 +137,8 @@ static void lose(struct story *story)
 uint64_t random_story(uint64_t seed, uint32_t steps, const struct event_sink *sink)
 {
     static void (*const deeds[])(struct story *) = {
-        schedule,   schedule,  schedule,    cross_into_kernel_or_back,
-        take_stack, hit_probe, add_evidence};
+        schedule,   schedule,  schedule,     cross_into_kernel_or_back,
+        take_stack, hit_probe, add_evidence, use_socket};
     struct story story = {sink, seed << 32, .now_ns = STORY_START_NS};
     for (uint32_t tid = 1; tid <= THREADS; tid++) {
         struct event event =

@@ -1,6 +1,7 @@
 /* Builds a model of made-up events, and prints the CPU time that its analysis takes as JSON. */
 #include "analysis/analysis.h"
 #include "base/units.h"
+#include "bpf/abi/sockets.h"
 #include "model/builder.h"
 
 #include <inttypes.h>
@@ -10,12 +11,14 @@
 
 #define THREADS 4000
 #define HOG (THREADS + 1)
+#define CONNECTIONS 1000
 #define STEP_NS (2 * NS_PER_US)
 
 struct story {
     struct model_builder *builder;
     uint64_t now_ns;
     uint64_t events;
+    uint64_t requests;
     uint32_t holder;
 };
 
@@ -59,6 +62,32 @@ static void tell_chain(struct story *story)
     hand_over(story, THREAD_SLEEPING, next_tid);
 }
 
+/* One event loop. A hog holds up every 1,000th request, and so the 100 that queue behind it. */
+static void tell_request(struct story *story)
+{
+    const uint32_t key = (uint32_t)(story->requests++ % CONNECTIONS);
+    hand_over(story, THREAD_RUNNABLE, 1);
+    if (story->requests <= CONNECTIONS)
+        tell(story, (struct event){.kind = EVENT_SOCKET,
+                                   .tid = 1,
+                                   .text = "10.0.0.1:80 10.0.0.2",
+                                   .socket = {key, key, .flags = SOCKET_ACCEPTED}});
+    const uint64_t waited_ns = key && key <= 100 ? 5 * NS_PER_MS : STEP_NS;
+    tell(story, (struct event){.kind = EVENT_TRANSFER,
+                               .tid = 1,
+                               .transfer = {key, 100, .waited_ns = waited_ns}});
+    if (!key) {
+        hand_over(story, THREAD_RUNNABLE, HOG);
+        story->now_ns += 5 * NS_PER_MS;
+        hand_over(story, THREAD_RUNNABLE, 1);
+    }
+    story->now_ns += 10 * STEP_NS;
+    tell(story, (struct event){.kind = EVENT_TRANSFER,
+                               .tid = 1,
+                               .transfer = {key, 100, .flags = TRANSFER_SENT}});
+    hand_over(story, THREAD_RUNNABLE, HOG);
+}
+
 static uint64_t cpu_time_ns(void)
 {
     struct timespec now;
@@ -70,7 +99,7 @@ int main(int argc, char **argv)
 {
     uint32_t events = 0;
     if (argc != 3 || !parse_count(argv[2], 1, UINT32_MAX, &events)) {
-        fputs("usage: analysis_times crowd|chain EVENTS\n", stderr);
+        fputs("usage: analysis_times crowd|chain EVENTS, or requests COUNT\n", stderr);
         return 2;
     }
     struct story story = {.builder = model_builder_new(NS_PER_S), .now_ns = NS_PER_S};
@@ -80,15 +109,20 @@ int main(int argc, char **argv)
                                     .cpu = CPU_UNKNOWN,
                                     .text = "thread",
                                     .task = {.pid = 1, .flags = tid == HOG ? 0 : TASK_TARGET}});
-    while (story.events < events)
+    const bool serves = strcmp(argv[1], "requests") == 0;
+    while (serves && story.requests < events)
+        tell_request(&story);
+    while (!serves && story.events < events)
         (strcmp(argv[1], "crowd") == 0 ? tell_crowd : tell_chain)(&story);
     struct model *model = model_builder_finish(story.builder, story.now_ns);
 
     const uint64_t start_ns = cpu_time_ns();
     struct analysis *analysis = analysis_new(model, &(struct report_options){NS_PER_MS, 10});
     struct report *report = analysis_report(analysis);
-    printf("{\"analysis_ns\": %" PRIu64 ", \"stalls\": %" PRIu64 "}\n", cpu_time_ns() - start_ns,
-           report->counts.stalls);
+    printf("{\"analysis_ns\": %" PRIu64 ", \"total_ns\": %" PRIu64 ", \"stalls\": %" PRIu64
+           ", \"requests\": %" PRIu64 "}\n",
+           cpu_time_ns() - start_ns, cpu_time_ns(), report->counts.stalls,
+           report->endpoints.count ? report->endpoints.items->durations.count : 0);
     analysis_free(analysis);
     report_free(report);
     model_free(model);
