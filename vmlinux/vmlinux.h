@@ -164,6 +164,7 @@ struct uprobe_task {
 struct mm_struct {
     struct task_struct *owner;
     struct uprobes_state uprobes_state;
+    unsigned long start_code;
     unsigned long start_stack;
     unsigned long arg_start;
     unsigned long arg_end;

@@ -59,7 +59,7 @@ struct first_argument {
     char text[FIRST_ARGUMENT_BYTES];
 };
 
-/* Followed by `user_bytes` of the stack, from sp up. */
+/* Followed by `user_bytes` of the stack, from sp up, and then by `runtime_bytes`. */
 struct stack_message {
     struct message_head head;
     __u64 age_ns; /* how long ago the wait began */
@@ -68,6 +68,9 @@ struct stack_message {
     __u32 kernel_bytes;
     __u16 reason;    /* enum stack_reason */
     __u16 user_part; /* enum user_part */
+    __u32 runtime_bytes;
+    __u32 runtime_reader; /* enum runtime_reader */
+    __u64 tls_base;
     struct user_registers registers;
     __u64 kernel[KERNEL_STACK_FRAMES];
     struct first_argument first_argument; /* its text comes only with USER_PART_COPIED */
@@ -120,7 +123,7 @@ struct trigger_message {
     __u16 signal; /* of a crash */
 };
 
-_Static_assert(sizeof(struct stack_message) == 736, "layout");
+_Static_assert(sizeof(struct stack_message) == 752, "layout");
 _Static_assert(sizeof(struct arguments_message) == 48, "layout");
 _Static_assert(sizeof(struct cgroup_message) == 800, "layout");
 _Static_assert(sizeof(struct affinity_message) == 144, "layout");

@@ -9,6 +9,8 @@
  */
 #pragma once
 
+#include "bpf/abi/runtimes.h"
+#include "bpf/kernel/python.h"
 #include "bpf/kernel/send.h"
 #include "bpf/kernel/task_fields.h"
 
@@ -21,9 +23,10 @@
 #define LARGEST_STACK_BYTES (1ULL << 30)
 
 struct stack_scratch {
-    __u64 busy;
+    __u32 busy;
+    __u32 index;
     struct stack_message message;
-    __u8 bytes[USER_STACK_MAX_BYTES + PAGE_BYTES];
+    __u8 bytes[USER_STACK_MAX_BYTES + PAGE_BYTES + RUNTIME_MAX_BYTES];
 };
 
 /* Two for each CPU, as a tick may interrupt a copy. Sized by the loader. */
@@ -37,7 +40,7 @@ struct {
 struct parked_stack {
     __u64 claims;
     struct stack_message message;
-    __u8 bytes[PARKED_STACK_BYTES];
+    __u8 bytes[PARKED_STACK_BYTES + RUNTIME_MAX_BYTES];
 };
 
 struct {
@@ -46,6 +49,16 @@ struct {
     __type(key, __u32);
     __type(value, struct parked_stack);
 } parked_stacks __weak SEC(".maps");
+
+/* By runtime_program_key. The recorder fills it, and then sets the flag. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, MAX_RUNTIME_PROGRAMS);
+    __type(key, __u64);
+    __type(value, struct runtime_program);
+} runtime_programs __weak SEC(".maps");
+
+volatile __u32 has_runtime_programs __weak = 0;
 
 static __always_inline bool may_take_stack(identity_t identity)
 {
@@ -63,10 +76,10 @@ static __always_inline void send_stack_message(struct cpu_state *cpu, struct sta
     }
     const __u64 flags = message_flags();
     /* No call may come between the check and the use: older verifiers lose a spilled bound. */
-    __u64 user_bytes = *(volatile __u32 *)&message->user_bytes;
-    barrier_var(user_bytes);
-    if (user_bytes <= capacity_bytes)
-        send_message(cpu, message, sizeof(*message) + user_bytes, flags);
+    __u64 size_bytes = (__u64) * (volatile __u32 *)&message->user_bytes + message->runtime_bytes;
+    barrier_var(size_bytes);
+    if (size_bytes <= capacity_bytes + RUNTIME_MAX_BYTES)
+        send_message(cpu, message, sizeof(*message) + size_bytes, flags);
 }
 
 static __always_inline void describe_stack(struct stack_message *message, identity_t identity,
@@ -97,6 +110,7 @@ SUBPROGRAM bool read_user_registers(const struct task_struct *task, struct stack
     if (BPF_CORE_READ(task, flags) & (PF_KTHREAD | PF_IO_WORKER) || !BPF_CORE_READ(task, mm))
         return false;
     message->pid = visible_pid(task);
+    message->tls_base = BPF_CORE_READ(task, thread.fsbase);
     if (bpf_probe_read_kernel(&message->registers, sizeof(message->registers),
                               user_registers_of(task)))
         return false;
@@ -157,6 +171,52 @@ SUBPROGRAM void copy_user_stack(const struct task_struct *task, struct stack_scr
     }
 }
 
+/* Where the next bytes of a message go, with room for RUNTIME_MAX_BYTES; or NULL. */
+static __always_inline __u8 *after_user_bytes(struct stack_message *message, __u64 capacity_bytes)
+{
+    __u64 user_bytes = *(volatile __u32 *)&message->user_bytes;
+    barrier_var(user_bytes);
+    return user_bytes <= capacity_bytes ? (__u8 *)(message + 1) + user_bytes : NULL;
+}
+
+/* Adds what the running task's runtime keeps elsewhere, to a copied stack or to a parked one. */
+VERIFIED_ONCE int add_runtime_bytes(__u32 index, __u32 is_parked)
+{
+    const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
+    const struct mm_struct *mm = BPF_CORE_READ(task, mm);
+    const __u64 key =
+        runtime_program_key(BPF_CORE_READ(mm, start_code), BPF_CORE_READ(mm, start_stack));
+    const struct runtime_program *program = bpf_map_lookup_elem(&runtime_programs, &key);
+    if (!program)
+        return 0;
+    struct stack_message *message;
+    __u8 *out;
+    if (is_parked) {
+        struct parked_stack *parked = bpf_map_lookup_elem(&parked_stacks, &index);
+        if (!parked)
+            return 0;
+        out = after_user_bytes(message = &parked->message, PARKED_STACK_BYTES);
+    } else {
+        struct stack_scratch *scratch = bpf_map_lookup_elem(&stack_scratches, &index);
+        if (!scratch)
+            return 0;
+        out = after_user_bytes(message = &scratch->message, USER_STACK_MAX_BYTES);
+    }
+    if (!out)
+        return 0;
+    message->runtime_reader = program->reader;
+    if (program->reader == RUNTIME_READER_PYTHON)
+        message->runtime_bytes = python_take_stack(&program->python, message->tls_base, out);
+    return 0;
+}
+
+static __always_inline void copy_user_side(struct stack_scratch *scratch)
+{
+    copy_user_stack(current_task(), scratch);
+    if (has_runtime_programs)
+        add_runtime_bytes(scratch->index, false);
+}
+
 /* An empty stack to fill in and pass to stack_send, or NULL. */
 static __always_inline struct stack_scratch *stack_begin(struct cpu_state *cpu, identity_t identity,
                                                          enum stack_reason reason, __u64 since_ns)
@@ -173,9 +233,11 @@ static __always_inline struct stack_scratch *stack_begin(struct cpu_state *cpu, 
     }
     scratch->busy = 1;
     barrier();
+    scratch->index = index;
     describe_stack(&scratch->message, identity, reason, since_ns);
     scratch->message.user_part = USER_PART_NONE;
     scratch->message.user_bytes = scratch->message.kernel_bytes = 0;
+    scratch->message.runtime_bytes = scratch->message.runtime_reader = 0;
     return scratch;
 }
 
@@ -205,7 +267,7 @@ static __always_inline void send_current_stack(void *context, struct cpu_state *
     struct stack_message *message = &scratch->message;
     const long size_bytes = bpf_get_stack(context, message->kernel, sizeof(message->kernel), 0);
     message->kernel_bytes = size_bytes > 0 ? size_bytes : 0;
-    copy_user_stack(current_task(), scratch);
+    copy_user_side(scratch);
     stack_send(cpu, scratch);
 }
 
@@ -217,7 +279,7 @@ VERIFIED_ONCE int send_user_stack(identity_t identity, __u64 since_ns)
         cpu ? stack_begin(cpu, identity, STACK_AT_WAIT, since_ns) : NULL;
     if (!scratch)
         return 0;
-    copy_user_stack(current_task(), scratch);
+    copy_user_side(scratch);
     stack_send(cpu, scratch);
     return 0;
 }
@@ -243,8 +305,12 @@ VERIFIED_ONCE int park_user_stack(identity_t identity)
         barrier_var(size_bytes);
         parked->message.user_bytes = size_bytes;
         if (size_bytes <= PARKED_STACK_BYTES &&
-            !bpf_probe_read_user(parked->bytes, size_bytes, (const void *)sp))
+            !bpf_probe_read_user(parked->bytes, size_bytes, (const void *)sp)) {
+            parked->message.runtime_bytes = parked->message.runtime_reader = 0;
+            if (has_runtime_programs)
+                add_runtime_bytes(identity_id(identity) % PARKING_SLOTS, true);
             return true;
+        }
     }
     __sync_fetch_and_add(&parked->claims, -1);
     return false;

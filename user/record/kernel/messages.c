@@ -2,6 +2,7 @@
 
 #include "base/threads.h"
 #include "bpf/abi/messages.h"
+#include "bpf/abi/runtimes.h"
 #include "record/identity/source.h"
 #include "record/source/bpf_ring.h"
 #include "record/source/stack_writer.h"
@@ -18,7 +19,8 @@
 _Static_assert((int)STACK_AT_TICK == SAMPLE_TICK && (int)STACK_AT_WAIT == SAMPLE_WAIT &&
                    (int)STACK_AT_WAKE == SAMPLE_WAKE && (int)STACK_AT_SIGNAL == SAMPLE_MARK,
                "one numbering");
-_Static_assert(sizeof(struct stack_message) + USER_STACK_MAX_BYTES + PAGE_BYTES < SPOOL_BLOCK_BYTES,
+_Static_assert(sizeof(struct stack_message) + USER_STACK_MAX_BYTES + RUNTIME_MAX_BYTES <
+                   SPOOL_BLOCK_BYTES,
                "the largest message can be read");
 
 struct bpf_messages {
