@@ -40,7 +40,7 @@ WORKLOADS  += $(addsuffix -no-pie,$(filter $(BUILD)/workloads/busy_%,$(WORKLOADS
 SUITE = BUILD=$(abspath $(BUILD)) SHARED=$(abspath $(SHARED)) PYTHONDONTWRITEBYTECODE=1 $(PYTHON)
 RUN   = $(SUITE) -m selftests.run $(RUN_OPTIONS) $(if $(ONLY),--only '$(ONLY)')
 
-.PHONY: all programs demo test unit-test offline-test live-test guest-test test-matrix shared-test sanitize \
+.PHONY: all programs demo test unit-test offline-test live-test runtime-test guest-test test-matrix shared-test sanitize \
         sanitize-live accuracy bench soak fuzz fuzz-test format lint clean install uninstall deb
 .SECONDARY:
 .SECONDEXPANSION:
@@ -175,19 +175,24 @@ test:
 
 RUNS ?= 20
 accuracy:
-	@selftests/install-packages build test accuracy
+	@selftests/install-packages build test accuracy runtimes
 	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) $(PROGRAM) \
 		$(addprefix $(BUILD)/workloads/,convoy http_server kernel_waits timer_storm)
 	@$(HAND_BACK) $(SUITE) -m selftests.accuracy.run --runs $(RUNS) --only '$(ONLY)' \
 		$(if $(SYSCALLS),--syscalls $(SYSCALLS)) $(if $(TABLE),--table '$(TABLE)') $(if $(ERRORS_ONLY),--errors-only)
 
 bench:
-	@selftests/install-packages build test bench
+	@selftests/install-packages build test bench runtimes
 	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) programs
 	@$(SUITE) -m tests.bench.run $(ONLY)
 
 soak:
 	@SOAK_SECONDS=600 $(MAKE) --no-print-directory bench ONLY=flight
+
+runtime-test:
+	@selftests/install-packages build test runtimes
+	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) $(PROGRAM) $(BUILD)/tools/samples
+	@$(HAND_BACK) VERSIONS='$(VERSIONS)' $(RUN) runtimes
 
 guest-test:
 	@selftests/install-packages build test guest

@@ -3,6 +3,7 @@
 unit    cmocka programs under tests/; need no privileges
 offline selftests/offline/test_*.py; run the program on files, and ask nothing of the kernel
 live    cmocka programs and test_*.py in selftests/live/; trace on the running kernel
+runtimes selftests/runtimes/test_*.py; trace Python, Java, Go and Node
 guest   selftests/guest/test_*.py; boot QEMU
 shared  selftests/shared/test_*.py; need Perfetto and the corpus in $SHARED
 
@@ -26,7 +27,8 @@ from selftests.lib.namespace import confine
 from selftests.lib.paths import BUILD, ROOT
 
 CMOCKA_SOURCES = {"unit": "tests", "live": "selftests/live"}
-PYTHON_PACKAGES = {name: f"selftests.{name}" for name in ("offline", "live", "guest", "shared")}
+PYTHON_PACKAGES = {name: f"selftests.{name}"
+                   for name in ("offline", "live", "runtimes", "guest", "shared")}
 
 
 @dataclass
@@ -141,7 +143,7 @@ def main() -> int:
     # A script's `&` and nohup leave these ignored, which the programs under test would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
-    if {"offline", "live", "shared"} & set(options.suites):
+    if {"offline", "live", "runtimes", "shared"} & set(options.suites):
         confine()
     sys.stdout = open(sys.stdout.fileno(), "w", buffering=1, errors="replace", closefd=False)
 

@@ -32,8 +32,14 @@ USES: dict[str, list[str]] = {
     "symbols/unwind": ["symbols/elf"],
     "symbols/search": ["symbols"],
 
+    "runtimes": ["symbols"],
+    "runtimes/python": ["runtimes", "bpf/abi"],
+    "runtimes/jvm": ["runtimes"],
+    "runtimes/go": ["runtimes", "bpf/abi"],
+    "runtimes/v8": ["runtimes"],
+
     "record/target": ["symbols/search"],
-    "record/code": ["capture", "symbols"],
+    "record/code": ["capture", "runtimes"],
     "record/source": ["record/target", "record/code", "symbols/search"],
     "record/perf": ["record/source", "perf"],
     "record/identity": ["record/perf", "bpf/abi"],
@@ -52,7 +58,6 @@ USES: dict[str, list[str]] = {
     "calls": ["pt"],
     "spans": ["calls"],
 
-    "runtimes": ["trace"],
     "runtimes/go": ["runtimes"],
     "report": ["trace"],
     "analysis/index": ["spans", "report", "runtimes"],

@@ -97,8 +97,9 @@ static int tear_down(void **state)
 static struct unwind_result unwind_copy(const struct rig *rig, const struct stack_copy *stack,
                                         struct location *frames, size_t capacity)
 {
-    return code_tracker_unwind(rig->tracker, (uint32_t)getpid(), clock_now_ns(), stack, frames,
-                               capacity);
+    const struct thread_stack taken = {
+        .pid = (uint32_t)getpid(), .time_ns = clock_now_ns(), .copy = stack};
+    return code_tracker_unwind(rig->tracker, &taken, frames, capacity);
 }
 
 static void expect_backtraces(const struct rig *rig)

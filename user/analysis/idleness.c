@@ -1,5 +1,7 @@
 #include "analysis/idleness.h"
 
+#include "runtimes/frames.h"
+
 #define MAX_CALLS_BACK 64
 #define PACED_EXCHANGES 3
 #define MAX_INTERVALS_BACK 6
@@ -262,6 +264,8 @@ static enum need judge_unseen_call(const struct model_index *index, const struct
 
 enum need idleness_judge(const struct idleness *idleness, const struct sleep *sleep)
 {
+    if (index_stack_is(idleness->index, sleep->place.user, frames_are_idle))
+        return NEED_NONE;
     if (!sleep->call)
         return sleep->thread->syscalls.count ? NEED_NONE
                                              : judge_unseen_call(idleness->index, sleep);

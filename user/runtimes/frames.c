@@ -1,19 +1,12 @@
 #include "runtimes/frames.h"
 
+#include "runtimes/runtime.h"
+
 #include <string.h>
 
 /* A lock's own frames lie this near to the innermost, and a condition's this near to those. */
 #define LOCK_DEPTH 10
 #define CONDITION_DEPTH 3
-
-/* The list ends with NULL. */
-static bool starts_with_any(const char *text, const char *const *prefixes)
-{
-    for (; *prefixes; prefixes++)
-        if (**prefixes == *text && strncmp(text, *prefixes, strlen(*prefixes)) == 0)
-            return true;
-    return false;
-}
 
 bool function_is_runtime(const struct function *function)
 {
@@ -22,12 +15,19 @@ bool function_is_runtime(const struct function *function)
                                           "ld-linux",    "ld-musl",     "[vdso]",   "linux-vdso",
                                           "libjemalloc", "libtcmalloc", NULL};
     static const char *const names[] = {"__",         "pthread_", "std::",       "<std::",
-                                        "core::",     "<core::",  "parking_lot", "runtime.",
-                                        "sync.",      "syscall.", "internal/",   "absl::Mutex",
+                                        "core::",     "<core::",  "parking_lot", "absl::Mutex",
                                         "futex_wait", "lll_",     NULL};
     /* Every wait of PostgreSQL ends in these, and their caller says what it is for. */
     static const char *const waits[] = {"WaitEventSetWait", "WaitLatch", "pg_usleep",
                                         "PGSemaphoreLock", NULL};
+    if (function->flags & FUNCTION_MANAGED) {
+        const struct runtime_frames *runtime = runtime_of_function(function);
+        return runtime && runtime->is_library && runtime->is_library(function);
+    }
+    for (size_t i = 0; i < RUNTIMES; i++)
+        if (starts_with_any(function->module, runtime_frames_table[i]->native_modules) ||
+            starts_with_any(function->name, runtime_frames_table[i]->native_names))
+            return true;
     return function->flags & (FUNCTION_KERNEL | FUNCTION_PLT) ||
            function->role == FN_ROLE_PROGRAM_ENTRY || starts_with_any(function->module, modules) ||
            starts_with_any(function->name, names) || starts_with_any(function->name, waits);
@@ -57,12 +57,8 @@ bool frames_are_startup(const struct stack *stack)
     return !stack;
 }
 
-bool frames_are_housekeeping(const struct stack *stack)
+bool frames_are_only_in(const struct stack *stack, const char *const *keepers)
 {
-    static const char *const keepers[] = {"libjvm.so", "libjemalloc", NULL};
-    static const char *const go_monitor[] = {"runtime.sysmon", NULL};
-    if (stack_find(stack, UINT32_MAX, go_monitor))
-        return true;
     bool has_keeper = false;
     for (const struct stack *frame = stack; frame; frame = frame->caller) {
         const bool is_keeper = starts_with_any(frame->function->module, keepers);
@@ -73,7 +69,31 @@ bool frames_are_housekeeping(const struct stack *stack)
     return has_keeper && frames_reach_entry(stack);
 }
 
-bool frames_take_lock(const struct stack *stack)
+bool frames_are_housekeeping(const struct stack *stack)
+{
+    static const char *const allocators[] = {"libjemalloc", NULL};
+    for (size_t i = 0; i < RUNTIMES && stack; i++)
+        if (runtime_frames_table[i]->is_housekeeping &&
+            runtime_frames_table[i]->is_housekeeping(stack))
+            return true;
+    return frames_are_only_in(stack, allocators);
+}
+
+bool frames_are_idle(const struct stack *stack)
+{
+    for (size_t i = 0; i < RUNTIMES && stack; i++)
+        if (runtime_frames_table[i]->is_idle && runtime_frames_table[i]->is_idle(stack))
+            return true;
+    return false;
+}
+
+/* As stack_find, but `parts` may be NULL. */
+static bool has_any(const struct stack *stack, uint32_t depth, const char *const *parts)
+{
+    return parts && stack_find(stack, depth, parts);
+}
+
+static bool is_lock(const struct stack *frame)
 {
     static const char *const locks[] = {
         /* C and C++ */
@@ -83,33 +103,53 @@ bool frames_take_lock(const struct stack *stack)
         /* Rust */
         "Mutex::lock", "lock_contended", "read_contended", "write_contended", "RawRwLock::lock",
         /* PostgreSQL */
-        "ProcSleep", "LWLockAcquire",
-        /* Go and Java */
-        "sync.(*Mutex).", "sync.(*RWMutex).", "runtime.lock2", "ObjectMonitor::enter", NULL};
+        "ProcSleep", "LWLockAcquire", NULL};
+    for (size_t i = 0; i < RUNTIMES; i++)
+        if (has_any(frame, 1, runtime_frames_table[i]->locks))
+            return true;
+    return stack_find(frame, 1, locks);
+}
+
+static bool is_under_condition(const struct stack *lock)
+{
     static const char *const conditions[] = {"pthread_cond_",
                                              "cnd_wait",
                                              "cnd_timedwait",
                                              "condition_variable",
                                              "Condvar",
                                              "CondVar",
-                                             "sync.(*Cond)",
                                              "pthread_join",
                                              "pthread_clockjoin",
                                              "thread::join",
                                              "Thread::join",
-                                             "ObjectMonitor::wait",
                                              NULL};
-    const struct stack *lock = stack_find(stack, LOCK_DEPTH, locks);
+    for (size_t i = 0; i < RUNTIMES; i++)
+        if (has_any(lock, 1 + CONDITION_DEPTH, runtime_frames_table[i]->conditions))
+            return true;
+    return stack_find(lock, 1 + CONDITION_DEPTH, conditions);
+}
+
+bool frames_take_lock(const struct stack *stack)
+{
+    for (size_t i = 0; i < RUNTIMES && stack; i++)
+        if (runtime_frames_table[i]->takes_lock && runtime_frames_table[i]->takes_lock(stack))
+            return true;
     /* A lock may be built on a condition variable, and a condition variable retakes its lock. */
-    return lock && !stack_find(lock, 1 + CONDITION_DEPTH, conditions);
+    for (uint32_t depth = 0; stack && depth < LOCK_DEPTH; stack = stack->caller, depth++)
+        if (is_lock(stack))
+            return !is_under_condition(stack);
+    return false;
 }
 
 bool frames_reach_entry(const struct stack *stack)
 {
-    static const char *const entries[] = {"__libc_start_", "__clone",        "clone3",
-                                          "start_thread",  "runtime.goexit", NULL};
+    static const char *const entries[] = {"__libc_start_", "__clone", "clone3", "start_thread",
+                                          NULL};
     while (stack && stack->caller)
         stack = stack->caller;
+    for (size_t i = 0; i < RUNTIMES; i++)
+        if (has_any(stack, 1, runtime_frames_table[i]->entries))
+            return true;
     return stack &&
            (stack->function->role == FN_ROLE_PROGRAM_ENTRY || stack_find(stack, 1, entries));
 }

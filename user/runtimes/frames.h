@@ -17,6 +17,10 @@ const struct stack *frames_own(const struct stack *stack);
 bool frames_are_startup(const struct stack *stack);
 /* The stack of a thread that only serves its runtime or allocator, such as a periodic collector. */
 bool frames_are_housekeeping(const struct stack *stack);
+/* A whole stack of libraries alone, and among them a module whose name starts with a keeper. */
+bool frames_are_only_in(const struct stack *stack, const char *const *keepers);
+/* A runtime's thread waits for work here, whoever wakes it and whatever it did before. */
+bool frames_are_idle(const struct stack *stack);
 /* A lock is being taken. Condition variables, joins and semaphores wait for work instead. */
 bool frames_take_lock(const struct stack *stack);
 /* Its outermost frame is one in which a program or a thread begins. */

@@ -56,8 +56,8 @@ static void put_name(struct buffer *record, const char *name)
     buffer_u8(record, 0);
 }
 
-static void write_symbols(const struct module *module, const struct symbol_table *table,
-                          const struct module_sink *sink)
+void module_export_symbols(const struct module *module, const struct symbol_table *table,
+                           const struct module_sink *sink)
 {
     struct buffer record = {0};
     uint64_t last_end = 0;
@@ -116,7 +116,7 @@ void module_export_names(struct module *module, const struct map *offsets, bool 
         if (offsets)
             choose_used(module, offsets, &chosen);
         symbol_table_keep_latest(&chosen);
-        write_symbols(module, &chosen, sink);
+        module_export_symbols(module, &chosen, sink);
         symbol_table_fini(&chosen);
         struct buffer record = {0};
         if (all)
@@ -176,7 +176,7 @@ bool module_export_kernel(struct module *module, const struct kcore *kcore, stru
             *vec_add(&fresh.symbols) = *symbol;
         map_set(saved, symbol->start, stamp);
     }
-    write_symbols(module, &fresh, sink);
+    module_export_symbols(module, &fresh, sink);
     struct buffer record = {0};
     if (fresh.symbols.count)
         begin_record(&record, module, RECORD_ALL_SYMBOLS_GIVEN);

@@ -23,6 +23,9 @@ void module_export_identity(const struct module *module, const struct module_sin
 /* The functions that hold the keys of `offsets`; with `all`, the others as well. */
 void module_export_names(struct module *module, const struct map *offsets, bool all,
                          const struct module_sink *sink);
+/* Symbols that are sorted, and do not overlap. */
+void module_export_symbols(const struct module *module, const struct symbol_table *table,
+                           const struct module_sink *sink);
 void module_export_code(struct module *module, const struct module_sink *sink);
 
 /*

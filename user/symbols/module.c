@@ -314,6 +314,7 @@ static const struct function *make_function(const struct module *module,
         .file = where.file,
         .line = where.line,
         .flags = (module->identity.kind == MODULE_KERNEL ? FUNCTION_KERNEL : 0U) |
+                 (module->identity.kind == MODULE_MANAGED ? FUNCTION_MANAGED : 0U) |
                  (symbol->name[0] ? 0U : FUNCTION_UNNAMED) |
                  (symbol->flags & SYMBOL_PLT ? FUNCTION_PLT : 0U)};
     const struct function *function = function_table_add(module->set->functions, &wanted);

@@ -41,9 +41,12 @@ const struct function *function_table_add(struct function_table *table,
     pthread_mutex_lock(&table->lock);
     const char *name = intern(table, wanted->name);
     const char *module = intern(table, wanted->module ? wanted->module : "");
-    uint64_t key = hash_u64((uintptr_t)name) ^ (uintptr_t)module;
+    const bool is_managed = wanted->flags & FUNCTION_MANAGED;
+    const char *file = is_managed && wanted->file ? intern(table, wanted->file) : NULL;
+    uint64_t key = hash_u64((uintptr_t)name) ^ ((uintptr_t)module + (uintptr_t)file);
     struct function *found = map_get_pointer(&table->by_name, key);
-    while (found && (found->name != name || found->module != module))
+    while (found &&
+           (found->name != name || found->module != module || (is_managed && found->file != file)))
         found = map_get_pointer(&table->by_name, ++key);
     if (!found) {
         found = arena_alloc(&table->functions, sizeof(*found));
@@ -52,7 +55,7 @@ const struct function *function_table_add(struct function_table *table,
         found->module = module;
         found->file = wanted->file ? intern(table, wanted->file) : NULL;
         found->index = (uint32_t)table->by_name.count;
-        found->role = (uint8_t)function_role_of(name);
+        found->role = (uint8_t)(is_managed ? FN_ROLE_NONE : function_role_of(name));
         map_set_pointer(&table->by_name, key, found);
     }
     pthread_mutex_unlock(&table->lock);

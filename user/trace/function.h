@@ -8,6 +8,7 @@ enum function_flags {
     FUNCTION_KERNEL = 1 << 0,
     FUNCTION_UNNAMED = 1 << 1, /* no symbol: the name is module+0xoffset */
     FUNCTION_PLT = 1 << 2,
+    FUNCTION_MANAGED = 1 << 3, /* interpreted or compiled by the runtime that `module` names */
 };
 
 struct function {
@@ -26,8 +27,9 @@ struct function_table *function_table_new(void);
 void function_table_free(struct function_table *table);
 
 /*
- * The function with `wanted`'s name and module, which is copied if it is new, but for `index` and
- * `role`. Valid until the table is freed. Safe from any thread, at the price of a lock.
+ * The function with `wanted`'s name and module, and its file if it is managed. It is copied if it
+ * is new, but for `index` and `role`. Valid until the table is freed. Safe from any thread, at the
+ * price of a lock.
  */
 const struct function *function_table_add(struct function_table *table,
                                           const struct function *wanted);

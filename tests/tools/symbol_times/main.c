@@ -89,8 +89,10 @@ static void time_stacks(struct code_tracker *tracker, pid_t pid)
     for (struct stack_copy stack; stacks < STACKS && copy_stack(pid, bytes, &stack); stacks++) {
         struct location frames[FRAME_LIMIT];
         const uint64_t now_ns = clock_now_ns();
-        const struct unwind_result result =
-            code_tracker_unwind(tracker, (uint32_t)pid, now_ns, &stack, frames, FRAME_LIMIT);
+        const struct unwind_result result = code_tracker_unwind(
+            tracker,
+            &(struct thread_stack){.pid = (uint32_t)pid, .time_ns = now_ns, .copy = &stack}, frames,
+            FRAME_LIMIT);
         ms += ms_since(now_ns);
         whole += result.end == UNWIND_REACHED_ENTRY;
         frame_count += result.count;

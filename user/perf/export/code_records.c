@@ -102,7 +102,7 @@ uint64_t code_records_address(struct code_records *code, const struct process *p
     const struct module *module = module_set_get(code->recording->modules, frame.module);
     const enum module_kind kind = module ? module_identity_of(module)->kind : MODULE_JIT;
     if (kind != MODULE_FILE && kind != MODULE_VDSO)
-        return frame.offset;
+        return kind == MODULE_MANAGED ? 0 : frame.offset;
     const uint64_t key =
         (uint64_t)(process - code->recording->model->processes.items) << 32 | frame.module;
     const struct mapping *found = map_get_pointer(&code->last_mappings, key);

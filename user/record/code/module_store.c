@@ -193,6 +193,12 @@ struct stored_module *module_store_kernel(struct module_store *store)
     return add_module(store, &identity, NULL, OWN_ROOT);
 }
 
+struct stored_module *module_store_managed(struct module_store *store, const char *name)
+{
+    const struct module_identity identity = {.kind = MODULE_MANAGED, .path = name};
+    return add_module(store, &identity, NULL, OWN_ROOT);
+}
+
 struct stored_module *module_store_get(const struct module_store *store, uint32_t id)
 {
     return map_get_pointer(&store->by_id, id);
@@ -253,7 +259,7 @@ void module_store_use(struct module_store *store, const struct location *locatio
 {
     for (size_t i = 0; i < count; i++) {
         struct stored_module *stored = module_store_get(store, locations[i].module);
-        if (!stored)
+        if (!stored || kind_of(stored) == MODULE_MANAGED)
             continue;
         /* A JIT reuses its addresses, so each save names them anew. */
         struct map *known =
@@ -263,6 +269,14 @@ void module_store_use(struct module_store *store, const struct location *locatio
         map_set(known, locations[i].offset, 1);
         map_set(&stored->used_offsets, locations[i].offset, 1);
     }
+}
+
+void module_store_write_names(const struct module_store *store, uint32_t id,
+                              const struct symbol_table *names)
+{
+    struct module_record_owner owner = {store->capture, id};
+    module_export_symbols(module_store_get(store, id)->module, names,
+                          &(struct module_sink){write_record, &owner});
 }
 
 void module_store_save(struct module_store *store, bool with_code)

@@ -16,6 +16,9 @@ struct stored_module {
     uint64_t inode;
     struct perf_map_location perf_map;
 
+    bool is_recognized; /* the runtimes' readers have been asked about it */
+    uint32_t runtimes;  /* a bit for each enum runtime_id whose file it is */
+
     uint32_t users;
     uint64_t idle_since; /* the value of `releases` when its last user left */
     bool in_target;      /* PT may need its code */
@@ -48,6 +51,8 @@ struct stored_module *module_store_vdso(struct module_store *store,
 struct stored_module *module_store_jit(struct module_store *store, uint32_t pid,
                                        struct process_root **root);
 struct stored_module *module_store_kernel(struct module_store *store);
+/* Its names are given by module_store_write_names. */
+struct stored_module *module_store_managed(struct module_store *store, const char *name);
 
 /* Borrowed; NULL for an id that the store lacks. */
 struct stored_module *module_store_get(const struct module_store *store, uint32_t id);
@@ -57,4 +62,6 @@ void module_store_release(struct module_store *store, struct stored_module *modu
 
 /* Remembers that the names of these locations must be saved. */
 void module_store_use(struct module_store *store, const struct location *locations, size_t count);
+void module_store_write_names(const struct module_store *store, uint32_t id,
+                              const struct symbol_table *names);
 void module_store_save(struct module_store *store, bool with_code);

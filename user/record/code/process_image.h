@@ -20,7 +20,8 @@ struct process_image {
     uint64_t checked_ns; /* no loss of records that ended before this affects it */
     uint64_t reread_pause_ns;
     struct process_root *root;
-    struct stored_module *jit; /* for all of its anonymous code; NULL until there is some */
+    struct stored_module *jit;         /* for all of its anonymous code; NULL until there is some */
+    struct process_runtimes *runtimes; /* NULL unless it has mapped a language's runtime */
     struct address_space space;
     struct process_image *earlier; /* with the same pid */
     struct process_image *next_ended;

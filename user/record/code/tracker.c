@@ -1,6 +1,6 @@
 #include "record/code/tracker.h"
 
-#include "record/code/process_image.h"
+#include "record/code/process_runtimes.h"
 #include "trace/clock.h"
 
 /* Ended images wait for late stacks, but fewer of them while they hold many files open. */
@@ -13,6 +13,7 @@
 
 struct code_tracker {
     struct module_store store;
+    struct runtime_host runtimes;
     struct map images;            /* pid -> its latest image */
     struct stored_module *kernel; /* NULL until it is needed */
     bool follows_children;
@@ -40,6 +41,7 @@ struct code_tracker *code_tracker_new(struct capture_writer *capture,
 {
     struct code_tracker *tracker = xcalloc(1, sizeof(*tracker));
     module_store_init(&tracker->store, capture, notifier);
+    tracker->runtimes = (struct runtime_host){.store = &tracker->store, .notifier = notifier};
     tracker->swept_ns = clock_now_ns();
     return tracker;
 }
@@ -58,6 +60,7 @@ void code_tracker_free(struct code_tracker *tracker)
         for (struct process_image *image = image_in_slot(tracker, i), *earlier; image;
              image = earlier) {
             earlier = image->earlier;
+            process_runtimes_free(image);
             process_image_free(image, &tracker->store);
         }
     }
@@ -66,6 +69,7 @@ void code_tracker_free(struct code_tracker *tracker)
     vec_fini(&tracker->listeners);
     map_fini(&tracker->images);
     mapping_losses_fini(&tracker->losses);
+    runtime_host_fini(&tracker->runtimes);
     module_store_fini(&tracker->store);
     free(tracker);
 }
@@ -92,6 +96,7 @@ static void end_image(struct code_tracker *tracker, struct process_image *image,
     *(tracker->first_ended ? &tracker->last_ended->next_ended : &tracker->first_ended) = image;
     tracker->last_ended = image;
     tracker->ended_count++;
+    process_runtimes_end(&tracker->runtimes, image);
 }
 
 static bool is_live_target(const struct process_image *image)
@@ -129,6 +134,7 @@ static void drop_first_ended(struct code_tracker *tracker)
     for (; later; later = later->earlier)
         if (later->earlier == image)
             later->earlier = NULL;
+    process_runtimes_free(image);
     process_image_free(image, &tracker->store);
 }
 
@@ -175,6 +181,24 @@ static void write_mapping(const struct code_tracker *tracker, const struct proce
     capture_add_event(tracker->store.capture, &event);
 }
 
+/* Gives what process_image_map does. */
+static const struct mapping *add_mapping(struct code_tracker *tracker, struct process_image *image,
+                                         const struct code_mapping *reported, uint64_t since_ns)
+{
+    const struct mapping *mapping =
+        process_image_map(image, &tracker->store, reported, &tracker->losses, since_ns);
+    if (mapping)
+        process_runtimes_note(&tracker->runtimes, image, mapping);
+    return mapping;
+}
+
+static void inherit(struct code_tracker *tracker, struct process_image *image,
+                    const struct process_image *parent)
+{
+    process_image_inherit(image, parent, &tracker->store);
+    process_runtimes_inherit(&tracker->runtimes, image, parent);
+}
+
 /* A process at a moment. */
 struct code_lookup {
     struct code_tracker *tracker;
@@ -191,8 +215,7 @@ static void take_proc_mapping(void *context, struct code_mapping *mapping)
         return;
     mapping->time_ns = since->image->read_ns;
     write_mapping(since->tracker, since->image,
-                  process_image_map(since->image, &since->tracker->store, mapping,
-                                    &since->tracker->losses, since->time_ns));
+                  add_mapping(since->tracker, since->image, mapping, since->time_ns));
 }
 
 /*
@@ -263,7 +286,7 @@ void code_tracker_unfollow(struct code_tracker *tracker, uint32_t pid, uint64_t 
     end_process(tracker, old, time_ns);
     struct process_image *image = begin_image(tracker, pid, time_ns, old);
     image->is_target = false;
-    process_image_inherit(image, old, &tracker->store);
+    inherit(tracker, image, old);
 }
 
 bool code_tracker_is_target(const struct code_tracker *tracker, uint32_t pid, uint64_t time_ns)
@@ -289,6 +312,14 @@ void code_tracker_listen(struct code_tracker *tracker, struct target_listener li
     *vec_add(&tracker->listeners) = listener;
 }
 
+void code_tracker_listen_to_runtimes(struct code_tracker *tracker, struct runtime_listener listener)
+{
+    *vec_add(&tracker->runtimes.listeners) = listener;
+    for (size_t i = 0; i < tracker->images.capacity; i++)
+        if (image_in_slot(tracker, i))
+            process_runtimes_announce(image_in_slot(tracker, i), &listener);
+}
+
 void code_tracker_unlisten(struct code_tracker *tracker, const void *context)
 {
     size_t kept = 0;
@@ -296,6 +327,11 @@ void code_tracker_unlisten(struct code_tracker *tracker, const void *context)
         if (listener->context != context)
             tracker->listeners.items[kept++] = *listener;
     tracker->listeners.count = kept;
+    kept = 0;
+    vec_foreach(listener, &tracker->runtimes.listeners)
+        if (listener->context != context)
+            tracker->runtimes.listeners.items[kept++] = *listener;
+    tracker->runtimes.listeners.count = kept;
 }
 
 static void keep_unfollowed(struct code_tracker *tracker, const struct code_mapping *mapping)
@@ -314,9 +350,7 @@ void code_tracker_map(struct code_tracker *tracker, const struct code_mapping *m
         keep_unfollowed(tracker, mapping);
         return;
     }
-    write_mapping(
-        tracker, image,
-        process_image_map(image, &tracker->store, mapping, &tracker->losses, mapping->time_ns));
+    write_mapping(tracker, image, add_mapping(tracker, image, mapping, mapping->time_ns));
     if (image->is_target)
         TELL_LISTENERS(tracker, on_mapping, mapping);
 }
@@ -336,7 +370,7 @@ static void recall_mappings(struct code_tracker *tracker, struct process_image *
     for (size_t i = first; i < tracker->unfollowed_count; i++) {
         const struct code_mapping *kept = &tracker->unfollowed[i % UNFOLLOWED_LIMIT];
         if (kept->pid == image->pid)
-            process_image_map(image, &tracker->store, kept, &tracker->losses, kept->time_ns);
+            add_mapping(tracker, image, kept, kept->time_ns);
     }
 }
 
@@ -351,8 +385,7 @@ void code_tracker_fork(struct code_tracker *tracker, uint32_t parent_pid, uint32
         read_if_unread(tracker, parent);
         end_process(tracker, known, time_ns);
         /* No EVENT_MAP: whoever reads the capture gives a child its parent's mappings. */
-        process_image_inherit(begin_image(tracker, child_pid, time_ns, parent), parent,
-                              &tracker->store);
+        inherit(tracker, begin_image(tracker, child_pid, time_ns, parent), parent);
         TELL_LISTENERS(tracker, on_process, child_pid, parent_pid, time_ns);
     } else if (known && known->read_ns < time_ns) {
         /* The pid was reused by a process that is not followed. */
@@ -461,13 +494,16 @@ static bool find_code(void *context, uint64_t address, bool is_guess, struct unw
     return true;
 }
 
-struct unwind_result code_tracker_unwind(struct code_tracker *tracker, uint32_t pid,
-                                         uint64_t time_ns, const struct stack_copy *stack,
-                                         struct location *frames, size_t capacity)
+struct unwind_result code_tracker_unwind(struct code_tracker *tracker,
+                                         const struct thread_stack *stack, struct location *frames,
+                                         size_t capacity)
 {
-    struct code_lookup lookup = begin_lookup(tracker, pid, time_ns);
+    struct code_lookup lookup = begin_lookup(tracker, stack->pid, stack->time_ns);
+    const struct code_finder finder = {find_code, &lookup};
     const struct unwind_result result =
-        unwind(stack, &(struct code_finder){find_code, &lookup}, frames, capacity);
+        lookup.image->runtimes ? process_runtimes_unwind(&tracker->runtimes, lookup.image, stack,
+                                                         &finder, frames, capacity)
+                               : unwind(stack->copy, &finder, frames, capacity);
     module_store_use(&tracker->store, frames, result.count);
     return result;
 }

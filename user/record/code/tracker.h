@@ -6,8 +6,8 @@
 
 #include "base/id_list.h"
 #include "capture/writer.h"
+#include "runtimes/reader.h"
 #include "symbols/module.h"
-#include "symbols/unwind/unwind.h"
 
 /* An executable mapping, as perf or /proc reports it. */
 struct code_mapping {
@@ -80,7 +80,21 @@ struct target_listener {
 };
 
 void code_tracker_listen(struct code_tracker *tracker, struct target_listener listener);
-/* Removes the listeners with that context. */
+
+/*
+ * Hears when a runtime's reader has attached to a process, target or not, and when that process has
+ * exec'd or ended. It is told at once of those that are attached already. It must not call back.
+ */
+struct runtime_listener {
+    void (*on_attach)(void *context, enum runtime_id runtime,
+                      const struct runtime_process *process);
+    void (*on_end)(void *context, enum runtime_id runtime, const struct runtime_process *process);
+    void *context;
+};
+
+void code_tracker_listen_to_runtimes(struct code_tracker *tracker,
+                                     struct runtime_listener listener);
+/* Removes the listeners of both kinds with that context. */
 void code_tracker_unlisten(struct code_tracker *tracker, const void *context);
 
 /*
@@ -89,9 +103,9 @@ void code_tracker_unlisten(struct code_tracker *tracker, const void *context);
  * `time_ns`, which may lie up to two seconds before the latest record or drain. Where they are not
  * known for that moment, a location has no module.
  */
-struct unwind_result code_tracker_unwind(struct code_tracker *tracker, uint32_t pid,
-                                         uint64_t time_ns, const struct stack_copy *stack,
-                                         struct location *frames, size_t capacity);
+struct unwind_result code_tracker_unwind(struct code_tracker *tracker,
+                                         const struct thread_stack *stack, struct location *frames,
+                                         size_t capacity);
 struct location code_tracker_locate(struct code_tracker *tracker, uint32_t pid, uint64_t time_ns,
                                     uint64_t address);
 /* A kernel stack, innermost first. Return addresses are moved back into their call. */

@@ -14,6 +14,7 @@ struct raw_stack {
     const uint64_t *kernel; /* addresses, innermost first */
     size_t kernel_count;
     const struct stack_copy *user; /* or NULL */
+    struct cursor extra;           /* see struct thread_stack */
     bool is_after_io;              /* see SAMPLE_AFTER_IO */
     bool is_32_bit;                /* only its innermost frame can be named */
 };

@@ -13,8 +13,9 @@ struct build_id {
 enum module_kind { /* stored in captures */
     MODULE_FILE,
     MODULE_VDSO,
-    MODULE_JIT,    /* a process's anonymous code; `path` is its perf map, or "" */
-    MODULE_KERNEL, /* its build-id is the boot's id, as addresses hold for one boot */
+    MODULE_JIT,     /* a process's anonymous code; `path` is its perf map, or "" */
+    MODULE_KERNEL,  /* its build-id is the boot's id, as addresses hold for one boot */
+    MODULE_MANAGED, /* functions that a runtime's reader named; `path` is such as "[jvm]" */
     MODULE_KINDS
 };
 

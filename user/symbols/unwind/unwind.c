@@ -1,8 +1,10 @@
 #include "symbols/unwind/unwind.h"
 
-#include "symbols/unwind/expression.h"
+#include "symbols/unwind/walk.h"
 
 #define WORD_BYTES 8
+/* A stepper may pass over stubs without adding a frame. */
+#define STEPS_PER_FRAME 4
 #define FRAME_REGISTERS (UNWIND_BIT(UNWIND_IP) | UNWIND_BIT(UNWIND_SP))
 #define CALLEE_SAVED_REGISTERS                                                \
     (UNWIND_BIT(UNWIND_BX) | UNWIND_BIT(UNWIND_BP) | UNWIND_BIT(UNWIND_R12) | \
@@ -85,16 +87,9 @@ static bool step_out_of_stub(struct unwind_state *state, const struct code_finde
     return true;
 }
 
-struct walk {
-    struct unwind_state state;
-    const struct code_finder *finder;
-    bool was_interrupted; /* ip is the next instruction, not a return address */
-    bool is_guess;        /* no rule led to this frame */
-};
-
 /* Moves to the caller of the frame in `code`; false, with the reason, if there is none. */
-static bool step(struct walk *walk, const struct unwind_code *code, const struct frame_rule *rule,
-                 enum unwind_end *end)
+static bool step(struct unwind_walk *walk, const struct unwind_code *code,
+                 const struct frame_rule *rule, enum unwind_end *end)
 {
     struct unwind_state *state = &walk->state;
     const uint64_t *values = state->registers.values;
@@ -118,7 +113,7 @@ static bool step(struct walk *walk, const struct unwind_code *code, const struct
     return true;
 }
 
-static const struct frame_rule *rule_for(const struct walk *walk, struct unwind_code *code)
+static const struct frame_rule *rule_for(const struct unwind_walk *walk, struct unwind_code *code)
 {
     if (!code->table)
         return NULL;
@@ -136,32 +131,59 @@ static const struct frame_rule *rule_for(const struct walk *walk, struct unwind_
     return rule;
 }
 
-struct unwind_result unwind(const struct stack_copy *stack, const struct code_finder *finder,
-                            struct location *frames, size_t capacity)
+/* Adds the frames for `code` and moves to its caller; false, with the reason, if there is none. */
+static bool take_frame(struct unwind_walk *walk, const struct frame_stepper *stepper,
+                       struct unwind_code *code, enum unwind_end *end)
 {
-    struct walk walk = {{stack, stack->registers, .cfa = 0}, finder, .was_interrupted = true};
-    struct unwind_result result = {.end = UNWIND_LOST};
+    const bool has_stack = walk->state.stack->registers.valid & UNWIND_BIT(UNWIND_SP);
+    walk->state.read_past_copy = false;
+    const enum step_result result =
+        stepper && has_stack ? stepper->step(stepper->context, walk, code) : STEP_DECLINED;
+    if (result == STEP_DECLINED || result == STEP_NAMED) {
+        const struct frame_rule *rule = rule_for(walk, code);
+        if (result == STEP_DECLINED)
+            unwind_add_frame(walk, code->location);
+        *end = UNWIND_LOST;
+        return has_stack && step(walk, code, rule, end);
+    }
+    *end = result == STEP_OUTERMOST     ? UNWIND_REACHED_ENTRY
+           : walk->state.read_past_copy ? UNWIND_COPY_ENDED
+                                        : UNWIND_LOST;
+    return result == STEP_DONE;
+}
+
+struct unwind_result unwind_with(const struct stack_copy *stack, const struct code_finder *finder,
+                                 const struct frame_stepper *stepper, struct location *frames,
+                                 size_t capacity)
+{
+    struct unwind_walk walk = {.state = {.stack = stack, .registers = stack->registers},
+                               .finder = finder,
+                               .was_interrupted = true,
+                               .frames = frames,
+                               .capacity = capacity};
     if (!(stack->registers.valid & UNWIND_BIT(UNWIND_IP)))
-        return result;
-    for (;;) {
+        return (struct unwind_result){0, UNWIND_LOST};
+    for (size_t steps = 0; steps <= STEPS_PER_FRAME * capacity && !walk.is_full; steps++) {
         const uint64_t address = walk.state.registers.values[UNWIND_IP] - !walk.was_interrupted;
         struct unwind_code code;
         if (!finder->find(finder->context, address, walk.is_guess, &code)) {
-            if (result.count)
-                return (struct unwind_result){result.count, UNWIND_LOST};
+            if (steps)
+                return (struct unwind_result){walk.count, UNWIND_LOST};
             code = (struct unwind_code){.location.offset = address};
         }
-        if (result.count == capacity)
-            return (struct unwind_result){result.count, UNWIND_TOO_DEEP};
-        const struct frame_rule *rule = rule_for(&walk, &code);
-        frames[result.count++] = code.location;
-        if (!(stack->registers.valid & UNWIND_BIT(UNWIND_SP)))
-            return result;
-        if (step(&walk, &code, rule, &result.end))
+        enum unwind_end end;
+        if (take_frame(&walk, stepper, &code, &end) || walk.is_full)
             continue;
         /* The frame pointer of unknown code may have led past its nearest callers. */
-        if (!frames[0].module && result.end == UNWIND_REACHED_ENTRY)
-            result.end = UNWIND_LOST;
-        return result;
+        if (walk.count && !frames[0].module && end == UNWIND_REACHED_ENTRY)
+            end = UNWIND_LOST;
+        return (struct unwind_result){walk.count, end};
     }
+    return (struct unwind_result){walk.count, UNWIND_TOO_DEEP};
+}
+
+struct unwind_result unwind(const struct stack_copy *stack, const struct code_finder *finder,
+                            struct location *frames, size_t capacity)
+{
+    return unwind_with(stack, finder, NULL, frames, capacity);
 }

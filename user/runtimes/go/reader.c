@@ -1,0 +1,3 @@
+#include "runtimes/reader.h"
+
+const struct runtime_reader go_reader = {0};

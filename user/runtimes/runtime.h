@@ -1,0 +1,46 @@
+/*
+ * The one interface to a language's runtime. Each has a folder here and a row in table.inc, and
+ * fills in two structs: a reader for the recorder (reader.h), and this one for the analysis.
+ */
+#pragma once
+
+#include "trace/stack.h"
+
+enum runtime_id {
+#define RUNTIME(tag, folder) RUNTIME_##tag,
+#include "runtimes/table.inc"
+#undef RUNTIME
+    RUNTIMES
+};
+
+/* What its frames mean. Any member but `module` may be NULL. Lists end with NULL. */
+struct runtime_frames {
+    /* Of the frames that its reader names, which have FUNCTION_MANAGED. Stored in captures. */
+    const char *module;
+    /* Whether such a frame is the runtime's or its standard library's, and not the user's. */
+    bool (*is_library)(const struct function *function);
+    /* The same for native frames, by the start of their module's name or of their own. */
+    const char *const *native_modules;
+    const char *const *native_names;
+
+    /* Parts of names. These take a lock, unless one of the next is among their nearest callers. */
+    const char *const *locks;
+    const char *const *conditions;
+    const char *const *entries; /* a program or a thread begins in them */
+
+    /* These are asked about the stacks of every program, and never about NULL. */
+    bool (*takes_lock)(const struct stack *stack); /* where `locks` cannot say it */
+    bool (*is_housekeeping)(const struct stack *stack);
+    bool (*is_idle)(const struct stack *stack);
+};
+
+#define RUNTIME(tag, folder) extern const struct runtime_frames folder##_frames;
+#include "runtimes/table.inc"
+#undef RUNTIME
+
+extern const struct runtime_frames *const runtime_frames_table[RUNTIMES];
+
+/* The runtime whose reader named it; NULL for a native function. */
+const struct runtime_frames *runtime_of_function(const struct function *function);
+/* The list may be NULL. */
+bool starts_with_any(const char *text, const char *const *prefixes);

@@ -1,0 +1,3 @@
+#include "runtimes/runtime.h"
+
+const struct runtime_frames v8_frames = {.module = "[v8]"};
