@@ -26,7 +26,7 @@ struct {
 } request_read_ns SEC(".maps");
 
 /* Set once a target has read a request. Until then, what it waits for is no callee. */
-static __u32 serves_requests;
+volatile __u32 serves_requests;
 
 static __always_inline bool has_open_call(const struct cpu_state *cpu, identity_t identity)
 {
