@@ -69,7 +69,7 @@ struct stack_message {
     __u16 reason;    /* enum stack_reason */
     __u16 user_part; /* enum user_part */
     __u32 runtime_bytes;
-    __u32 runtime_reader; /* enum runtime_reader */
+    __u32 runtime_reader; /* enum bpf_reader */
     __u64 tls_base;
     struct user_registers registers;
     __u64 kernel[KERNEL_STACK_FRAMES];

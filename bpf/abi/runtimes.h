@@ -11,13 +11,13 @@
 #define MAX_RUNTIME_PROGRAMS 1024
 
 /* What the bytes are. */
-enum runtime_reader {
+enum bpf_reader {
     RUNTIME_READER_NONE,
     RUNTIME_READER_PYTHON, /* a struct python_stack */
 };
 
 struct runtime_program {
-    __u64 reader; /* enum runtime_reader */
+    __u64 reader; /* enum bpf_reader */
     union {
         struct python_process python;
     };
