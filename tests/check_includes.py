@@ -60,7 +60,7 @@ USES: dict[str, list[str]] = {
 
     "runtimes/go": ["runtimes"],
     "report": ["trace"],
-    "analysis/index": ["spans", "report", "runtimes"],
+    "analysis/index": ["spans", "report", "runtimes", "runtimes/python"],
     "analysis/causes": ["analysis/index"],
     "analysis": ["analysis/causes"],
     "analysis/requests": ["analysis"],

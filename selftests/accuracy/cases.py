@@ -2,7 +2,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from selftests.accuracy import kernel_waits, plants, requests, services, targets
+from selftests.accuracy import kernel_waits, plants, python, requests, services, targets
 from selftests.accuracy.stage import Stage
 
 
@@ -99,6 +99,25 @@ CASES = [
          shows=["accept queue was full"]),
     Case("command/parallel-make", requests.build, requests.whole_build,
          says=[r"of that: cc1 big\.c"], shows=[r"sleep 0\.1 .* cc1 big\.c"]),
+
+    Case("python/gil", python.shop(), python.command("gil"),
+         says=["answer_query", "gil", "rebuild_index"]),
+    Case("python/gil-holder-preempted", python.shop(), python.preempted_holder,
+         says=["answer_query", "gil", "held the GIL and"], shows=["rebuild_index", "SCHED_FIFO"]),
+    Case("python/lock", python.shop(), python.command("lock"),
+         says=["look_up_row", "lock_wait", "compact_table"]),
+    Case("python/collector", python.shop(), python.command("collection", prepared_by="stock"),
+         says=["add_products", "runtime_pause", "garbage collection"]),
+    Case("python/asyncio-task", python.shop("event_loop"), python.command("refresh"),
+         says=["fetch_price", "event loop"], shows=["refresh_prices"]),
+    Case("python/request-gil", python.shop("threads"), python.requests_during_reindex,
+         says=["Requests", "gil", "serve_client", "rebuild_index"]),
+    Case("python/request-asyncio", python.shop("event_loop"),
+         python.requests_behind_a_blocking_call,
+         says=["Requests", r"queued: .*? slept in fetch_price", "event loop"]),
+    Case("python/request-callee", python.behind_nginx, requests.slow_path("/price"),
+         says=["Requests", r"timer: python3 .*? slept in fetch_price"]),
+    Case("python/idle", python.shop(), python.waits_for_work),
 
     Case("idle/redis", targets.redis, plants.no_load),
     Case("idle/nginx", targets.nginx_worker, plants.no_load),

@@ -1,5 +1,6 @@
 #include "analysis/attribute.h"
 
+#include "analysis/causes/gil.h"
 #include "analysis/causes/kernel_lock.h"
 
 /* Enough for a moment that is not handed over, and for a chain of ordinary length. */
@@ -132,8 +133,8 @@ static uint64_t woken_before_ns(const struct path *path, uint32_t link)
 static bool is_convoy(const struct path_walk *walk, const struct segment *sleep)
 {
     const struct path *path = walk->path;
-    if (sleep->link && sleep->cause == CAUSE_RUNTIME_PAUSE)
-        return path_link(path, sleep->link)->sleep.cause == CAUSE_RUNTIME_PAUSE;
+    if (sleep->link && (sleep->cause == CAUSE_RUNTIME_PAUSE || sleep->cause == CAUSE_GIL))
+        return path_link(path, sleep->link)->sleep.cause == sleep->cause;
     if (!sleep->link || sleep->cause != CAUSE_LOCK_WAIT)
         return false;
     const struct segment *before = &path_link(path, sleep->link)->sleep;
@@ -332,6 +333,10 @@ static void take_job(struct path_walk *walk)
         piece.window.end_ns = min_u64(piece.window.end_ns, release.time_ns);
         piece.observed = piece.window;
         walk->met_idleness |= class.need == NEED_NONE && !is_held(path, piece.link);
+    } else {
+        const struct thread *holder = gil_claim_runnable(walk->index, &piece);
+        if (holder)
+            release = (struct lock_release){piece.window.end_ns, index_id_of(walk->index, holder)};
     }
     job->window.start_ns = piece.window.end_ns;
     path->jobs.count -= !window_ns(job->window);

@@ -37,9 +37,10 @@ static struct charge charge_of(const struct path *path, const struct segment *se
     }
     charge.cause =
         charge.root.is_stall && charge.root.link ? CAUSE_WAKER_DELAYED : charge.root.cause;
-    /* A pause keeps its name, whatever made it long. */
-    if (path_link(path, path_link(path, segment->link)->first)->sleep.cause == CAUSE_RUNTIME_PAUSE)
-        charge.cause = CAUSE_RUNTIME_PAUSE;
+    /* A pause or a wait for the GIL keeps its name, whatever made it long. */
+    const uint8_t own = path_link(path, path_link(path, segment->link)->first)->sleep.cause;
+    if (own == CAUSE_RUNTIME_PAUSE || own == CAUSE_GIL)
+        charge.cause = own;
     return charge;
 }
 

@@ -70,6 +70,8 @@ static const char *summary_of(struct explainer *explainer, const struct part *pa
         phrase_add(&text, "it");
     else
         phrase_task(&text, thread_task_within(part->root.thread, part->root.window));
+    if (part->cause == CAUSE_GIL && part->root_cause != CAUSE_GIL)
+        phrase_add(&text, " held the GIL and");
     phrase_add(&text, " %s", explainer->aside.summary.text);
     return explainer_keep(explainer, text.text);
 }

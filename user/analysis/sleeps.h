@@ -45,7 +45,7 @@ static inline enum need sleep_need_in_passing(const struct sleeps *sleeps,
                                               const struct interval *sleep)
 {
     const bool is_trivial = sleep->state == THREAD_SLEEPING && !(sleep->flags & INTERVAL_IO_WAIT) &&
-                            !sleeps->locks.count &&
+                            !sleeps->locks.count && !sleeps->index->gils.count &&
                             window_ns(sleep_window(thread, sleep)) < sleeps->index->min_piece_ns;
     return is_trivial ? NEED_NONE : sleep_class_of(sleeps, thread, sleep).need;
 }

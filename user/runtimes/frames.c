@@ -37,6 +37,13 @@ const struct stack *frames_own(const struct stack *stack)
 {
     const struct stack *unnamed = NULL, *library = NULL;
     for (const struct stack *frame = stack; frame; frame = frame->caller) {
+        if (!(frame->function->flags & FUNCTION_MANAGED))
+            continue;
+        if (!function_is_runtime(frame->function))
+            return frame;
+        library = !library && frame->function->file ? frame : library;
+    }
+    for (const struct stack *frame = stack; frame; frame = frame->caller) {
         const bool is_named = !(frame->function->flags & FUNCTION_UNNAMED);
         if (function_is_runtime(frame->function))
             library = !library && is_named ? frame : library;

@@ -9,8 +9,8 @@
 /* Part of libc, a language's runtime or the kernel, and so not what a reader calls "my code". */
 bool function_is_runtime(const struct function *function);
 /*
- * The frame that names a stack: the innermost of the application that has a name. Failing that,
- * its innermost; failing that, the innermost that has a name.
+ * The frame that names a stack: the innermost of the application that has a name, a managed one
+ * before any native library's. Failing that, its innermost; failing that, a library's.
  */
 const struct stack *frames_own(const struct stack *stack);
 /* This frame and all its callers only start the program or the thread. */

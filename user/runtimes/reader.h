@@ -40,7 +40,9 @@ struct thread_stack {
     uint32_t tid;
     uint64_t time_ns;
     const struct stack_copy *copy;
-    struct cursor extra; /* what BPF sent along for the runtime; may be empty */
+    struct cursor extra;       /* what BPF sent along for the runtime; may be empty */
+    uint64_t waiting_tls_base; /* in place of that, of a thread that is still waiting; else 0 */
+    uint8_t *sample_flags;     /* a reader may add to them: see enum sample_flags */
 };
 
 enum attach_result {
@@ -48,6 +50,8 @@ enum attach_result {
     ATTACH_LATER,    /* it has not started up yet; asked again at a later stack */
     ATTACH_DECLINED, /* the process keeps its native frames */
 };
+
+struct runtime_program;
 
 /* Any member may be NULL. Without `recognizes`, none is called. */
 struct runtime_reader {
@@ -69,6 +73,11 @@ struct runtime_reader {
     /* May then change the frames and `result` at will, within `capacity`. */
     void (*rewrite)(struct runtime_process *process, const struct thread_stack *stack,
                     struct location *frames, size_t capacity, struct unwind_result *result);
+
+    /* Says what BPF is to send as `extra` for this process and its forks. `program` is zeroed. */
+    void (*describe_for_bpf)(const struct runtime_process *process,
+                             struct runtime_program *program);
+    const char *without_bpf; /* like `why`, for a runtime whose frames only BPF can take */
 };
 
 #define RUNTIME(tag, folder) extern const struct runtime_reader folder##_reader;

@@ -127,6 +127,7 @@ enum sample_kind {
 enum sample_flags {
     SAMPLE_PARTIAL = 1 << 0,  /* the user stack lacks its outermost frames */
     SAMPLE_AFTER_IO = 1 << 1, /* with TASK_WAITS_ONLY: it read or sent since its last tick */
+    SAMPLE_HOLDS_GIL = 1 << 2,
 };
 
 enum stop_kind {

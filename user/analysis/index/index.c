@@ -34,6 +34,7 @@ void index_init(struct model_index *index, const struct model *model, uint64_t m
     disk_index_init(&index->disks, model);
     pause_index_init(index);
     locks_learn(index);
+    gil_index_init(index);
 }
 
 void index_fini(struct model_index *index)
@@ -46,6 +47,7 @@ void index_fini(struct model_index *index)
         vec_fini(&index->faults[i]);
         vec_fini(&index->spins[i]);
     }
+    gil_index_fini(&index->gils);
     disk_index_fini(&index->disks);
     pause_index_fini(index);
     exact_stacks_free(index->exact);

@@ -3,6 +3,7 @@
 
 #include "analysis/index/disk_requests.h"
 #include "analysis/index/exact_stacks.h"
+#include "analysis/index/gils.h"
 #include "analysis/index/lessons.h"
 #include "analysis/index/pauses.h"
 #include "analysis/index/slices.h"
@@ -30,6 +31,7 @@ struct model_index {
     struct storms *spins;   /* by thread: for a lock of the kernel */
     struct disk_index disks;
     struct pause_index pauses;
+    struct gil_index gils;
     struct syscall_roles *roles;
     struct map *stack_answers;
     struct lessons *lessons;

@@ -26,7 +26,7 @@ static void add_inner_frames(struct phrase *frames, const struct report_place *p
     const struct stack *entry = NULL;
     bool has_unnamed = false;
     for (const struct stack *frame = place->stack; frame != own; frame = frame->caller) {
-        if (!function_is_runtime(frame->function))
+        if (!function_is_runtime(frame->function) && !is_named(frame))
             has_unnamed = true;
         else if (!has_unnamed)
             entry = frame;

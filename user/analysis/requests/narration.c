@@ -144,7 +144,7 @@ static void add_lock(struct phrase *text, const struct model_index *index,
 {
     const struct report_place place =
         place_for_report(wait->thread, place_of_wait(index, wait->thread, wait->interval), NULL);
-    phrase_add(text, " held the lock");
+    phrase_add(text, " held the %s", wait->cause == CAUSE_GIL ? "GIL" : "lock");
     if (place.function && !place.is_inferred && !(place.function->flags & FUNCTION_UNNAMED))
         phrase_add(text, " that %s wanted", text_name(place.function->name, NAME_COLUMNS).text);
     phrase_add(text, " and");

@@ -62,7 +62,8 @@ static struct segment end_of_chain(const struct path *path, struct segment segme
     for (uint32_t link = segment.link; link; link = path_link(path, link)->sleep.link) {
         const struct segment *sleep = &path_link(path, link)->sleep;
         if (request_that_ended(sleep->thread, sleep->interval) ||
-            (sleep->is_stall && sleep->cause != CAUSE_LOCK_WAIT && !segment.is_stall))
+            (sleep->is_stall && sleep->cause != CAUSE_LOCK_WAIT && sleep->cause != CAUSE_GIL &&
+             !segment.is_stall))
             end = *sleep;
     }
     return end;
@@ -93,9 +94,10 @@ static struct path_step label(const struct path *path, const struct segment *seg
     if (held && path_link(path, held)->sleep.cause == CAUSE_LOCK_WAIT) {
         step.wait = path_link(path, held)->sleep;
         step.cause = root->is_stall ? root->cause : CAUSE_LOCK_WAIT;
-    } else if (held && path_link(path, held)->sleep.cause == CAUSE_RUNTIME_PAUSE) {
+    } else if (held && (path_link(path, held)->sleep.cause == CAUSE_RUNTIME_PAUSE ||
+                        path_link(path, held)->sleep.cause == CAUSE_GIL)) {
         step.wait = path_link(path, held)->sleep;
-        step.cause = CAUSE_RUNTIME_PAUSE;
+        step.cause = step.wait.cause;
     } else if (leg->kind == LEG_QUEUED && !root->is_stall && !is_delivery &&
                root->cause != CAUSE_TRACER) {
         step.cause = CAUSE_QUEUED;

@@ -16,7 +16,7 @@ struct path_step {
     struct segment longest; /* of those that it is made of; its cause is the root cause */
     const struct transfer *answer;
     struct segment wait; /* the sleep for a lock that this thread held, or in a pause */
-    uint8_t cause;       /* enum cause: queued, lock_wait or runtime_pause, else the root cause */
+    uint8_t cause;       /* enum cause: queued or that of `wait`, else the root cause */
     uint8_t kind;        /* enum path_step_kind */
     bool is_estimate;    /* it stands for many short steps */
 };

@@ -280,8 +280,12 @@ struct unwind_result process_runtimes_unwind(struct runtime_host *host, struct p
 {
     struct process_runtimes *runtimes = image->runtimes;
     begin_reading(runtimes, stack);
-    for (enum runtime_id id = 0; id < RUNTIMES; id++)
+    for (enum runtime_id id = 0; id < RUNTIMES; id++) {
         attach_if_due(host, runtimes, id, stack->time_ns);
+        if (!host->listeners.count && runtime_reader_table[id]->without_bpf &&
+            runtimes->attachments[id].phase == PHASE_ATTACHED)
+            remark_once(host, runtime_reader_table[id]->without_bpf);
+    }
     struct unwind_result result =
         unwind_with(stack->copy, finder, &(struct frame_stepper){step, runtimes}, frames, capacity);
     for (enum runtime_id id = 0; id < RUNTIMES; id++) {

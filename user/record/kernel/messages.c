@@ -2,8 +2,8 @@
 
 #include "base/threads.h"
 #include "bpf/abi/messages.h"
-#include "bpf/abi/runtimes.h"
 #include "record/identity/source.h"
+#include "record/kernel/runtime_programs.h"
 #include "record/source/bpf_ring.h"
 #include "record/source/stack_writer.h"
 
@@ -27,6 +27,7 @@ struct bpf_messages {
     const struct cpu_rings *rings;
     struct bpf_ring *ring;
     struct stack_writer stacks;
+    struct runtime_programs programs;
     uint64_t drained_ns;   /* the limit of the previous drain */
     uint64_t end_ns;       /* of the recording, or UINT64_MAX */
     uint64_t *lost_counts; /* by CPU, as reported so far */
@@ -95,6 +96,9 @@ static void read_stack(struct bpf_messages *messages, const struct stack_message
         .kernel = (const uint64_t *)message->kernel,
         .kernel_count = message->kernel_bytes / sizeof(*message->kernel),
         .user = message->user_part == USER_PART_NONE ? NULL : &user,
+        .extra = cursor_over((const uint8_t *)(message + 1) + message->user_bytes,
+                             message->runtime_bytes),
+        .waiting_tls_base = message->user_part == USER_PART_REGISTERS ? message->tls_base : 0,
         .is_32_bit = (uint16_t)message->registers.cs == USER_CS_32,
     };
     stack_writer_add(&messages->stacks, &stack);
@@ -177,6 +181,7 @@ static void read_message(void *context, const void *data)
 
 void bpf_messages_drain(struct bpf_messages *messages)
 {
+    runtime_programs_retry(&messages->programs);
     bpf_ring_drain(messages->ring, read_message, messages);
     /* The counts are those of now, which for a starved reader is long after the drain began. */
     const uint64_t until_ns = min_u64(clock_now_ns(), messages->end_ns);
@@ -201,6 +206,7 @@ int bpf_messages_new(const struct source_context *context, const struct loaded_b
     struct bpf_messages *messages = xcalloc(1, sizeof(*messages));
     messages->rings = &loaded->rings;
     messages->stacks.context = context;
+    runtime_programs_init(&messages->programs, context->code, loaded->skeleton);
     messages->drained_ns = clock_now_ns();
     messages->end_ns = UINT64_MAX;
     messages->lost_counts = xcalloc(loaded->rings.cpu_count, sizeof(*messages->lost_counts));
@@ -219,6 +225,7 @@ void bpf_messages_free(struct bpf_messages *messages)
 {
     if (!messages)
         return;
+    runtime_programs_fini(&messages->programs);
     bpf_ring_free(messages->ring);
     vec_fini(&messages->text);
     free(messages->lost_counts);

@@ -19,7 +19,7 @@ bool stack_writer_is_of_target(struct stack_writer *writer, const struct raw_sta
 }
 
 static struct unwind_result unwind_user(struct stack_writer *writer, const struct raw_stack *stack,
-                                        struct location *frames)
+                                        struct location *frames, uint8_t *flags)
 {
     struct code_tracker *code = writer->context->code;
     catch_up_with_mappings(writer, stack->time_ns);
@@ -32,7 +32,9 @@ static struct unwind_result unwind_user(struct stack_writer *writer, const struc
                                        .tid = stack->tid,
                                        .time_ns = stack->time_ns,
                                        .copy = &user,
-                                       .extra = stack->extra};
+                                       .extra = stack->extra,
+                                       .waiting_tls_base = stack->waiting_tls_base,
+                                       .sample_flags = flags};
     if (!stack->is_32_bit)
         return code_tracker_unwind(code, &taken, frames, MAX_USER_FRAMES);
     *frames = code_tracker_locate(code, stack->pid, stack->time_ns,
@@ -47,9 +49,10 @@ enum unwind_end stack_writer_add(struct stack_writer *writer, const struct raw_s
     const size_t kernel_count = min_u64(stack->kernel_count, MAX_KERNEL_FRAMES);
     if (kernel_count)
         code_tracker_locate_kernel(writer->context->code, stack->kernel, kernel_count, frames);
-    const struct unwind_result user = stack->user
-                                          ? unwind_user(writer, stack, frames + kernel_count)
-                                          : (struct unwind_result){0, UNWIND_REACHED_ENTRY};
+    uint8_t flags = stack->is_after_io ? SAMPLE_AFTER_IO : 0;
+    const struct unwind_result user =
+        stack->user ? unwind_user(writer, stack, frames + kernel_count, &flags)
+                    : (struct unwind_result){0, UNWIND_REACHED_ENTRY};
     const struct event event = {
         .time_ns = stack->time_ns,
         .tid = stack->tid,
@@ -57,8 +60,7 @@ enum unwind_end stack_writer_add(struct stack_writer *writer, const struct raw_s
         .kind = EVENT_SAMPLE,
         .text = stack->event_name,
         .sample = {.kind = (uint8_t)stack->kind,
-                   .flags = (user.end == UNWIND_REACHED_ENTRY ? 0 : SAMPLE_PARTIAL) |
-                            (stack->is_after_io ? SAMPLE_AFTER_IO : 0),
+                   .flags = (user.end == UNWIND_REACHED_ENTRY ? 0 : SAMPLE_PARTIAL) | flags,
                    .frame_count = (uint16_t)(kernel_count + user.count),
                    .kernel_count = (uint16_t)kernel_count,
                    .age_ns = stack->age_ns,

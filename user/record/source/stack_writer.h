@@ -15,6 +15,7 @@ struct raw_stack {
     size_t kernel_count;
     const struct stack_copy *user; /* or NULL */
     struct cursor extra;           /* see struct thread_stack */
+    uint64_t waiting_tls_base;     /* likewise */
     bool is_after_io;              /* see SAMPLE_AFTER_IO */
     bool is_32_bit;                /* only its innermost frame can be named */
 };
