@@ -176,7 +176,10 @@ static __always_inline __u8 *after_user_bytes(struct stack_message *message, __u
 {
     __u64 user_bytes = *(volatile __u32 *)&message->user_bytes;
     barrier_var(user_bytes);
-    return user_bytes <= capacity_bytes ? (__u8 *)(message + 1) + user_bytes : NULL;
+    if (user_bytes > capacity_bytes)
+        return NULL;
+    barrier_var(user_bytes); /* else clang adds before the test, and Linux 5.10 loses the bound */
+    return (__u8 *)(message + 1) + user_bytes;
 }
 
 /* Adds what the running task's runtime keeps elsewhere, to a copied stack or to a parked one. */
