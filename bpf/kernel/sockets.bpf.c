@@ -235,8 +235,8 @@ static __always_inline bool is_overtaken(const struct cpu_state *cpu, identity_t
     return arrival_ns + SEND_NS < now_ns && cpu->switched_ns + SEND_NS < now_ns;
 }
 
-/* The role of a socket that has been described; else SOCKET_ROLE_NONE. */
-VERIFIED_ONCE int meet_socket(__u64 address, __u32 inode, __u32 tid)
+/* Brings the state up to date with the socket that has this address now, and gives its role. */
+VERIFIED_ONCE int meet_socket(__u64 address, __u32 inode)
 {
     struct socket_state *state = bpf_map_lookup_elem(&sockets, &address);
     if (!state && !(state = new_state(address, SOCKET_ROLE_NONE)))
@@ -249,9 +249,7 @@ VERIFIED_ONCE int meet_socket(__u64 address, __u32 inode, __u32 tid)
         if (state->role != SOCKET_ROLE_SERVER)
             state->arrival_ns = 0;
     }
-    if (state->role)
-        describe_socket(address, tid, state->described_ns ? 0 : SOCKET_NEW);
-    return state->described_ns ? state->role : SOCKET_ROLE_NONE;
+    return state->role;
 }
 
 VERIFIED_ONCE int note_transfer(__u64 address, __u32 inode, identity_t identity, __u32 size_bytes,
@@ -269,11 +267,12 @@ VERIFIED_ONCE int note_transfer(__u64 address, __u32 inode, identity_t identity,
     }
     if (!is_known || !state->described_ns ||
         (settings.describe_every_ns &&
-         bpf_ktime_get_ns() - state->described_ns > settings.describe_every_ns))
-        state = meet_socket(address, inode, identity_id(identity))
-                    ? bpf_map_lookup_elem(&sockets, &address)
-                    : NULL;
-    if (!state)
+         bpf_ktime_get_ns() - state->described_ns > settings.describe_every_ns)) {
+        state = meet_socket(address, inode) ? bpf_map_lookup_elem(&sockets, &address) : NULL;
+        if (state) /* not from meet_socket: nested calls share 512 bytes of stack */
+            describe_socket(address, identity_id(identity), state->described_ns ? 0 : SOCKET_NEW);
+    }
+    if (!state || !state->described_ns)
         return 0;
 
     /* The state is kept up even if the record is lost. */
