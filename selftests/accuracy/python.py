@@ -11,6 +11,7 @@ from selftests.accuracy.judge import Truth
 from selftests.accuracy.plants import CALM_S, Plant, Planted
 from selftests.accuracy.stage import ON_SERVER_CPU, Dialogue, Stage
 from selftests.accuracy.targets import PROGRAMS, Target
+from selftests.lib.tracing import Word
 
 SHOP = PROGRAMS / "shop.py"
 # Ends by itself, since it leaves its CPU to nobody who could end it.
@@ -43,10 +44,10 @@ def keep_alive(stage: Stage, port: int, path: str) -> Callable[[], object]:
     return request
 
 
-def shop(server: str = "") -> Callable[[Stage], Target]:
+def shop(server: str = "", *prefix: Word) -> Callable[[Stage], Target]:
     """`server` is the command that starts one, if any."""
     def start(stage: Stage) -> Target:
-        program = stage.start(sys.executable, SHOP)
+        program = stage.start(*prefix, sys.executable, SHOP)
         port = int(program.ask(server) or 0)
         return Shop(program.pid, stage.new_folder(), lambda: keep_alive(stage, port, "/"), port,
                     program=program)

@@ -75,11 +75,13 @@ class Python(LiveTest):
     def check_causes(self, python: Path, *options: Word) -> None:
         shop = self.start_shop(python)
         shop.ask("stock")
+        shop.ask("event_loop")
         tracer = self.tracer("--kernel", *options, "--top", 100, "-p", shop.pid)
         shop.ask("collection")
         _, waiter, gil_holder = numbers(shop, "gil")
         _, _, lock_holder = numbers(shop, "lock")
         shop.ask("wait_for_work")
+        shop.ask("refresh")
         traced = tracer.interrupt()
 
         causes = {total["cause"]: total for total in traced.report["causes"]}
@@ -97,12 +99,13 @@ class Python(LiveTest):
                           if stall["root_cause"] == "lock_wait"
                           and "wait_for_work" in stall["stack"]
                           and stall["duration_ns"] > 15e6], [])
+        self.assertIn("fetch_price", [wait["function"] for wait in traced.report["unusual_waits"]])
         collecting = [tick.user for tick in samples.read(traced.capture, "tick")
                       if "[garbage collection]" in tick.user]
         self.assertTrue(any("add_products" in stack for stack in collecting))
         self.assertFalse(any("rebuild_index" in stack for stack in collecting))
 
-    def test_the_gil_a_lock_and_the_collector_are_told_from_idleness(self) -> None:
+    def test_the_gil_a_lock_the_collector_and_a_blocked_loop_are_told_from_idleness(self) -> None:
         self.on_each_version(self.check_causes)
 
     def test_causes_need_no_syscall_tracing(self) -> None:

@@ -28,6 +28,7 @@ TARGETS = {
     "perf_map": Target(10000, 300_000, 4096),
     "perf_text": Target(5000, 300_000, 4096),
     "pt": Target(2000, 100_000, 1024),
+    "python": Target(5000, 300_000, 256),
     "unwind": Target(10000, 300_000),
     "results": Target(1500, 30_000, fed_by=("capture", "perf_data", "perf_text")),
 }

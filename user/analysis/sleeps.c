@@ -1,6 +1,7 @@
 #include "analysis/sleeps.h"
 
 #include "analysis/index/locks.h"
+#include "runtimes/frames.h"
 
 /*
  * Some inputs name whichever task an interrupt happened to hit as the waker. There, the name is
@@ -46,6 +47,9 @@ static struct sleep_class classify(const struct sleeps *sleeps, const struct sle
     if (rules->is_harmless && rules->is_harmless(index, sleep)) {
         cause = CAUSE_IDLE;
         need = NEED_NONE;
+    } else if (!rules->is_stall && !sleep_is_uninterruptible(sleep) &&
+               index_stack_is(index, sleep->place.user, frames_block_loop)) {
+        need = NEED_REPLY;
     } else if (!rules->is_stall && !sleep_is_uninterruptible(sleep)) {
         need = cause == CAUSE_TIMER && !(sleep->roles & ROLE_TIMER)
                    ? NEED_NONE

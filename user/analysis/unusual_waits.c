@@ -6,6 +6,7 @@
 #include "analysis/index/works.h"
 #include "analysis/outliers.h"
 #include "base/text.h"
+#include "runtimes/frames.h"
 
 #define UNUSUAL_FACTOR 5
 #define LEAST_WAITS 5
@@ -165,7 +166,9 @@ static void judge(const struct wait_survey *survey, const struct interval *sleep
         site = exact;
     const struct window window = sleep_window(thread, sleep);
     /* An event loop should never sleep with a request in hand, however often it does. */
-    const bool is_pause = index_roles(&survey->waits->analysis->index, call) & ROLE_TIMER;
+    const struct model_index *index = &survey->waits->analysis->index;
+    const bool is_pause = index_roles(index, call) & ROLE_TIMER ||
+                          index_stack_is(index, place.user, frames_block_loop);
     if (is_pause ||
         (site->waits.count >= LEAST_WAITS && window_ns(window) / UNUSUAL_FACTOR >= usual_ns(site)))
         outliers_add(survey->waits, &(struct outlier){.thread = thread,
@@ -195,9 +198,11 @@ static const struct finding *explain_wait(struct analysis *analysis, const struc
     struct finding *finding = explain_begin(
         explainer, wait->thread, wait->window,
         (struct attribute_options){EFFORT_FULL, .is_work = true}, LIST_ALL_BUT_TRACER);
+    const bool blocks_loop = frames_block_loop(wait->place.user);
     finding->usual_ns = wait->usual_ns;
     finding->remark = wait->usual_ns ? arena_printf(&explainer->arena, "usually %s",
                                                     text_duration(wait->usual_ns).text)
+                      : blocks_loop  ? "blocking its event loop"
                                      : "between a request and its reply";
     explain_place(explainer, wait->thread,
                   place_of_wait(&analysis->index, wait->thread, wait->sleep), wait->call,
@@ -211,6 +216,8 @@ static const struct finding *explain_wait(struct analysis *analysis, const struc
         story_say(&explainer->story, "woken_by", "woken by");
     }
     explain_parts(explainer, 0, "meanwhile");
+    if (blocks_loop)
+        story_advise(&explainer->story, "await a call that does not block, or make it in a thread");
     if (idleness_guesses_reply(&analysis->index, wait->thread, wait->call))
         story_guess(&explainer->story,
                     "that it is a client, as it pauses before each thing it sends");

@@ -52,6 +52,8 @@ const struct stack *frames_own(const struct stack *stack)
         else if (!unnamed)
             unnamed = frame;
     }
+    if (library && library->function->flags & FUNCTION_MANAGED)
+        return library;
     return unnamed ? unnamed : library ? library : stack;
 }
 
@@ -90,6 +92,14 @@ bool frames_are_idle(const struct stack *stack)
 {
     for (size_t i = 0; i < RUNTIMES && stack; i++)
         if (runtime_frames_table[i]->is_idle && runtime_frames_table[i]->is_idle(stack))
+            return true;
+    return false;
+}
+
+bool frames_block_loop(const struct stack *stack)
+{
+    for (size_t i = 0; i < RUNTIMES && stack; i++)
+        if (runtime_frames_table[i]->blocks_loop && runtime_frames_table[i]->blocks_loop(stack))
             return true;
     return false;
 }

@@ -29,6 +29,7 @@ struct runtime_frames {
     const char *const *entries; /* a program or a thread begins in them */
 
     /* These are asked about the stacks of every program, and never about NULL. */
+    bool (*blocks_loop)(const struct stack *stack);
     bool (*takes_lock)(const struct stack *stack); /* where `locks` cannot say it */
     bool (*is_housekeeping)(const struct stack *stack);
     bool (*is_idle)(const struct stack *stack);

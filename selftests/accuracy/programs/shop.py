@@ -12,6 +12,7 @@ import socket
 import sys
 import threading
 import time
+import warnings
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -170,6 +171,7 @@ def profile() -> list[int]:
 
 
 def fork() -> list[int]:
+    warnings.simplefilter("ignore", DeprecationWarning)  # of forking beside idle threads
     child = os.fork()
     if not child:
         serve_orders(0.1)

@@ -5,12 +5,13 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Kept in the table alone: calls whose roles depend on their second argument. */
+/* Kept in the table alone: calls whose roles depend on their arguments. */
 enum {
     IS_FCNTL = 1 << 20,
     IS_FUTEX = 1 << 21,
     IS_POLL = 1 << 22,
-    IS_LOOKED_UP = 1 << 23,
+    IS_SELECT = 1 << 23,
+    IS_LOOKED_UP = 1 << 24,
 };
 
 /* Linux's numbers, whatever machine reads the recording. */
@@ -56,6 +57,7 @@ static const struct {
     {IS_FCNTL, " fcntl fcntl64 "},
     {IS_FUTEX, " futex futex_time64 "},
     {IS_POLL, " poll ppoll "},
+    {IS_SELECT, " select pselect6 "},
 };
 
 static uint32_t look_up(enum syscall_abi abi, uint32_t number)
@@ -93,6 +95,9 @@ uint32_t syscall_roles_of(struct syscall_roles *known, const struct syscall *cal
                    : 0;
     if (*roles & IS_FUTEX)
         return futex_role(second & FUTEX_OP_MASK);
+    /* With no descriptors it only sleeps, as time.sleep does before Python 3.11. */
+    if (*roles & IS_SELECT && !call->args[0] && !(call->flags & SYSCALL_OPEN_START))
+        return ROLE_TIMER | ROLE_ZERO_IS_TIMEOUT;
     return (*roles & (IS_FCNTL - 1)) | (*roles & IS_POLL && second == 1 ? ROLE_POLL_ONE : 0);
 }
 

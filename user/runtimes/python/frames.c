@@ -71,10 +71,24 @@ static bool takes_lock(const struct stack *stack)
     return is_python(caller) && strcmp(caller->name, PYTHON_UNKNOWN_FRAME) != 0;
 }
 
+/* A callback may run a loop of its own, whose polls are idleness again. */
+static bool blocks_loop(const struct stack *stack)
+{
+    for (; stack; stack = stack->caller) {
+        const struct function *function = stack->function;
+        if (is_method(function, "_run_once") && is_python(function))
+            return false;
+        if (is_method(function, "_run") && is_in(function, "asyncio/events.py"))
+            return true;
+    }
+    return false;
+}
+
 const struct runtime_frames python_frames = {
     .module = "[python]",
     .is_library = is_library,
     .native_modules = (const char *const[]){"python3", "libpython3", NULL},
+    .blocks_loop = blocks_loop,
     .takes_lock = takes_lock,
 };
 
