@@ -58,7 +58,6 @@ USES: dict[str, list[str]] = {
     "calls": ["pt"],
     "spans": ["calls"],
 
-    "runtimes/go": ["runtimes"],
     "report": ["trace"],
     "analysis/index": ["spans", "report", "runtimes", "runtimes/python"],
     "analysis/causes": ["analysis/index"],

@@ -19,15 +19,16 @@ struct timed_site {
 };
 
 struct timed_call {
-    __u64 sp;
+    __u64 sp; /* as the rules take it */
     __u64 ip; /* of its entry's breakpoint */
     __u64 start_ns;
     __u64 due_ns; /* the call is slow if it lasts until then */
     __u32 function;
     __u32 return_address; /* its low half; the call is over if `sp` no longer holds it */
+    __u64 first_tid;
 };
 
-/* The timed calls that one thread is in. */
+/* The timed calls that one thread or goroutine is in. */
 struct timed_calls {
     __u32 depth;
     __u32 pid;
@@ -42,6 +43,7 @@ struct code_hit_head {
     __u32 cpu;
     __u32 site; /* the cookie's, if there is no call */
     __u64 was_unwound;
+    __u64 goroutine;
     struct timed_call call; /* or zero */
     struct user_registers registers;
 };

@@ -3,7 +3,7 @@
  * How breakpoint hits become calls. --probe applies these rules in user space, and slow triggers
  * apply them in BPF. A hit gives up to two steps: an entry, and then an exit of some kind. At both,
  * sp points to the return address, so it tells a call from those around it; and once sp has been
- * above a call, that call is over.
+ * above a call, that call is over. In Go, what is said of a thread here holds for a goroutine.
  */
 #pragma once
 
@@ -118,7 +118,10 @@ static inline enum call_fate call_fate_at(const struct call_step *step, __u64 ca
                : CALL_VANISHED;
 }
 
-/* What to add to the sp of every open call: Go restarts the innermost after moving its stack. */
+/*
+ * What to add to the sp of every open call: Go restarts the innermost after moving its stack. Only
+ * hits that name no goroutine need this, as those in captures of format 1.
+ */
 static inline __u64 call_stack_shift(const struct call_step *step, __u64 call_sp,
                                      __u64 call_function)
 {

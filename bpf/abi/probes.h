@@ -7,7 +7,7 @@
 #endif
 
 #define PROBE_SITE_BITS 17
-#define PROBE_NO_REGISTER 31
+#define PROBE_NO_REGISTER 15 /* that of orig_ax, which no operand names */
 
 enum site_exit {
     SITE_STAYS,
@@ -39,10 +39,18 @@ union probe_cookie {
         __u32 is_file_wide : 1; /* see user/record/probes/uprobes.h */
         __u32 value : 2;        /* enum probe_value */
         __u32 base : 5;
-        __u32 index : 5;
+        __u32 index : 4;
+        __u32 is_go : 1; /* its calls belong to goroutines */
         __u32 shift : 2;
         __s32 displacement;
     };
+};
+
+/* Whose calls a hit belongs to: a goroutine's with its pid, or else a thread's with its tid. */
+struct call_owner {
+    __u64 goroutine; /* the address of its g, or 0 */
+    __u32 id;
+    __u32 spec; /* of a request; else 0 */
 };
 
 /* The end of a request has no ip or sp, and its `value` is how long it took. */
@@ -55,10 +63,15 @@ enum probe_hit_kind {
 struct probe_hit {
     __u64 time_ns;
     __u64 ip;
-    __u64 sp;
+    union {
+        __u64 sp;
+        __u64 first_tid; /* in which a request began */
+    };
     __u64 value;
-    __u64 step_page;  /* where the kernel steps through displaced instructions; or 0 */
-    __u64 lost_count; /* of all hits before this one */
+    __u64 goroutine;
+    __u64 stack_shift; /* sp less this is what the rules take; see GOROUTINE_STACK_END */
+    __u64 step_page;   /* where the kernel steps through displaced instructions; or 0 */
+    __u64 lost_count;  /* of all hits before this one */
     __u32 pid;
     __u32 tid;
     __u32 site;
@@ -68,4 +81,4 @@ struct probe_hit {
 };
 
 _Static_assert(sizeof(union probe_cookie) == 8, "layout");
-_Static_assert(sizeof(struct probe_hit) == 64, "layout");
+_Static_assert(sizeof(struct probe_hit) == 80, "layout");

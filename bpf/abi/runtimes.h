@@ -5,21 +5,24 @@
  */
 #pragma once
 
+#include "bpf/abi/go.h"
 #include "bpf/abi/python.h"
 
-#define RUNTIME_MAX_BYTES 4352
+#define RUNTIME_MAX_BYTES (GO_STACK_MAX_BYTES + 16)
 #define MAX_RUNTIME_PROGRAMS 1024
 
 /* What the bytes are. */
 enum bpf_reader {
     RUNTIME_READER_NONE,
     RUNTIME_READER_PYTHON, /* a struct python_stack */
+    RUNTIME_READER_GO,     /* a struct go_stack, and its bytes */
 };
 
 struct runtime_program {
     __u64 reader; /* enum bpf_reader */
     union {
         struct python_process python;
+        struct go_process go;
     };
 };
 
@@ -33,3 +36,4 @@ static inline __u64 runtime_program_key(__u64 start_code, __u64 start_stack)
 }
 
 _Static_assert(sizeof(struct python_stack) <= RUNTIME_MAX_BYTES, "it fits");
+_Static_assert(sizeof(struct go_stack) + GO_STACK_MAX_BYTES <= RUNTIME_MAX_BYTES, "it fits");

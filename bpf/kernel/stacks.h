@@ -10,6 +10,7 @@
 #pragma once
 
 #include "bpf/abi/runtimes.h"
+#include "bpf/kernel/go.h"
 #include "bpf/kernel/python.h"
 #include "bpf/kernel/send.h"
 #include "bpf/kernel/task_fields.h"
@@ -132,12 +133,36 @@ static __always_inline void copy_first_argument(struct stack_message *message)
         bpf_probe_read_user_str(first->text, sizeof(first->text), (const void *)first->address);
 }
 
+static __always_inline const struct runtime_program *
+runtime_program_of(const struct task_struct *task)
+{
+    const struct mm_struct *mm = BPF_CORE_READ(task, mm);
+    const __u64 key =
+        runtime_program_key(BPF_CORE_READ(mm, start_code), BPF_CORE_READ(mm, start_stack));
+    return bpf_map_lookup_elem(&runtime_programs, &key);
+}
+
+/* From sp to the end of a stack that the running task's runtime has made; else 0. */
+VERIFIED_ONCE __u64 runtime_stack_bytes(__u64 sp)
+{
+    const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
+    const struct runtime_program *program = runtime_program_of(task);
+    if (!program || program->reader != RUNTIME_READER_GO)
+        return 0;
+    return go_stack_bytes(&program->go, BPF_CORE_READ(task, thread.fsbase), sp);
+}
+
 /* The main thread's stack ends at its arguments, and C libraries end others' at the TLS base. */
 static __always_inline __u64 user_stack_bytes(const struct task_struct *task, __u64 sp)
 {
     const __u64 to_arguments = BPF_CORE_READ(task, mm, start_stack) - sp;
     const __u64 to_tls = BPF_CORE_READ(task, thread.fsbase) - sp;
-    const __u64 size_bytes = to_arguments < to_tls ? to_arguments : to_tls;
+    __u64 size_bytes = to_arguments < to_tls ? to_arguments : to_tls;
+    if (size_bytes > PARKED_STACK_BYTES && has_runtime_programs) {
+        const __u64 known_bytes = runtime_stack_bytes(sp);
+        if (known_bytes)
+            return known_bytes < USER_STACK_MAX_BYTES ? known_bytes : USER_STACK_MAX_BYTES;
+    }
     if (size_bytes > LARGEST_STACK_BYTES)
         return GUESSED_STACK_BYTES;
     return size_bytes + 64 < USER_STACK_MAX_BYTES ? size_bytes + 64 : USER_STACK_MAX_BYTES;
@@ -186,10 +211,7 @@ static __always_inline __u8 *after_user_bytes(struct stack_message *message, __u
 VERIFIED_ONCE int add_runtime_bytes(__u32 index, __u32 is_parked)
 {
     const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
-    const struct mm_struct *mm = BPF_CORE_READ(task, mm);
-    const __u64 key =
-        runtime_program_key(BPF_CORE_READ(mm, start_code), BPF_CORE_READ(mm, start_stack));
-    const struct runtime_program *program = bpf_map_lookup_elem(&runtime_programs, &key);
+    const struct runtime_program *program = runtime_program_of(task);
     if (!program)
         return 0;
     struct stack_message *message;
@@ -210,6 +232,9 @@ VERIFIED_ONCE int add_runtime_bytes(__u32 index, __u32 is_parked)
     message->runtime_reader = program->reader;
     if (program->reader == RUNTIME_READER_PYTHON)
         message->runtime_bytes = python_take_stack(&program->python, message->tls_base, out);
+    else if (program->reader == RUNTIME_READER_GO)
+        message->runtime_bytes =
+            go_take_stack(&program->go, message->tls_base, message->registers.sp, out);
     return 0;
 }
 

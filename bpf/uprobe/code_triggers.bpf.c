@@ -17,11 +17,11 @@ struct {
     __type(value, struct timed_site);
 } timed_sites SEC(".maps");
 
-/* By thread. Sized by the loader. */
+/* Sized by the loader. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(max_entries, 1);
-    __type(key, __u32);
+    __type(key, struct call_owner);
     __type(value, struct timed_calls);
 } timed_threads SEC(".maps");
 
@@ -111,15 +111,6 @@ __noinline int end_innermost_call(struct timed_calls *open, const struct call_st
 __noinline int take_step(struct timed_calls *open, const struct call_step *step, __u64 now_ns,
                          struct timed_call *slow)
 {
-    const struct timed_call *call = open ? call_at(open, (__u64)open->depth - 1) : NULL;
-    if (!call || !step)
-        return 0;
-    const __u64 shift_bytes = call_stack_shift(step, call->sp, function_id(call->function));
-    if (shift_bytes) {
-        for (__u32 i = 0; i < TIMED_DEPTH; i++)
-            open->calls[i].sp += shift_bytes;
-        return 0;
-    }
     for (__u32 i = 0; i < TIMED_DEPTH && end_innermost_call(open, step, now_ns, slow); i++) {
     }
     return 0;
@@ -127,22 +118,28 @@ __noinline int take_step(struct timed_calls *open, const struct call_step *step,
 
 /* A call deeper than TIMED_DEPTH is not timed, but those around it are. */
 static __always_inline void begin_call(struct timed_calls *open, const struct timed_site *site,
-                                       const struct user_registers *registers, __u64 now_ns)
+                                       const struct user_registers *registers, __u64 sp, __u32 tid,
+                                       __u64 now_ns)
 {
     struct timed_call *call = call_at(open, open->depth);
     if (!call)
         return;
-    *call = (struct timed_call){registers->sp,  registers->ip,
-                                now_ns,         now_ns + site->threshold_ns,
-                                site->function, user_word(registers->sp)};
+    *call = (struct timed_call){sp,
+                                registers->ip,
+                                now_ns,
+                                now_ns + site->threshold_ns,
+                                site->function,
+                                user_word(registers->sp),
+                                tid};
     barrier(); /* the recorder reads these too */
     open->depth++;
 }
 
-static __always_inline struct timed_calls *add_thread(const struct task_struct *task, __u32 tid)
+static __always_inline struct timed_calls *add_owner(const struct task_struct *task,
+                                                     const struct call_owner *owner)
 {
-    bpf_map_update_elem(&timed_threads, &tid, &no_timed_calls, BPF_NOEXIST);
-    struct timed_calls *open = bpf_map_lookup_elem(&timed_threads, &tid);
+    bpf_map_update_elem(&timed_threads, owner, &no_timed_calls, BPF_NOEXIST);
+    struct timed_calls *open = bpf_map_lookup_elem(&timed_threads, owner);
     if (open)
         open->pid = visible_pid(task);
     else
@@ -162,24 +159,28 @@ int on_timed_site(struct user_registers *registers)
     if (!site->was_hit)
         site->was_hit = 1;
     const bool is_entry = site_enters(&site->rules);
-    struct timed_calls *open = bpf_map_lookup_elem(&timed_threads, &tid);
-    if (!open && !(is_entry && (open = add_thread(task, tid))))
+    __u64 stack_shift;
+    const __u64 goroutine = goroutine_of(registers, cookie, &stack_shift);
+    const struct call_owner owner = {goroutine, goroutine ? visible_pid(task) : tid};
+    struct timed_calls *open = bpf_map_lookup_elem(&timed_threads, &owner);
+    if (!open && !(is_entry && (open = add_owner(task, &owner))))
         return 0;
 
-    const __u64 now_ns = bpf_ktime_get_ns(), sp = registers->sp;
+    const __u64 now_ns = bpf_ktime_get_ns(), sp = registers->sp - stack_shift;
     const __u64 value = value_of(registers, task, cookie);
-    struct code_hit_head head = {.time_ns = now_ns, .was_unwound = site->rules.role != ROLE_SPAN};
+    struct code_hit_head head = {
+        .time_ns = now_ns, .was_unwound = site->rules.role != ROLE_SPAN, .goroutine = goroutine};
     struct call_step step = {sp, function_id(site->function), is_entry ? STEP_ENTER : STEP_NONE};
     if (call_step_counts(&open->restarting, &step)) {
         take_step(open, &step, now_ns, &head.call);
-        begin_call(open, site, registers, now_ns);
+        begin_call(open, site, registers, sp, tid, now_ns);
     }
     step = site_exit_step(&site->rules, registers->ip, sp, value);
     step.function = function_id(site->function);
     if (call_step_counts(&open->restarting, &step))
         take_step(open, &step, now_ns, &head.call);
     if (!open->depth)
-        bpf_map_delete_elem(&timed_threads, &tid);
+        bpf_map_delete_elem(&timed_threads, &owner);
     if (head.call.sp && triggers_armed)
         send_hit(registers, &head);
     return 0;

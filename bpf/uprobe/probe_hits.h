@@ -39,6 +39,7 @@ static __always_inline bool report_breakpoint(struct user_registers *registers,
     hit->ip = registers->ip;
     hit->sp = registers->sp;
     hit->value = value_of(registers, task, cookie);
+    hit->goroutine = goroutine_of(registers, cookie, &hit->stack_shift);
     hit->step_page = BPF_CORE_READ(task, mm, uprobes_state.xol_area, vaddr);
     hit->site = cookie.site;
     hit->is_file_wide = cookie.is_file_wide;

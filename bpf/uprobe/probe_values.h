@@ -4,6 +4,7 @@
 
 #include "bpf/lib/common.h"
 
+#include "bpf/abi/go.h"
 #include "bpf/abi/probes.h"
 
 #define JMP_BUF_SP_OFFSET 48
@@ -23,6 +24,21 @@ static __always_inline __u64 user_word(__u64 address)
     __u64 word = 0;
     bpf_probe_read_user(&word, sizeof(word), (const void *)address);
     return word;
+}
+
+/* The goroutine that hit the breakpoint, or 0. Go's code keeps it in r14. */
+static __always_inline __u64 goroutine_of(const struct user_registers *registers,
+                                          union probe_cookie cookie, __u64 *stack_shift)
+{
+    *stack_shift = 0;
+    if (!cookie.is_go)
+        return 0;
+    const __u64 g = registers->r14, sp = registers->sp;
+    const __u64 end = user_word(g + __builtin_offsetof(struct go_g, stack_end));
+    if (sp < user_word(g + __builtin_offsetof(struct go_g, stack_start)) || sp >= end)
+        return 0;
+    *stack_shift = end - GOROUTINE_STACK_END;
+    return g;
 }
 
 static __always_inline __u64 value_of(const struct user_registers *registers,

@@ -23,6 +23,7 @@ struct open_request {
     __u64 restarting; /* see call_step_counts */
     __u32 function;
     __u32 site;
+    __u64 first_tid;
 };
 
 /* By the cookie's `site`. */
@@ -33,11 +34,11 @@ struct {
     __type(value, struct request_site);
 } request_sites SEC(".maps");
 
-/* By thread and spec. Those whose threads have died are the first to make room. */
+/* Those whose threads have died are the first to make room. */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
     __uint(max_entries, MOST_OPEN_REQUESTS);
-    __type(key, __u64);
+    __type(key, struct call_owner);
     __type(value, struct open_request);
 } open_requests SEC(".maps");
 
@@ -53,22 +54,24 @@ __u64 unsent_slow_request_count = 0;
 __u64 ended_request_counts[MOST_REQUEST_SPECS];
 __u64 abandoned_request_counts[MOST_REQUEST_SPECS];
 
-static __always_inline __u64 request_key(const struct probe_hit *hit, __u32 spec)
+static __always_inline struct call_owner request_key(const struct probe_hit *hit, __u32 spec)
 {
-    return (__u64)hit->tid << 32 | spec;
+    return (struct call_owner){hit->goroutine, hit->goroutine ? hit->pid : hit->tid, spec};
 }
 
-/* Changes when a tid goes to another thread, and at an exec. */
-static __always_inline __u64 incarnation(void)
+/* Changes when the key's id goes to another task, and at an exec. */
+static __always_inline __u64 incarnation(struct call_owner key)
 {
     const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
+    if (key.goroutine)
+        task = BPF_CORE_READ(task, group_leader);
     return BPF_CORE_READ(task, start_time) + BPF_CORE_READ(task, self_exec_id);
 }
 
-static __always_inline struct open_request *find_request(__u64 key)
+static __always_inline struct open_request *find_request(struct call_owner key)
 {
     struct open_request *open = bpf_map_lookup_elem(&open_requests, &key);
-    return open && open->incarnation == incarnation() ? open : NULL;
+    return open && open->incarnation == incarnation(key) ? open : NULL;
 }
 
 static __always_inline void count_request(__u64 *counts, __u64 spec)
@@ -93,31 +96,33 @@ static __always_inline void end_request(struct probe_hit *ended, __u32 spec, __u
 
 /* A call that vanished, as in a Rust panic, must not pass for the caller of all that follow. */
 static __always_inline enum call_fate request_fate(const struct open_request *open,
-                                                   const struct call_step *step)
+                                                   const struct call_step *step, __u64 stack_shift)
 {
     const enum call_fate fate = call_fate_at(step, open->sp, open->function);
     return fate == CALL_GOES_ON && step->kind == STEP_ENTER &&
-                   user_word(open->sp) != open->return_address
+                   user_word(open->sp + stack_shift) != open->return_address
                ? CALL_VANISHED
                : fate;
 }
 
-/* Only a thread's outermost call of a spec's functions is followed. */
+/* Only a thread's or a goroutine's outermost call of a spec's functions is followed. */
 __noinline int take_request_step(const struct probe_hit *hit, const struct call_step *step,
                                  __u32 spec)
 {
     if (!hit || !step)
         return 0;
-    const __u64 key = request_key(hit, spec);
+    const struct call_owner key = request_key(hit, spec);
     struct open_request *open = find_request(key);
     if (open && !open->function) /* it is between marks, which a throw need not leave */
         return 0;
     if (open) {
-        const enum call_fate fate =
-            call_step_counts(&open->restarting, step) ? request_fate(open, step) : CALL_GOES_ON;
+        const enum call_fate fate = call_step_counts(&open->restarting, step)
+                                        ? request_fate(open, step, hit->stack_shift)
+                                        : CALL_GOES_ON;
         if (fate == CALL_GOES_ON)
             return 0;
         struct probe_hit ended = {.time_ns = hit->time_ns,
+                                  .first_tid = open->first_tid,
                                   .pid = hit->pid,
                                   .tid = hit->tid,
                                   .site = open->site,
@@ -132,11 +137,12 @@ __noinline int take_request_step(const struct probe_hit *hit, const struct call_
     if (step->kind != STEP_ENTER)
         return 0;
     const struct open_request begun = {.start_ns = hit->time_ns,
-                                       .incarnation = incarnation(),
+                                       .incarnation = incarnation(key),
                                        .sp = step->sp,
-                                       .return_address = user_word(step->sp),
+                                       .return_address = user_word(hit->sp),
                                        .function = step->function,
-                                       .site = hit->site};
+                                       .site = hit->site,
+                                       .first_tid = hit->tid};
     bpf_map_update_elem(&open_requests, &key, &begun, BPF_ANY);
     return 0;
 }
@@ -150,10 +156,11 @@ int on_request_probe(struct user_registers *registers)
         report_breakpoint(registers, &hit) ? bpf_map_lookup_elem(&request_sites, &hit.site) : NULL;
     if (!site)
         return 0;
-    struct call_step step = {hit.sp, site->function, STEP_ENTER};
+    const __u64 sp = hit.sp - hit.stack_shift;
+    struct call_step step = {sp, site->function, STEP_ENTER};
     if (site_enters(&site->rules))
         take_request_step(&hit, &step, site->spec);
-    step = site_exit_step(&site->rules, hit.ip, hit.sp, hit.value);
+    step = site_exit_step(&site->rules, hit.ip, sp, hit.value);
     step.function = site->function;
     if (step.kind == STEP_UNWOUND)
         for (__u32 spec = 0; spec < MOST_REQUEST_SPECS; spec++)
@@ -171,12 +178,13 @@ int on_request_mark(struct pt_regs *registers)
     struct probe_hit hit = {.site = cookie.spec, .kind = HIT_USDT_REQUEST};
     if (!identify_probe_hit(&hit))
         return 0;
-    const __u64 key = request_key(&hit, cookie.spec);
+    const struct call_owner key = request_key(&hit, cookie.spec);
     const struct open_request *open = find_request(key);
     if (!cookie.is_end) {
         if (open)
             count_request(abandoned_request_counts, cookie.spec);
-        const struct open_request begun = {.start_ns = hit.time_ns, .incarnation = incarnation()};
+        const struct open_request begun = {.start_ns = hit.time_ns,
+                                           .incarnation = incarnation(key)};
         bpf_map_update_elem(&open_requests, &key, &begun, BPF_ANY);
     } else if (open) {
         end_request(&hit, cookie.spec, open->start_ns);

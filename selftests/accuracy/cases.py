@@ -2,7 +2,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from selftests.accuracy import kernel_waits, plants, python, requests, services, targets
+from selftests.accuracy import go, kernel_waits, plants, python, requests, services, targets
 from selftests.accuracy.stage import Stage
 
 
@@ -119,6 +119,16 @@ CASES = [
          says=["Requests", r"timer: python3 .*? slept in fetch_price"]),
     Case("python/idle", python.shop(), python.waits_for_work),
 
+    Case("go/mutex-holder-runs", go.shop(2), go.slow_path("/contend?60"),
+         says=["Requests", r"ran in main\.rebuildIndex"], shows=["goroutines parking"]),
+    Case("go/handler-sleeps", go.shop(2), go.slow_path("/checkout?60"),
+         says=["Requests", "timer", "parked its goroutine"]),
+    Case("go/gc-assist", go.shop(1), go.slow_path("/batch", once="/fill?21"),
+         says=["Requests", "runtime_pause", "GC assist", r"main\.loadBatch"]),
+    Case("go/stop-the-world", go.shop(2), go.slow_path("/stop", once="/snapshot?512"),
+         says=["Requests", "runtime_pause", r"main\.copySnapshot"],
+         shows=["ReadMemStats", r"main\.reportMemory"]),
+
     Case("idle/redis", targets.redis, plants.no_load),
     Case("idle/nginx", targets.nginx_worker, plants.no_load),
     Case("idle/nginx-workers", services.nginx, plants.no_load),
@@ -128,6 +138,8 @@ CASES = [
     Case("idle/python-pool", targets.python_pool, plants.no_load),
     Case("idle/node", targets.node, plants.no_load),
     Case("idle/java", targets.java, plants.no_load),
+    Case("idle/go", go.shop(2), plants.no_load),
+    Case("healthy/go", go.shop(2), plants.light_load),
     Case("healthy/redis", targets.redis, plants.light_load),
     Case("healthy/nginx-proxy", requests.nginx_proxy, plants.light_load),
     Case("healthy/postgres", targets.postgres_backend, plants.light_load),

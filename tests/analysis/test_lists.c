@@ -139,7 +139,7 @@ static void probed_calls_are_split_by_state_and_cause(void **state)
     report_free(plot->report);
     plot->report = report_of(plot->model, plot->options);
     assert_contains(plot_text(plot),
-                    "Slowest calls of serve: p50 100 us, of 2 calls\n"
+                    "Slowest calls of serve: p50 100 us, of 2 calls; 1 more not seen whole\n"
                     " 9.00 ms  worker (7) at +0.001 s   running 4.00 ms, runnable 3.00 ms, blocked "
                     "2.00 ms\n          of that      3.00 ms cpu_contention: it waited for CPU 0, "
                     "which ran peer (8)\n"

@@ -1,6 +1,9 @@
 /* Stalls that a language's runtime causes. The stacks are Go's, and the rules any runtime's. */
 #include "tests/support/plot.h"
 
+#include <errno.h>
+#include <linux/futex.h>
+
 enum {
     WORKER = 7,
     STOPPER = 8,
@@ -123,6 +126,36 @@ static void the_collector_s_work_stalls_the_thread_that_must_do_it(void **state)
                         "it was busy with GC assist, set off in main.decode");
 }
 
+static void many_short_sleeps_for_a_straggler_are_one_pause(void **state)
+{
+    struct plot *plot = *state;
+    plot_target(plot, STOPPER, "stopper");
+    plot_target(plot, LATE, "late");
+    plot_run(plot, 0, 0, STOPPER);
+    plot_run(plot, 0, 1, LATE);
+    tick(plot, 500, 21000, 1, "main.checksum");
+    for (uint64_t at_us = 1000; at_us < 21000; at_us += 200) {
+        const bool is_last = at_us == 20800;
+        plot_enter(plot, at_us, 0, "futex")->enter.args[1] = FUTEX_WAIT_PRIVATE;
+        plot_sleep(plot, at_us, 0);
+        if (is_last)
+            plot_wake(plot, at_us + 190, STOPPER, 0, 1);
+        else
+            plot_wake_from(plot, at_us + 190, STOPPER, 0, CONTEXT_TIMER);
+        plot_run(plot, at_us + 190, 0, STOPPER);
+        plot_add(plot,
+                 ev_return(AT(at_us + 191), 0, STOPPER, UINT32_MAX, is_last ? 0 : -ETIMEDOUT));
+    }
+    plot_report(plot, 21500);
+    assert_null(plot_stall(plot, STOPPER));
+
+    plot_tick(plot, 5195, 0, "runtime.stopTheWorldWithSema<runtime.ReadMemStats<main.report");
+    plot_report(plot, 21500);
+    const struct finding *stall = assert_stall(plot, STOPPER, "runtime_pause", 1000, 19000);
+    assert_string_equal(stall->place.function->name, "main.report");
+    assert_culprit(stall, 0, LATE, 19000, "main.checksum");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -132,6 +165,7 @@ int main(void)
         plot_test(a_straggler_that_was_preempted_is_said_to_be),
         plot_test(a_thread_that_stops_after_the_work_began_is_no_straggler),
         plot_test(the_collector_s_work_stalls_the_thread_that_must_do_it),
+        plot_test(many_short_sleeps_for_a_straggler_are_one_pause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -93,6 +93,51 @@ static void nothing_is_paired_across_a_loss_or_an_exec(void **state)
     assert_spans(model, "f 200-250>, g 400-500>");
 }
 
+static struct event in_goroutine(uint64_t goroutine, uint32_t tid, struct event event)
+{
+    event.tid = tid;
+    event.probe.goroutine = goroutine;
+    return event;
+}
+
+static void assert_loose_call(const struct model *model, uint32_t tid, size_t index,
+                              struct window window, uint8_t flags)
+{
+    const struct thread *thread = thread_of(model, tid, 100);
+    assert_true(index < thread->loose_calls.count);
+    assert_memory_equal(&thread->loose_calls.items[index].window, &window, sizeof(window));
+    assert_int_equal(thread->loose_calls.items[index].flags, flags);
+}
+
+static void goroutines_keep_their_calls_across_threads(void **state)
+{
+    (void)state;
+    struct model *model =
+        RUN(ev_target(0, 7, 8, "b"), in_goroutine(1, 7, step(200, PROBE_ENTER, &f, 80)),
+            in_goroutine(1, 7, step(205, PROBE_RESTART, &f, 80)),
+            in_goroutine(2, 7, step(210, PROBE_ENTER, &f, 80)),
+            in_goroutine(1, 8, step(220, PROBE_ENTER, &f, 80)),
+            in_goroutine(1, 8, step(300, PROBE_LEAVE, &f, 80)),
+            in_goroutine(2, 7, step(400, PROBE_LEAVE, &f, 80)),
+            in_goroutine(3, 7, step(500, PROBE_LEAVE, &f, 80)),
+            in_goroutine(1, 8, step(600, PROBE_ENTER, &f, 80)));
+    assert_loose_call(model, 8, 0, (struct window){200, 300}, 0);
+    assert_loose_call(model, 7, 0, (struct window){210, 400}, 0);
+    assert_loose_call(model, 7, 1, (struct window){500, 500}, PROBE_OPEN_START);
+    assert_loose_call(model, 8, 1, (struct window){600, 900}, PROBE_UNFINISHED);
+    assert_spans(model, "");
+}
+
+static void an_exit_that_cannot_be_paired_is_counted(void **state)
+{
+    (void)state;
+    struct model *model = RUN(step(200, PROBE_ENTER, &g, 64), step(210, PROBE_LEAVE, &g, 64),
+                              step(250, PROBE_LEAVE, &f, 48), step(300, PROBE_LONE_EXIT, &f, 80));
+    assert_loose_call(model, 7, 0, (struct window){250, 250}, PROBE_OPEN_START);
+    assert_loose_call(model, 7, 1, (struct window){300, 300}, PROBE_OPEN_START);
+    assert_spans(model, "g 200-210");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -103,6 +148,8 @@ int main(void)
         cmocka_unit_test(only_an_exit_above_all_others_predates_the_recording),
         cmocka_unit_test(a_call_from_before_the_window_is_kept_if_it_reaches_into_it),
         cmocka_unit_test(nothing_is_paired_across_a_loss_or_an_exec),
+        cmocka_unit_test(goroutines_keep_their_calls_across_threads),
+        cmocka_unit_test(an_exit_that_cannot_be_paired_is_counted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

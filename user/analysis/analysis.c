@@ -83,6 +83,9 @@ static void describe_recording(const struct analysis *analysis, struct report *r
     report->has_wakeups = model->has_wakeups;
     report->lacks_times = model->lacks_times;
     report->has_services = model->has_services;
+    vec_foreach(thread, &analysis->index.covered)
+        report->has_goroutines |=
+            thread->is_target && thread_runs_goroutines(&analysis->index, thread);
     report->host = store_text(&report->store, model->host);
     report->kernel = store_text(&report->store, model->kernel);
     wall_clock_add_all(&report->wall_clock, &model->wall_clock);

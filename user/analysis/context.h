@@ -26,6 +26,10 @@ void endpoints_add(struct analysis *analysis);
 void command_add(struct analysis *analysis); /* after the endpoints */
 void triggers_add(struct analysis *analysis);
 
+/* For a whole call, in the report's store. */
+const struct finding *goroutine_call_explain(struct analysis *analysis, const struct thread *thread,
+                                             const struct loose_call *call);
+
 /* Each adds what the model owns to the index's lessons. */
 void endpoints_learn(const struct model_index *index);
 void unusual_waits_learn(const struct model_index *index);

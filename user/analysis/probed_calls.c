@@ -6,6 +6,7 @@
 struct probed_call {
     const struct thread *thread;
     struct window window;
+    const struct loose_call *of_goroutine; /* or NULL */
 };
 
 struct slowest_calls {
@@ -26,6 +27,8 @@ static int compare_calls(const void *left, const void *right)
 
 static const struct finding *explain_call(struct analysis *analysis, const struct probed_call *call)
 {
+    if (call->of_goroutine && window_ns(call->window))
+        return goroutine_call_explain(analysis, call->thread, call->of_goroutine);
     struct explainer *explainer = &analysis->explainer;
     struct finding *finding = explain_begin(
         explainer, call->thread, call->window,
@@ -37,34 +40,53 @@ static const struct finding *explain_call(struct analysis *analysis, const struc
     return analysis_keep_finding(analysis);
 }
 
+struct call_tally {
+    struct report *report;
+    struct map by_function;
+    VEC(struct slowest_calls) slowest; /* as the report's probes */
+};
+
+static void count_call(struct call_tally *tally, const struct function *function,
+                       struct probed_call call, bool is_paired)
+{
+    struct report *report = tally->report;
+    if (!map_get(&tally->by_function, (uintptr_t)function)) {
+        *vec_add(&report->probes) =
+            (struct report_probe){.function = store_text(&report->store, function->name)};
+        *vec_add(&tally->slowest) = (struct slowest_calls){0};
+        map_set(&tally->by_function, (uintptr_t)function, tally->slowest.count);
+    }
+    const size_t index = map_get(&tally->by_function, (uintptr_t)function) - 1;
+    assert(tally->slowest.items && index < tally->slowest.count);
+    report->probes.items[index].unpaired_count += !is_paired;
+    if (!is_paired)
+        return;
+    histogram_add(&report->probes.items[index].durations, window_ns(call.window));
+    top_offer(&tally->slowest.items[index].calls, compare_calls, report->options.top, call);
+}
+
 void probed_calls_add(struct analysis *analysis)
 {
     struct report *report = analysis->report;
-    struct map by_function = {0};
-    VEC(struct slowest_calls) slowest = {0};
-    vec_foreach(thread, &analysis->index.covered)
-        vec_foreach(span, &thread->probes) {
-            if (!is_whole(span) || !thread->is_target ||
-                !model_owns(analysis->index.model, span->end_ns))
-                continue;
-            if (!map_get(&by_function, (uintptr_t)span->function)) {
-                *vec_add(&report->probes) = (struct report_probe){
-                    .function = store_text(&report->store, span->function->name)};
-                *vec_add(&slowest) = (struct slowest_calls){0};
-                map_set(&by_function, (uintptr_t)span->function, slowest.count);
-            }
-            const size_t index = map_get(&by_function, (uintptr_t)span->function) - 1;
-            assert(slowest.items && index < slowest.count);
-            const struct probed_call call = {thread, {span->start_ns, span->end_ns}};
-            histogram_add(&report->probes.items[index].durations, window_ns(call.window));
-            top_offer(&slowest.items[index].calls, compare_calls, report->options.top, call);
-        }
-    for (size_t i = 0; i < slowest.count; i++) {
-        vec_keep_top(&slowest.items[i].calls, compare_calls, report->options.top);
-        vec_foreach(call, &slowest.items[i].calls)
-            *vec_add(&report->probes.items[i].slowest) = explain_call(analysis, call);
-        vec_fini(&slowest.items[i].calls);
+    const struct model *model = analysis->index.model;
+    struct call_tally tally = {.report = report};
+    vec_foreach(thread, &analysis->index.covered) {
+        vec_foreach(span, &thread->probes)
+            if (thread->is_target && model_owns(model, span->end_ns))
+                count_call(&tally, span->function,
+                           (struct probed_call){thread, {span->start_ns, span->end_ns}, NULL},
+                           is_whole(span));
+        vec_foreach(call, &thread->loose_calls)
+            if (thread->is_target && model_owns(model, call->window.end_ns))
+                count_call(&tally, call->function, (struct probed_call){thread, call->window, call},
+                           !call->flags);
     }
-    vec_fini(&slowest);
-    map_fini(&by_function);
+    for (size_t i = 0; i < tally.slowest.count; i++) {
+        vec_keep_top(&tally.slowest.items[i].calls, compare_calls, report->options.top);
+        vec_foreach(call, &tally.slowest.items[i].calls)
+            *vec_add(&report->probes.items[i].slowest) = explain_call(analysis, call);
+        vec_fini(&tally.slowest.items[i].calls);
+    }
+    vec_fini(&tally.slowest);
+    map_fini(&tally.by_function);
 }

@@ -54,6 +54,8 @@ static void tell_thread(struct explainer *explainer, const struct trigger *trigg
     phrase_state_times(&explainer->story.text, timed->times);
     story_say(&explainer->story, "spent", "spent");
     explain_parts(explainer, 0, "of that");
+    if (trigger->duration_ns && !call && thread_runs_goroutines(explainer->index, thread))
+        story_guess(&explainer->story, "that a goroutine was on this thread throughout");
 }
 
 static void tell_details(struct story *story, const struct report_trigger *trigger)

@@ -49,7 +49,7 @@ static const struct event_layout event_layouts[EVENT_KINDS] = {
     [EVENT_TRIGGER] = {LAYOUT(kind, F(trigger.duration_ns), F(trigger.freeze_delay_ns),
                               F(trigger.has_indicator), F(trigger.start_tsc), F(trigger.value))},
     [EVENT_PROBE] = {LAYOUT(probe.offset, F(probe.step), F(probe.sp), F(probe.offset),
-                            F(probe.module))},
+                            F(probe.module), F(probe.goroutine))},
     [EVENT_CGROUP] = {LAYOUT(kind, F(cgroup.group))},
     [EVENT_PRIORITY] = {LAYOUT(tid, F(priority.priority), F(priority.policy))},
     [EVENT_STOP] = {LAYOUT(tid, F(stop.by_tid), F(stop.kind), F(stop.signal))},
@@ -73,7 +73,7 @@ static const struct event_layout event_layouts[EVENT_KINDS] = {
                                F(transfer.size_bytes), F(transfer.sender_tid), F(transfer.flags))},
     [EVENT_RETRANSMIT] = {LAYOUT(kind, F(trouble.subject))},
     [EVENT_ACCEPT_QUEUE_FULL] = {LAYOUT(kind, F(trouble.subject), F(trouble.length))},
-    [EVENT_REQUEST] = {LAYOUT(tid, F(request.source), F(request.age_ns))},
+    [EVENT_REQUEST] = {LAYOUT(tid, F(request.source), F(request.age_ns), F(request.first_tid))},
 };
 
 #undef LAYOUT

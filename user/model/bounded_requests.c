@@ -13,11 +13,13 @@ void bounded_requests_add(struct model_builder *builder, const struct event *eve
     if (track_is_idle(track) || event->request.age_ns > builder->now_ns - builder->model->start_ns)
         return;
     const uint64_t start_ns = builder->now_ns - event->request.age_ns;
+    const struct track *first =
+        event->request.first_tid ? identity_latest(builder, event->request.first_tid) : track;
     *vec_add(&track->thread.requests) = (struct request){
         .window = {start_ns, builder->now_ns},
         .read_ns = start_ns,
         .endpoint = string_pool_add(&builder->model->strings, event->text, strlen(event->text)),
-        .reader = track->id,
+        .reader = first->id,
         .client = THREAD_NONE,
         .source = source};
 }

@@ -113,6 +113,12 @@ struct sockets {
     uint32_t described_count;
 };
 
+/* See goroutine_calls.c. */
+struct goroutines {
+    VEC(struct goroutine *) all;
+    struct map by_key;
+};
+
 struct model_builder {
     struct model *model;
     uint64_t event_ns; /* the current event's time, never decreasing */
@@ -136,6 +142,7 @@ struct model_builder {
     struct map services;         /* by the key of their cgroup */
     VEC(struct track *) probing; /* those that hit a probe since hits were last lost */
     bool has_lost_probes;
+    struct goroutines goroutines;
     struct sockets sockets;
     uint64_t mapping_steps;        /* see mappings.c */
     struct model_windows *windows; /* may be NULL */
@@ -323,6 +330,16 @@ void probes_add(struct model_builder *builder, const struct event *event);
 void probes_abandon(struct track *track, uint64_t at_ns);
 /* The same for every thread, now: any of them may have lost an exit. */
 void probes_lose(struct model_builder *builder);
+/* The event is an exit whose entry is not known. */
+void probes_count_lone_exit(const struct model_builder *builder, struct track *track,
+                            const struct event *event);
+
+/* goroutine_calls.c */
+
+void goroutine_calls_add(struct model_builder *builder, struct track *track,
+                         const struct event *event);
+/* Ends all that are open, as unfinished, and frees what is known of goroutines. */
+void goroutine_calls_abandon(struct model_builder *builder);
 
 /* losses.c */
 

@@ -258,6 +258,7 @@ struct model *model_builder_finish(struct model_builder *builder, uint64_t end_n
 {
     struct model *model = builder->model;
     advance(builder, end_ns);
+    goroutine_calls_abandon(builder);
     builder_freeze(builder);
     if (builder->windows) {
         builder->windows->facts = builder->facts;

@@ -7,6 +7,7 @@ void model_drop_events(struct model *model)
         vec_fini(&thread->syscalls);
         vec_fini(&thread->samples);
         vec_fini(&thread->probes);
+        vec_fini(&thread->loose_calls);
         vec_fini(&thread->throttles);
         vec_fini(&thread->affinities);
         vec_fini(&thread->files);

@@ -84,6 +84,17 @@ struct probe_span {
     uint8_t flags; /* enum probe_flags */
 };
 
+/*
+ * A probed call that is no part of a thread's stack: a goroutine's, or one of which only the exit
+ * was seen, whose window is empty. It belongs to the thread that ended it.
+ */
+struct loose_call {
+    struct window window;
+    const struct function *function;
+    thread_id first_thread;
+    uint8_t flags; /* enum probe_flags */
+};
+
 /* A CPU quota held the thread during its runnable wait that ended at, or just before, end_ns. */
 struct throttle {
     uint64_t end_ns;
@@ -190,8 +201,9 @@ struct thread {
     VEC(struct interval) intervals; /* cover [start_ns, end_ns), but for what is forgotten */
     VEC(struct syscall) syscalls;   /* do not overlap */
     VEC(struct sample) samples;
-    VEC(struct probe_span) probes; /* by start, outermost first; properly nested */
-    uint32_t quota_groups[2];      /* its innermost and outermost cgroup that has a quota; or 0 */
+    VEC(struct probe_span) probes;      /* by start, outermost first; properly nested */
+    VEC(struct loose_call) loose_calls; /* by their ends */
+    uint32_t quota_groups[2]; /* its innermost and outermost cgroup that has a quota; or 0 */
     VEC(struct throttle) throttles;
     VEC(struct note) affinities; /* "0-3,8", as seen at the end of a long runnable wait, if new */
     VEC(struct note) files;      /* dated within the syscall that waited for the file */

@@ -85,6 +85,14 @@ static void lose_hit(struct model *model, uint64_t now_ns)
     model->counts.lost_probe_hits++;
 }
 
+void probes_count_lone_exit(const struct model_builder *builder, struct track *track,
+                            const struct event *event)
+{
+    if (!builder->in_scene)
+        *vec_add(&track->thread.loose_calls) = (struct loose_call){
+            {builder->now_ns, builder->now_ns}, event->probe.function, track->id, PROBE_OPEN_START};
+}
+
 /* An exit without an entry. */
 static void leave_unknown_call(const struct model_builder *builder, struct track *track,
                                const struct event *event)
@@ -97,6 +105,8 @@ static void leave_unknown_call(const struct model_builder *builder, struct track
         add_outermost(&track->thread, event->probe.function, builder->now_ns);
     else if (predates_recording)
         lose_hit(builder->model, builder->now_ns);
+    else
+        probes_count_lone_exit(builder, track, event);
 }
 
 void probes_add(struct model_builder *builder, const struct event *event)
@@ -104,6 +114,14 @@ void probes_add(struct model_builder *builder, const struct event *event)
     struct track *track = identity_current(builder, event->tid, event->cpu);
     if (track_is_idle(track) || !event->probe.function)
         return;
+    if (event->probe.step == PROBE_LONE_EXIT) {
+        probes_count_lone_exit(builder, track, event);
+        return;
+    }
+    if (event->probe.goroutine) {
+        goroutine_calls_add(builder, track, event);
+        return;
+    }
     if (!track->probes.is_listed)
         *vec_add(&builder->probing) = track;
     track->probes.is_listed = true;
@@ -136,5 +154,6 @@ void probes_lose(struct model_builder *builder)
         if (!(*track)->thread.died)
             probes_abandon(*track, builder->now_ns);
     builder->probing.count = 0;
+    goroutine_calls_abandon(builder);
     builder->has_lost_probes = true;
 }

@@ -31,6 +31,7 @@ static uint64_t history_bytes(const struct model_builder *builder, size_t most)
                  bytes_of_last(&thread->samples, most) + bytes_of_last(&thread->probes, most) +
                  bytes_of_last(&thread->faults, most) + bytes_of_last(&thread->limits, most) +
                  bytes_of_last(&thread->transfers, most) +
+                 bytes_of_last(&thread->loose_calls, most) +
                  bytes_of_last(&thread->requests, most / 2);
     }
     vec_foreach(state, &builder->cpus)
@@ -63,6 +64,7 @@ static uint64_t thread_horizon_ns(const struct thread *thread, size_t most)
                                  time_of_last(&thread->syscalls, start_ns, most),
                                  time_of_last(&thread->samples, time_ns, most),
                                  time_of_last(&thread->probes, start_ns, most),
+                                 time_of_last(&thread->loose_calls, window.end_ns, most),
                                  time_of_last(&thread->faults, burst.start_ns, most),
                                  time_of_last(&thread->transfers, time_ns, most),
                                  time_of_last(&thread->requests, window.end_ns, most),
@@ -151,6 +153,7 @@ static void keep_thread(struct track *track, uint64_t since_ns)
     keep_since(&thread->works, time_ns, since_ns);
     keep_since(&thread->transfers, time_ns, since_ns);
     keep_requests(thread, since_ns);
+    keep_since(&thread->loose_calls, window.end_ns, since_ns);
     keep_probes(track, since_ns);
 }
 

@@ -80,6 +80,8 @@ void blind_spots_list(struct report *report)
             "syscalls that did not wait, and any call's length or result; use --syscalls all");
     else if (!report->has_syscalls && report->wakeup_latency.count)
         add(report, "syscalls, so a wait for a lock or a reply may have passed for idleness");
+    if (report->has_goroutines)
+        add(report, "goroutines parking on channels, mutexes and timers; only threads' waits show");
     tell_unknown_time(report);
     for (enum unpaired_reason reason = 0; reason < UNPAIRED_REASONS; reason++)
         tell_unpaired(report, reason);

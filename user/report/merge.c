@@ -86,6 +86,7 @@ static void add_probe(struct report *into, const struct report_probe *added)
     if (index == into->probes.count)
         *vec_add(&into->probes) = (struct report_probe){.function = function};
     struct report_probe *probe = &into->probes.items[index];
+    probe->unpaired_count += added->unpaired_count;
     histogram_merge(&probe->durations, &added->durations);
     vec_foreach(call, &added->slowest)
         *vec_add(&probe->slowest) = finding_copy(&into->store, *call);
@@ -143,6 +144,7 @@ static void add_report(struct report *into, const struct report *from)
     into->has_waits_only |= from->has_waits_only;
     into->has_tracer |= from->has_tracer;
     into->lacks_times |= from->lacks_times;
+    into->has_goroutines |= from->has_goroutines;
     into->has_services |= from->has_services;
     into->host = store_text(&into->store, from->host);
     into->kernel = store_text(&into->store, from->kernel);

@@ -94,6 +94,7 @@ struct cause_total {
 struct report_probe {
     const char *function;
     struct histogram durations;
+    uint64_t unpaired_count; /* of calls whose entry or exit was not seen */
     VEC(const struct finding *) slowest;
 };
 
@@ -143,7 +144,8 @@ struct report {
     bool has_tracer;     /* the recording tells the tracer's threads from others */
     bool lacks_times;
     bool has_services;
-    const char *host; /* these two may be NULL */
+    bool has_goroutines; /* a target's runtime parks work without the kernel */
+    const char *host;    /* these two may be NULL */
     const char *kernel;
     struct wall_clock wall_clock;
     struct report_counts counts;

@@ -26,7 +26,9 @@ bool function_is_runtime(const struct function *function)
     }
     for (size_t i = 0; i < RUNTIMES; i++)
         if (starts_with_any(function->module, runtime_frames_table[i]->native_modules) ||
-            starts_with_any(function->name, runtime_frames_table[i]->native_names))
+            starts_with_any(function->name, runtime_frames_table[i]->native_names) ||
+            (runtime_frames_table[i]->is_native_library &&
+             runtime_frames_table[i]->is_native_library(function)))
             return true;
     return function->flags & (FUNCTION_KERNEL | FUNCTION_PLT) ||
            function->role == FN_ROLE_PROGRAM_ENTRY || starts_with_any(function->module, modules) ||
@@ -100,6 +102,15 @@ bool frames_block_loop(const struct stack *stack)
 {
     for (size_t i = 0; i < RUNTIMES && stack; i++)
         if (runtime_frames_table[i]->blocks_loop && runtime_frames_table[i]->blocks_loop(stack))
+            return true;
+    return false;
+}
+
+bool frames_run_goroutines(const struct stack *stack)
+{
+    for (size_t i = 0; i < RUNTIMES && stack; i++)
+        if (runtime_frames_table[i]->runs_goroutines &&
+            runtime_frames_table[i]->runs_goroutines(stack))
             return true;
     return false;
 }

@@ -23,6 +23,8 @@ bool frames_are_only_in(const struct stack *stack, const char *const *keepers);
 bool frames_are_idle(const struct stack *stack);
 /* A callback of an event loop, which does nothing else for as long as this sleeps. */
 bool frames_block_loop(const struct stack *stack);
+/* Its runtime parks work, and moves it between threads, without the kernel. */
+bool frames_run_goroutines(const struct stack *stack);
 /* A lock is being taken. Condition variables, joins and semaphores wait for work instead. */
 bool frames_take_lock(const struct stack *stack);
 /* Its outermost frame is one in which a program or a thread begins. */

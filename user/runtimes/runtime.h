@@ -22,6 +22,7 @@ struct runtime_frames {
     /* The same for native frames, by the start of their module's name or of their own. */
     const char *const *native_modules;
     const char *const *native_names;
+    bool (*is_native_library)(const struct function *function); /* where those cannot say it */
 
     /* Parts of names. These take a lock, unless one of the next is among their nearest callers. */
     const char *const *locks;
@@ -33,6 +34,7 @@ struct runtime_frames {
     bool (*takes_lock)(const struct stack *stack); /* where `locks` cannot say it */
     bool (*is_housekeeping)(const struct stack *stack);
     bool (*is_idle)(const struct stack *stack);
+    bool (*runs_goroutines)(const struct stack *stack);
 };
 
 #define RUNTIME(tag, folder) extern const struct runtime_frames folder##_frames;

@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "symbols/elf/eh_frame.h"
+#include "symbols/elf/go_table.h"
 
 #include <limits.h>
 
@@ -195,6 +196,34 @@ static void add_unnamed(const struct elf_file *file, struct symbol_table *table)
     symbol_table_fini(&ranges);
 }
 
+/* Gives Go's functions their lines, and adds those that have no symbol. */
+static void add_go_functions(const struct elf_file *file, struct symbol_table *table)
+{
+    struct go_table go;
+    if (go_table_open(file, &go) != GO_TABLE_READ)
+        return;
+    struct symbol_table ranges = {0};
+    for (size_t i = 0; i < go.count; i++) {
+        struct go_function function;
+        const size_t known_count = ranges.symbols.count;
+        if (go_function_nth(&go, i, &function) && function.frame_sizes)
+            add_range(file, &ranges, function.address, function.size_bytes, function.name, 0);
+        if (ranges.symbols.count == known_count)
+            continue;
+        struct symbol *added = vec_last(&ranges.symbols);
+        struct symbol *symbol = symbol_table_find(table, added->start);
+        if (symbol || (known_count && added->start < added[-1].end))
+            ranges.symbols.count--;
+        if (!symbol || symbol->start == added->start) {
+            symbol = symbol ? symbol : added;
+            symbol->file = function.file;
+            symbol->line = function.line;
+        }
+    }
+    symbol_table_fill(table, &ranges);
+    symbol_table_fini(&ranges);
+}
+
 void elf_load_symbols(const struct elf_file *file, const struct elf_file *debug,
                       struct symbol_table *table)
 {
@@ -210,5 +239,6 @@ void elf_load_symbols(const struct elf_file *file, const struct elf_file *debug,
     map_fini(&loader.resolvers);
     map_fini(&loader.slot_names);
     symbol_table_settle(table);
+    add_go_functions(file, table);
     add_unnamed(file, table);
 }

@@ -276,6 +276,8 @@ void module_close_lines(struct module *module)
 struct source_line module_local_line(struct module *module, const struct symbol *symbol)
 {
     uint64_t address;
+    if (symbol->file)
+        return (struct source_line){symbol->file, symbol->line};
     if (module->set->options.without_lines || symbol->flags & SYMBOL_PLT || !module->file ||
         !elf_address_of(module->file, symbol->start, &address))
         return (struct source_line){0};

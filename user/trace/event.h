@@ -152,9 +152,10 @@ enum title_kind {
 
 enum probe_step {
     PROBE_ENTER,
-    PROBE_LEAVE,   /* by a return or a tail call */
-    PROBE_RESTART, /* it jumps to its own entry, so the next PROBE_ENTER is no call */
-    PROBE_UNWOUND, /* a throw or longjmp has left the calls at `sp` and deeper; no function */
+    PROBE_LEAVE,     /* by a return or a tail call */
+    PROBE_RESTART,   /* it jumps to its own entry, so the next PROBE_ENTER is no call */
+    PROBE_UNWOUND,   /* a throw or longjmp has left the calls at `sp` and deeper; no function */
+    PROBE_LONE_EXIT, /* of a call that began before its breakpoints were set */
 };
 
 struct event {
@@ -308,8 +309,9 @@ struct event {
             uint32_t length;
         } trouble;
         struct {
-            uint8_t source;  /* enum request_source */
-            uint64_t age_ns; /* of its start */
+            uint8_t source;     /* enum request_source */
+            uint32_t first_tid; /* in which it began, if that is another; else 0 */
+            uint64_t age_ns;    /* of its start */
         } request;
         struct {
             uint64_t stolen_ns;
@@ -327,6 +329,7 @@ struct event {
             uint64_t offset;                 /* of the function */
             uint64_t sp;                     /* where its return address is */
             const struct function *function; /* the same, named: what the model takes */
+            uint64_t goroutine;              /* or 0; with one, `sp` is as bpf/abi/go.h says */
         } probe;
     };
 };

@@ -110,8 +110,14 @@ static struct code_place culprit_place(const struct model_index *index,
     const struct thread *thread = culprit->thread;
     if (!thread->samples.count && !index->exact)
         return (struct code_place){0};
-    if (culprit->role == CULPRIT_HELD)
-        return place_of_holder(index, thread, culprit->window, culprit->woken_ns);
+    if (culprit->role == CULPRIT_HELD) {
+        const struct code_place place =
+            place_of_holder(index, thread, culprit->window, culprit->woken_ns);
+        /* A wait that is made of many short sleeps has no tick in most of them. */
+        const bool is_dense = is_most_of(culprit->share_ns, window_ns(culprit->extent));
+        return place.user || place.kernel || !is_dense ? place
+                                                       : place_of_ticks(thread, culprit->extent);
+    }
     if (culprit->role == CULPRIT_ACTED)
         return (struct code_place){0};
     if (culprit->role == CULPRIT_STALLED && culprit->interval->state != THREAD_RUNNING)

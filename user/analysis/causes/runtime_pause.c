@@ -53,6 +53,7 @@ static bool claims_sleep(const struct model_index *index, const struct sleep *sl
     const enum pause_role role = index_pause_role(index, sleep->place.user);
     return !sleep_is_uninterruptible(sleep) &&
            (role == PAUSE_WAITS || role == PAUSE_WORKS ||
+            pause_poll_at(index, sleep->thread, sleep->window.start_ns) ||
             (role == PAUSE_PARKS && releasing_stack(index, sleep->interval)));
 }
 
@@ -78,6 +79,9 @@ static bool claims_within(const struct model_index *index, const struct segment 
 static bool continues(const struct model_index *index, const struct segment *last,
                       const struct segment *next)
 {
+    const struct pause_poll *poll = pause_poll_at(index, last->thread, last->window.start_ns);
+    if (poll && next->window.start_ns < poll->window.end_ns)
+        return true;
     return next->window.start_ns - last->window.end_ns <= pause_reach_ns(index->model) &&
            (last->interval->state == THREAD_RUNNING || next->interval->state == THREAD_RUNNING);
 }
@@ -91,6 +95,9 @@ static const struct stack *own_stack(const struct segment *segment)
 
 static struct straggler straggler_of(const struct model_index *index, const struct segment *sleep)
 {
+    const struct pause_poll *poll = pause_poll_at(index, sleep->thread, sleep->window.start_ns);
+    if (poll)
+        return poll->straggler;
     if (sleep->interval->state != THREAD_SLEEPING ||
         index_pause_role(index, own_stack(sleep)) == PAUSE_WORKS)
         return (struct straggler){0};
@@ -132,6 +139,9 @@ static const struct pause_rule *operation_of(const struct model_index *index,
     const struct interval *interval = segment->interval;
     if (interval->state == THREAD_RUNNING)
         return pause_operation_of(working_stack(index, segment));
+    const struct pause_poll *poll = pause_poll_at(index, segment->thread, interval->start_ns);
+    if (poll)
+        return pause_operation_of(poll->stack);
     const struct stack *own = own_stack(segment);
     const struct thread *waker = task_that_woke(index, interval);
     const struct pause_rule *rule = NULL;

@@ -2,12 +2,20 @@
 
 #include "analysis/index/places.h"
 
+#include <errno.h>
+
 #define REACH_PERIODS 3
 /* These bound the search for a straggler. */
 #define MAX_THREADS 1024
 #define MAX_INTERVALS 512
 /* The threads of one pause are all woken within this time. */
 #define RELEASE_NS NS_PER_MS
+/* Between two sleeps of a poll lie at most so many syscalls, and the last to stop ends it so soon.
+ */
+#define MAX_CALLS_IN_ROUND 64
+#define LAST_STOP_NS (500 * NS_PER_US)
+
+static void find_polls(struct model_index *index, const struct process_pauses *process);
 
 enum pause_role index_pause_role(const struct model_index *index, const struct stack *stack)
 {
@@ -82,6 +90,7 @@ void pause_index_init(struct model_index *index)
 {
     const struct model *model = index->model;
     struct pause_index *pauses = &index->pauses;
+    pauses->polls = xcalloc(model->threads.count + 1, sizeof(*pauses->polls));
     pauses->spent = xcalloc(model->threads.count + 1, sizeof(*pauses->spent));
     pauses->processes = xcalloc(model->processes.count + 1, sizeof(*pauses->processes));
     bool *has_pauses = xcalloc(model->processes.count + 1, sizeof(*has_pauses));
@@ -90,19 +99,24 @@ void pause_index_init(struct model_index *index)
     vec_foreach(thread, &model->threads)
         if (has_pauses[thread->process])
             *vec_add(&pauses->processes[thread->process].threads) = index_id_of(index, thread);
-    for (size_t i = 0; i < model->processes.count; i++)
+    for (size_t i = 0; i < model->processes.count; i++) {
         vec_sort(&pauses->processes[i].works, compare_starts);
+        find_polls(index, &pauses->processes[i]);
+    }
     free(has_pauses);
 }
 
 void pause_index_fini(struct model_index *index)
 {
-    for (size_t i = 0; i < index->model->threads.count; i++)
+    for (size_t i = 0; i < index->model->threads.count; i++) {
+        vec_fini(&index->pauses.polls[i]);
         vec_fini(&index->pauses.spent[i]);
+    }
     for (size_t i = 0; i < index->model->processes.count; i++) {
         vec_fini(&index->pauses.processes[i].threads);
         vec_fini(&index->pauses.processes[i].works);
     }
+    free(index->pauses.polls);
     free(index->pauses.spent);
     free(index->pauses.processes);
 }
@@ -127,6 +141,8 @@ static bool is_in_same_pause(const struct model_index *index, const struct threa
 {
     const struct stack *stack = place_sampled_at_wait(thread, stop).user;
     const enum pause_role role = index_pause_role(index, stack);
+    if (pause_poll_at(index, thread, stop->start_ns))
+        return false;
     if (stack)
         return role == PAUSE_WAITS || role == PAUSE_PARKS;
     return stop->context == CONTEXT_TASK && stop->waker == sleep->waker &&
@@ -152,4 +168,106 @@ struct straggler pause_straggler(const struct model_index *index, const struct t
             last = (struct straggler){other, stop->start_ns};
     }
     return last;
+}
+
+/* ---- Polls ---- */
+
+/* The nearest wait on a futex from that call on, in that direction; NULL if none is near. */
+static const struct syscall *futex_wait_from(const struct model_index *index,
+                                             const struct thread *thread, size_t at, ptrdiff_t step)
+{
+    for (uint32_t looks = 0; at < thread->syscalls.count && looks < MAX_CALLS_IN_ROUND;
+         looks++, at += (size_t)step)
+        if (index_roles(index, &thread->syscalls.items[at]) & ROLE_FUTEX_WAIT)
+            return &thread->syscalls.items[at];
+    return NULL;
+}
+
+/* The wait that repeats one which timed out; else NULL. */
+static const struct syscall *next_round(const struct model_index *index,
+                                        const struct thread *thread, const struct syscall *call)
+{
+    const bool was_in_vain = syscall_timed_out(index_roles(index, call), call) ||
+                             call->flags & SYSCALL_WAITS_ONLY || call->result == -EINTR;
+    const struct syscall *next =
+        was_in_vain ? futex_wait_from(index, thread, (size_t)(call - thread->syscalls.items) + 1, 1)
+                    : NULL;
+    return next && next->args[0] == call->args[0] ? next : NULL;
+}
+
+static void learn_futexes(const struct model_index *index, const struct thread *thread,
+                          struct map *futexes)
+{
+    vec_foreach(sample, &thread->samples) {
+        if (index_pause_role(index, sample->user) != PAUSE_WAITS)
+            continue;
+        const size_t begun = vec_count_up_to(&thread->syscalls, start_ns, sample->time_ns);
+        const struct syscall *call = futex_wait_from(index, thread, begun - 1, -1);
+        if (call && window_ns(syscall_window(call)) < RELEASE_NS && next_round(index, thread, call))
+            map_set(futexes, call->args[0], true);
+    }
+}
+
+/* The last to stop wakes the poller; or finds it awake, in its last rounds, and just goes to sleep.
+ */
+static struct straggler straggler_of_poll(const struct model_index *index,
+                                          const struct thread *thread, struct window window,
+                                          uint64_t last_rounds_ns)
+{
+    const size_t end = vec_first_from(&thread->intervals, start_ns, window.end_ns);
+    for (size_t i = end; i && thread->intervals.items[i - 1].start_ns >= last_rounds_ns; i--) {
+        const struct interval *sleep = &thread->intervals.items[i - 1];
+        if (sleep->state == THREAD_SLEEPING && sleep->context == CONTEXT_TASK &&
+            sleep->waker != THREAD_NONE &&
+            index_thread(index, sleep->waker)->process == thread->process)
+            return (struct straggler){index_thread(index, sleep->waker), sleep->woken_ns};
+    }
+    const struct process_pauses *process = &index->pauses.processes[thread->process];
+    const struct window gathering = {window.start_ns, window.end_ns + LAST_STOP_NS};
+    struct straggler last = {NULL, last_rounds_ns};
+    for (size_t i = 0; i < min_u64(process->threads.count, MAX_THREADS); i++) {
+        const struct thread *other = index_thread(index, process->threads.items[i]);
+        const struct interval *stop = other == thread ? NULL : first_stop(other, gathering);
+        if (stop && stop->start_ns > last.stopped_ns)
+            last = (struct straggler){other, stop->start_ns};
+    }
+    return last;
+}
+
+static struct pause_poll follow_poll(const struct model_index *index, const struct thread *thread,
+                                     const struct syscall *first)
+{
+    const struct syscall *last = first, *before = first;
+    for (const struct syscall *next; (next = next_round(index, thread, last)); last = next) {
+        if (last->flags & SYSCALL_WAITS_ONLY && next->start_ns > last->end_ns + RELEASE_NS)
+            break; /* without results, only a gap tells one poll from the next */
+        before = last;
+    }
+    const struct window window = {first->start_ns, last->end_ns};
+    return (struct pause_poll){window, place_of_ticks(thread, window).user,
+                               straggler_of_poll(index, thread, window, before->start_ns)};
+}
+
+static void find_polls(struct model_index *index, const struct process_pauses *process)
+{
+    struct map futexes = {0};
+    vec_foreach(id, &process->threads)
+        learn_futexes(index, index_thread(index, *id), &futexes);
+    for (size_t i = 0; futexes.count && i < process->threads.count; i++) {
+        const struct thread *thread = index_thread(index, process->threads.items[i]);
+        struct pause_polls *polls = &index->pauses.polls[process->threads.items[i]];
+        vec_foreach(call, &thread->syscalls)
+            if (index_roles(index, call) & ROLE_FUTEX_WAIT && map_get(&futexes, call->args[0]) &&
+                !(polls->count && call->start_ns < vec_last(polls)->window.end_ns))
+                *vec_add(polls) = follow_poll(index, thread, call);
+    }
+    map_fini(&futexes);
+}
+
+const struct pause_poll *pause_poll_at(const struct model_index *index, const struct thread *thread,
+                                       uint64_t at_ns)
+{
+    const struct pause_polls *polls = &index->pauses.polls[index_id_of(index, thread)];
+    const size_t begun = vec_count_up_to(polls, window.start_ns, at_ns);
+    return begun && at_ns < polls->items[begun - 1].window.end_ns ? &polls->items[begun - 1] : NULL;
 }

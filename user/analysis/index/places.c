@@ -4,6 +4,7 @@
 
 #define MAX_VOTES 64
 #define MAX_LOOKS 32
+#define TELLING_SAMPLES 8
 /* A stack from further off says little about the moment. */
 #define NEAR_NS (10 * NS_PER_MS)
 /* A stack is taken just after its wake-up or trigger is stamped. */
@@ -125,6 +126,10 @@ struct code_place place_of_wait(const struct model_index *index, const struct th
                          place_sampled_at_wait(thread, interval));
     if (place.user || !thread->samples.count)
         return place;
+    const struct pause_poll *poll = pause_poll_at(index, thread, interval->start_ns);
+    if (poll && poll->stack)
+        return (struct code_place){poll->stack, place.kernel, !frames_reach_entry(poll->stack),
+                                   false};
     const struct window off = time_off_cpu(thread, interval);
     const struct syscall *call = thread_syscall_at(thread, off.start_ns);
     if (call)
@@ -261,6 +266,27 @@ struct code_place place_of_holder(const struct model_index *index, const struct 
     /* The function that released the lock had held it. */
     const struct code_place release = place_of_waking(thread, woken_ns);
     return release.user || release.kernel ? release : place;
+}
+
+/* Its last few tell, as its first may be from before an exec. */
+static bool has_stack_that(const struct model_index *index, const struct thread *thread,
+                           bool (*test)(const struct stack *stack))
+{
+    for (size_t i = sub_or_zero(thread->samples.count, TELLING_SAMPLES); i < thread->samples.count;
+         i++)
+        if (index_stack_is(index, thread->samples.items[i].user, test))
+            return true;
+    return false;
+}
+
+bool thread_runs_goroutines(const struct model_index *index, const struct thread *thread)
+{
+    return has_stack_that(index, thread, frames_run_goroutines);
+}
+
+bool thread_keeps_house(const struct model_index *index, const struct thread *thread)
+{
+    return has_stack_that(index, thread, frames_are_housekeeping);
 }
 
 struct report_place place_for_report(const struct thread *thread, struct code_place place,

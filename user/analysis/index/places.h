@@ -42,6 +42,11 @@ struct code_place place_of_mark(const struct thread *thread, uint64_t time_ns);
 struct code_place place_of_holder(const struct model_index *index, const struct thread *thread,
                                   struct window window, uint64_t woken_ns);
 
+/* Its stacks show a runtime that parks work, and moves it between threads, without the kernel. */
+bool thread_runs_goroutines(const struct model_index *index, const struct thread *thread);
+/* They show one that only serves its runtime. */
+bool thread_keeps_house(const struct model_index *index, const struct thread *thread);
+
 /* Borrows the stacks. `syscall` is its name, or NULL. A kernel thread is named by its only stack.
  */
 struct report_place place_for_report(const struct thread *thread, struct code_place place,

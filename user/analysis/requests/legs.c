@@ -1,5 +1,7 @@
 #include "analysis/requests/legs.h"
 
+#include "runtimes/frames.h"
+
 /* These bound the work for one request. */
 #define MAX_LOOKS 2048
 #define MAX_HOPS 4096
@@ -18,6 +20,7 @@ struct leg_walk {
     uint64_t floor_ns; /* no leg starts earlier */
     uint32_t hops_left;
     uint32_t depth;
+    const struct request *of_goroutine; /* one that is known to be, whatever stacks there are */
 };
 
 /* What else a thread read and wrote between reading a request and some later moment. */
@@ -115,20 +118,39 @@ static bool may_await_work(const struct leg_walk *walk, const struct thread *thr
     return !cause_table[class.cause]->is_stall && !(roles & (ROLE_TIMER | ROLE_SEND));
 }
 
-/* The last such sleep that ends within the window, or NULL. */
-static const struct interval *last_wait_for_work(const struct leg_walk *walk,
-                                                 const struct thread *thread, struct window window)
+/* Go's scheduler sleeps in a futex or a poll. In any other syscall, a goroutine has the thread. */
+static bool is_without_goroutine(const struct leg_walk *walk, const struct thread *thread,
+                                 const struct interval *interval)
+{
+    if (!may_await_work(walk, thread, interval))
+        return false;
+    const struct syscall *call = thread_syscall_at(thread, interval->start_ns);
+    const struct stack *stack = place_sampled_at_wait(thread, interval).user;
+    return stack ? index_stack_is(walk->index, stack, frames_are_idle)
+                 : !call || index_roles(walk->index, call) & (ROLE_FUTEX_WAIT | ROLE_POLL);
+}
+
+/* The last sleep of that kind that ends within the window, or NULL. */
+static const struct interval *last_sleep_that(const struct leg_walk *walk,
+                                              const struct thread *thread, struct window window,
+                                              __typeof__(may_await_work) *is_of_kind)
 {
     const size_t end = vec_first_from(&thread->intervals, start_ns, window.end_ns);
     for (size_t i = end; i && end - i < MAX_LOOKS; i--) {
         const struct interval *interval = &thread->intervals.items[i - 1];
         if (interval_end_ns(thread, interval) < window.start_ns)
             break;
-        if (may_await_work(walk, thread, interval) &&
+        if (is_of_kind(walk, thread, interval) &&
             sleep_window(thread, interval).end_ns <= window.end_ns)
             return interval;
     }
     return NULL;
+}
+
+static const struct interval *last_wait_for_work(const struct leg_walk *walk,
+                                                 const struct thread *thread, struct window window)
+{
+    return last_sleep_that(walk, thread, window, may_await_work);
 }
 
 /* The first sleep of any kind that ends within the window, or NULL. */
@@ -299,6 +321,54 @@ static void add_rounds(struct leg_walk *walk, const struct thread *loop,
     walk->legs->is_inferred |= index_id_of(walk->index, loop) != request->reader;
 }
 
+/* When the reader first turned to something else, and so had parked the request's goroutine. */
+static uint64_t parked_ns_of(const struct leg_walk *walk, const struct request *request)
+{
+    const struct thread *reader = index_thread(walk->index, request->reader);
+    const struct transfer *other =
+        other_work_of(reader, request, (struct window){request->read_ns, walk->until_ns}).first;
+    const uint64_t until_ns = other ? other->time_ns : walk->until_ns;
+    const size_t first = vec_first_from(&reader->intervals, start_ns, request->read_ns);
+    for (size_t i = first; i < min_u64(reader->intervals.count, first + MAX_LOOKS) &&
+                           reader->intervals.items[i].start_ns < until_ns;
+         i++)
+        if (is_without_goroutine(walk, reader, &reader->intervals.items[i]))
+            return reader->intervals.items[i].start_ns;
+    return until_ns;
+}
+
+/*
+ * A goroutine that becomes ready goes on in the thread of the one that readied it, or in a thread
+ * which that one wakes. So what it waited for is that thread's time since `sleep`, which is its
+ * last without a goroutine and may be NULL, and before that the time of whoever ended the sleep.
+ */
+static const struct thread *add_goroutine(struct leg_walk *walk, const struct thread *thread,
+                                          const struct request *request,
+                                          const struct interval *sleep)
+{
+    const uint64_t awake_ns = sleep ? sleep_window(thread, sleep).end_ns : request->read_ns;
+    const struct transfer *other =
+        other_work_of(thread, request, (struct window){awake_ns, walk->until_ns}).last;
+    const uint64_t parked_ns = parked_ns_of(walk, request);
+    const bool is_reader = index_id_of(walk->index, thread) == request->reader;
+    walk->legs->is_inferred |= other || sleep || !is_reader;
+    add(walk, LEG_OWN, thread, other ? other->time_ns : awake_ns);
+    add(walk, LEG_QUEUED, thread, is_reader && !sleep ? parked_ns : awake_ns);
+    if (sleep) {
+        const struct sleep_class class = class_of(walk, thread, sleep);
+        const struct thread *waker =
+            class.has_waker ? index_thread(walk->index, sleep->waker) : NULL;
+        if (waker && waker->process == thread->process && !thread_keeps_house(walk->index, waker))
+            return waker;
+        if (class.cause == CAUSE_TIMER && !other)
+            add_leg(walk, (struct leg){.kind = LEG_PARKED, .thread = thread, .sleep = sleep},
+                    parked_ns);
+        add(walk, LEG_ASIDE, thread, parked_ns);
+    }
+    add(walk, LEG_OWN, index_thread(walk->index, request->reader), request->read_ns);
+    return NULL;
+}
+
 /* One step back from `thread`. Gives the thread that had the request before, or NULL at its read.
  */
 /* NOLINTNEXTLINE(misc-no-recursion) */
@@ -308,7 +378,15 @@ static const struct thread *step_back(struct leg_walk *walk, const struct thread
     const struct other_work work =
         other_work_of(thread, request, (struct window){request->read_ns, walk->until_ns});
     const struct transfer *answer = work.latest;
-    if (answer && answer->kind == TRANSFER_ANSWER && answer->asked_ns > request->read_ns) {
+    const bool has_answer =
+        answer && answer->kind == TRANSFER_ANSWER && answer->asked_ns > request->read_ns;
+    if (request == walk->of_goroutine || thread_runs_goroutines(walk->index, thread)) {
+        const struct interval *sleep = last_sleep_that(
+            walk, thread, (struct window){request->read_ns, walk->until_ns}, is_without_goroutine);
+        if (!has_answer || (sleep && sleep->start_ns > answer->time_ns))
+            return add_goroutine(walk, thread, request, sleep);
+    }
+    if (has_answer) {
         add(walk, LEG_OWN, thread, answer->time_ns);
         if (work.last)
             add_wait_for_reader(walk, thread, request, answer->arrival_ns);
@@ -341,18 +419,33 @@ static void add_request(struct leg_walk *walk, const struct thread *thread,
                         request->window.start_ns);
 }
 
-void legs_of_request(const struct attributor *attributor, const struct thread *thread,
-                     const struct request *request, struct legs *legs)
+static void find_legs(const struct attributor *attributor, const struct thread *thread,
+                      const struct request *request, bool is_of_goroutine, struct legs *legs)
 {
     struct leg_walk walk = {.attributor = attributor,
                             .index = attributor->index,
                             .legs = legs,
                             .until_ns = request->window.end_ns,
                             .floor_ns = request->window.start_ns,
-                            .hops_left = MAX_HOPS};
+                            .hops_left = MAX_HOPS,
+                            .of_goroutine = is_of_goroutine ? request : NULL};
     legs->count = legs->is_inferred = 0;
     add_request(&walk, thread, request);
     reverse(legs);
+}
+
+void legs_of_request(const struct attributor *attributor, const struct thread *thread,
+                     const struct request *request, struct legs *legs)
+{
+    find_legs(attributor, thread, request, false, legs);
+}
+
+void legs_of_goroutine_call(const struct attributor *attributor, const struct thread *thread,
+                            const struct loose_call *call, struct legs *legs)
+{
+    const struct request request = {
+        .window = call->window, .read_ns = call->window.start_ns, .reader = call->first_thread};
+    find_legs(attributor, thread, &request, true, legs);
 }
 
 /* ---- A command ---- */

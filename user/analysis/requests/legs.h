@@ -16,6 +16,7 @@ enum leg_kind {
     LEG_REMOTE, /* `answer` was on its way */
     LEG_TIMER,  /* an event loop had set it aside, until a timer ended `sleep` */
     LEG_ASIDE,  /* likewise, until something that does not show */
+    LEG_PARKED, /* its goroutine was parked, until a timer ended `sleep` */
 };
 
 struct leg {
@@ -35,6 +36,8 @@ struct legs {
 /* Each replaces what `legs` held. `thread` is the one that ended the request. */
 void legs_of_request(const struct attributor *attributor, const struct thread *thread,
                      const struct request *request, struct legs *legs);
+void legs_of_goroutine_call(const struct attributor *attributor, const struct thread *thread,
+                            const struct loose_call *call, struct legs *legs);
 /* A command's life, through each child whose exit its parent was waiting for. */
 void legs_of_command(const struct model_index *index, const struct thread *thread,
                      struct window life, struct legs *legs);

@@ -117,6 +117,8 @@ static void add_doing(struct phrase *text, struct explainer *explainer,
         phrase_add(text, " waited for its client to send more");
     } else if (step->kind == STEP_ASIDE) {
         phrase_add(text, " had set it aside, and what it waited for cannot be seen");
+    } else if (step->kind == STEP_PARKED) {
+        phrase_add(text, " had parked its goroutine until a timer ran out");
     } else if (cause == CAUSE_RUNNING || cause == CAUSE_TIMER) {
         phrase_add(text, cause == CAUSE_RUNNING ? " ran" : " slept");
         add_place(text, &place, detail);
@@ -318,21 +320,27 @@ static void say_network(struct narration *narration, const struct request *reque
     }
 }
 
+static void say_steps(struct narration *narration)
+{
+    const struct path_steps *steps = narration->steps;
+    const uint64_t least_ns = least_told_ns(steps->groups.items, steps->groups.count, REQUEST_LINES,
+                                            narration->finding.duration_ns);
+    vec_foreach(group, &steps->groups) {
+        if (group->share_ns < least_ns || narration->lines.count == REQUEST_LINES)
+            continue;
+        struct phrase text = {0};
+        narrate_group(&text, narration->explainer, group, NARRATE_STACKS);
+        say_share(narration, group->share_ns, &text);
+    }
+}
+
 const struct finding *narrate_request(struct explainer *explainer, struct report_store *store,
                                       struct path_steps *steps, const struct thread *thread,
                                       const struct request *request)
 {
     struct narration narration = begin(explainer, store, steps, thread);
     narration.finding.peer = peer_of(&narration, request);
-    const uint64_t least_ns = least_told_ns(steps->groups.items, steps->groups.count, REQUEST_LINES,
-                                            narration.finding.duration_ns);
-    vec_foreach(group, &steps->groups) {
-        if (group->share_ns < least_ns || narration.lines.count == REQUEST_LINES)
-            continue;
-        struct phrase text = {0};
-        narrate_group(&text, explainer, group, NARRATE_STACKS);
-        say_share(&narration, group->share_ns, &text);
-    }
+    say_steps(&narration);
     say_network(&narration, request);
     if (steps->legs.is_inferred)
         say(&narration, "guessed_work", "a guess",
@@ -430,5 +438,40 @@ const struct finding *narrate_command(struct explainer *explainer, struct report
     vec_fini(&parts);
     vec_fini(&shares.own_ns);
     vec_fini(&shares);
+    return end(&narration);
+}
+
+/* ---- A goroutine's call ---- */
+
+static struct state_times times_along(const struct path_steps *steps)
+{
+    struct state_times times = {0};
+    vec_foreach(step, &steps->list) {
+        if (step->kind == STEP_PLAIN && step->cause != CAUSE_QUEUED)
+            state_times_add(&times, state_times_within(step->longest.thread, step->window));
+        else
+            times.blocked_ns += window_ns(step->window);
+    }
+    return times;
+}
+
+const struct finding *narrate_call(struct explainer *explainer, struct report_store *store,
+                                   struct path_steps *steps, const struct thread *thread)
+{
+    struct narration narration = begin(explainer, store, steps, thread);
+    narration.finding.times = times_along(steps);
+    VEC(struct report_part) parts = {0};
+    vec_foreach(group, &steps->groups) {
+        *vec_add(&parts) = part_of(&narration, *group, group->share_ns);
+        narration.finding.stalled_ns += vec_last(&parts)->is_stall ? group->share_ns : 0;
+    }
+    vec_sort(&parts, compare_parts);
+    (void)store_array(store, &narration.finding.parts, &parts);
+    vec_fini(&parts);
+    say_steps(&narration);
+    if (steps->legs.is_inferred)
+        say(&narration, "guessed_work", "a guess",
+            "what the goroutine waited for, as it parks and moves between threads unseen");
+    say_evidence(&narration, steps_largest_group(steps));
     return end(&narration);
 }

@@ -21,5 +21,7 @@ void narrate_group(struct phrase *text, struct explainer *explainer, const struc
 const struct finding *narrate_request(struct explainer *explainer, struct report_store *store,
                                       struct path_steps *steps, const struct thread *thread,
                                       const struct request *request);
+const struct finding *narrate_call(struct explainer *explainer, struct report_store *store,
+                                   struct path_steps *steps, const struct thread *thread);
 const struct finding *narrate_command(struct explainer *explainer, struct report_store *store,
                                       struct path_steps *steps, const struct thread *thread);

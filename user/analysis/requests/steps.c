@@ -168,11 +168,14 @@ static void add_leg(struct path_steps *steps, const struct attributor *attributo
                                     .thread = thread,
                                     .interval = leg->sleep,
                                     .cause = leg->kind == LEG_REMOTE  ? CAUSE_REMOTE
-                                             : leg->kind == LEG_TIMER ? CAUSE_TIMER
-                                                                      : CAUSE_UNKNOWN};
+                                             : leg->kind == LEG_ASIDE ? CAUSE_UNKNOWN
+                                                                      : CAUSE_TIMER};
     struct path_step step = step_of(segment, leg->window);
     step.answer = leg->answer;
-    step.kind = leg->answer ? STEP_ANSWER : leg->kind == LEG_ASIDE ? STEP_ASIDE : STEP_PLAIN;
+    step.kind = leg->answer               ? STEP_ANSWER
+                : leg->kind == LEG_ASIDE  ? STEP_ASIDE
+                : leg->kind == LEG_PARKED ? STEP_PARKED
+                                          : STEP_PLAIN;
     add_step(steps, &step);
 }
 
@@ -193,7 +196,7 @@ struct code_place step_place(const struct model_index *index, const struct path_
     const struct interval *interval =
         step->kind == STEP_ANSWER ? thread_interval_at(thread, window_middle_ns(step->window))
                                   : segment->interval;
-    if (!interval || !interval_is_off_cpu(interval))
+    if (!interval || !interval_is_off_cpu(interval) || step->kind == STEP_PARKED)
         return (struct code_place){0};
     const struct code_place place = place_of_wait(index, thread, interval);
     return place.is_inferred ? (struct code_place){.kernel = place.kernel} : place;

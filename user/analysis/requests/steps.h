@@ -9,6 +9,7 @@ enum path_step_kind {
     STEP_ANSWER, /* it waited for `answer` */
     STEP_CLIENT, /* it waited for its own client to send more */
     STEP_ASIDE,  /* see LEG_ASIDE */
+    STEP_PARKED, /* see LEG_PARKED */
 };
 
 struct path_step {

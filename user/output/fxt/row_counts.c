@@ -37,7 +37,8 @@ uint64_t rows_at_most(const struct span_inputs *inputs, uint64_t min_stall_ns)
         const uint64_t stalls =
             min_u64(thread->intervals.count + thread->faults.count,
                     (thread->end_ns - thread->start_ns) / max_u64(min_stall_ns, 1));
-        rows += thread->syscalls.count + thread->probes.count + ROWS_PER_STALL * stalls;
+        rows += thread->syscalls.count + thread->probes.count + thread->loose_calls.count +
+                ROWS_PER_STALL * stalls;
         vec_foreach(sample, &thread->samples)
             rows += 1 + depth_of(sample->user) + depth_of(sample->kernel);
     }
@@ -99,6 +100,10 @@ void row_counts_add_model(struct row_counts *rows, const struct model *model)
     vec_foreach(thread, &model->threads)
         vec_foreach(interval, &thread->intervals)
             add_rows(rows, interval->start_ns, model_owns(model, interval->start_ns));
+    vec_foreach(thread, &model->threads)
+        vec_foreach(call, &thread->loose_calls)
+            add_rows(rows, call->window.start_ns,
+                     window_ns(call->window) && model_owns(model, call->window.end_ns));
     vec_foreach(gap, &model->gaps)
         add_rows(rows, gap->start_ns, model_is_last(model));
 }

@@ -3,6 +3,7 @@
 #include "base/output_file.h"
 #include "base/text.h"
 #include "output/fxt/draw_findings.h"
+#include "output/fxt/draw_goroutines.h"
 #include "output/fxt/draw_paths.h"
 #include "output/fxt/draw_sched.h"
 #include "output/fxt/draw_spans.h"
@@ -15,6 +16,7 @@
 struct timeline {
     struct canvas canvas;
     struct span_drawer *spans;
+    struct goroutine_tracks goroutine_tracks;
     enum sched_records sched_records;
     uint32_t limit_rows;
     const struct progress *progress;
@@ -123,6 +125,7 @@ void timeline_add_model(struct timeline *timeline, const struct model *model)
         draw_sched_native(canvas, timeline->progress);
     else
         draw_sched_perfetto(canvas, timeline->progress);
+    draw_goroutine_calls(canvas, &timeline->goroutine_tracks);
     if (model_is_last(model))
         draw_gaps(canvas);
 }
@@ -161,6 +164,7 @@ void timeline_add_report(struct timeline *timeline, const struct report *report)
 int timeline_finish(struct timeline *timeline, const char *name, struct error *error)
 {
     span_drawer_free(timeline->spans);
+    vec_fini(&timeline->goroutine_tracks);
     sched_replay_forget(&timeline->canvas);
     map_fini(&timeline->canvas.named);
     map_fini(&timeline->canvas.stalled_until_ns);

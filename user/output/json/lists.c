@@ -176,6 +176,7 @@ static void put_probe(struct json *json, const struct report_probe *probe)
     json_open_object(json, NULL);
     json_string(json, "function", probe->function);
     json_uint(json, "calls", probe->durations.count);
+    json_uint(json, "unpaired", probe->unpaired_count);
     json_uint(json, "p50_ns", histogram_percentile(&probe->durations, 50));
     json_open_array(json, "slowest");
     vec_foreach(call, &probe->slowest) {

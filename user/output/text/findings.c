@@ -93,9 +93,13 @@ void text_probes(const struct page *page)
         struct phrase title = {0}, note = {0};
         phrase_add(&title, "Slowest calls of ");
         phrase_name(&title, probe->function, PAGE_COLUMNS / 3);
-        phrase_add(&note, ": p50 %s, of ",
-                   text_duration(histogram_percentile(&probe->durations, 50)).text);
+        phrase_add(&note, ": ");
+        if (probe->durations.count)
+            phrase_add(&note, "p50 %s, of ",
+                       text_duration(histogram_percentile(&probe->durations, 50)).text);
         phrase_count(&note, probe->durations.count, "call");
+        if (probe->unpaired_count)
+            phrase_add(&note, "; %s more not seen whole", text_count(probe->unpaired_count).text);
         page_heading(page, title.text, note.text);
         for (size_t i = 0; i < min_u64(probe->slowest.count, text_short_list_length(page)); i++)
             text_finding(page, probe->slowest.items[i], 0);

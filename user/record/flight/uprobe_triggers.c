@@ -1,6 +1,7 @@
 #include "record/flight/uprobe_triggers.h"
 
 #include "bpf/abi/code_triggers.h"
+#include "bpf/abi/go.h"
 #include "bpf/abi/probed_targets.h"
 #include "record/kernel/loader.h"
 #include "record/kernel/messages.h"
@@ -16,6 +17,8 @@
 #define RING_BYTES (256 * KIB)
 #define CALL_CHECK_NS (200 * NS_PER_MS)
 #define THREAD_BATCH 32
+/* A goroutine's call that is so old, and no longer on its stack, was left by a panic. */
+#define STALE_CALL_NS NS_PER_S
 /* For the slow functions in files that are loaded later. */
 #define SPARE_TIMED_SITES 4096
 
@@ -52,7 +55,7 @@ static const char *spec_of(const struct bpf_code_triggers *triggers, const struc
 }
 
 /* The steps that --probe would have recorded. `end` is NULL for a call that goes on. */
-static void write_span(const struct bpf_code_triggers *triggers, uint32_t pid, uint32_t tid,
+static void write_span(const struct bpf_code_triggers *triggers, uint32_t pid, uint64_t goroutine,
                        const struct timed_call *call, const struct code_hit_head *end)
 {
     const struct source_context *context = triggers->context;
@@ -67,16 +70,20 @@ static void write_span(const struct bpf_code_triggers *triggers, uint32_t pid, u
                           call->ip - sites->sites.items[0].offset + sites->parts.items[0].start);
     struct event event = {
         .time_ns = own_time(triggers, call->start_ns),
-        .tid = tid,
+        .tid = (uint32_t)call->first_tid,
         .cpu = CPU_UNKNOWN,
         .kind = EVENT_PROBE,
-        .probe = {.sp = call->sp, .offset = location.offset, .module = location.module},
+        .probe = {.sp = call->sp,
+                  .goroutine = goroutine,
+                  .offset = location.offset,
+                  .module = location.module},
     };
     event.probe.step = PROBE_ENTER;
     capture_add_event(context->capture, &event);
     if (!end)
         return;
     event.time_ns = own_time(triggers, end->time_ns);
+    event.tid = end->tid;
     event.probe.step = end->was_unwound ? PROBE_UNWOUND : PROBE_LEAVE;
     capture_add_event(context->capture, &event);
 }
@@ -107,28 +114,55 @@ static int read_hit(void *context, void *data, size_t size_bytes)
     map_set(&triggers->fired, hit->call.function, true);
     trigger_site_report(&(struct trigger_site){.spec = spec_of(triggers, &hit->call)},
                         &triggers->stacks, &stack, hit->time_ns - hit->call.start_ns);
-    write_span(triggers, hit->pid, hit->tid, &hit->call, hit);
+    write_span(triggers, hit->pid, hit->goroutine, &hit->call, hit);
     return 0;
 }
 
-/* No breakpoint sees a call end with its thread or its program, or by an unknown unwinder. */
-static bool still_lasts(uint32_t tid, const struct timed_call *call)
+static bool read_owner(struct call_owner owner, uint64_t address, void *out, size_t size_bytes)
 {
-    uint32_t found = 0;
-    const struct iovec slot = {(void *)(uintptr_t)call->sp, sizeof(found)};
-    if (process_vm_readv((pid_t)tid, &(struct iovec){&found, sizeof(found)}, 1, &slot, 1, 0) < 0)
-        return errno == EPERM;
-    return found == call->return_address;
+    const struct iovec from = {(void *)(uintptr_t)address, size_bytes};
+    return process_vm_readv((pid_t)owner.id, &(struct iovec){out, size_bytes}, 1, &from, 1, 0) >= 0;
 }
 
-static void check_thread(struct bpf_code_triggers *triggers, uint32_t tid,
-                         const struct timed_calls *open, uint64_t now_ns)
+/* No breakpoint sees a call end with its thread or its program, or by an unknown unwinder. */
+static bool still_lasts(struct call_owner owner, const struct timed_call *call)
+{
+    uint64_t sp = call->sp;
+    if (owner.goroutine) {
+        struct go_g g = {0};
+        if (!read_owner(owner, owner.goroutine, &g, sizeof(g)))
+            return errno == EPERM;
+        sp += g.stack_end - GOROUTINE_STACK_END;
+        if (!g.m && g.saved_sp > sp) /* it parked or ended outside the call */
+            return false;
+    }
+    uint32_t found = 0;
+    return read_owner(owner, sp, &found, sizeof(found)) ? found == call->return_address
+                                                        : errno == EPERM;
+}
+
+static bool is_gone(const struct bpf_code_triggers *triggers, struct call_owner owner,
+                    const struct timed_calls *open, uint64_t now_ns)
+{
+    if (open->pid && tgkill((pid_t)open->pid, (pid_t)owner.id, 0) != 0 && errno == ESRCH)
+        return true;
+    for (uint64_t i = 0; i < min_u64(open->depth, TIMED_DEPTH); i++)
+        if (!owner.goroutine ||
+            now_ns < own_time(triggers, open->calls[i].start_ns) + STALE_CALL_NS ||
+            still_lasts(owner, &open->calls[i]))
+            return false;
+    return open->depth;
+}
+
+static void check_owner(struct bpf_code_triggers *triggers, struct call_owner owner,
+                        const struct timed_calls *open, uint64_t now_ns)
 {
     for (uint64_t i = min_u64(open->depth, TIMED_DEPTH); triggers->armed && i--;) {
         const struct timed_call *call = &open->calls[i];
+        const uint32_t tid = (uint32_t)call->first_tid;
         const uint64_t duration_ns = sub_or_zero(now_ns, own_time(triggers, call->start_ns));
         if (now_ns < own_time(triggers, call->due_ns) ||
-            duration_ns < triggers->watched.window_ns / 2 || !still_lasts(tid, call) ||
+            duration_ns < triggers->watched.window_ns / 2 || !still_lasts(owner, call) ||
             !alarm_is_newly_overdue(triggers->context->alarm, tid, call->start_ns))
             continue;
         bpf_code_triggers_set_armed(triggers, false);
@@ -138,7 +172,7 @@ static void check_thread(struct bpf_code_triggers *triggers, uint32_t tid,
                                         .tid = tid};
         map_set(&triggers->fired, call->function, true);
         alarm_raise(triggers->context->alarm, &hit);
-        write_span(triggers, open->pid, tid, call, NULL);
+        write_span(triggers, open->pid, owner.goroutine, call, NULL);
     }
 }
 
@@ -149,22 +183,23 @@ static void check_thread(struct bpf_code_triggers *triggers, uint32_t tid,
 static void check_calls(struct bpf_code_triggers *triggers, uint64_t now_ns)
 {
     const int fd = bpf_map__fd(triggers->skeleton->maps.timed_threads);
-    __u32 tids[THREAD_BATCH];
+    struct call_owner owners[THREAD_BATCH];
     __u32 cursor = 0;
     for (int result = 0; !result;) {
         __u32 count = THREAD_BATCH;
-        result = bpf_map_lookup_batch(fd, &cursor, &cursor, tids, triggers->batch, &count, NULL);
+        result = bpf_map_lookup_batch(fd, &cursor, &cursor, owners, triggers->batch, &count, NULL);
         for (uint32_t i = 0; (!result || result == -ENOENT) && i < count; i++) {
             const struct timed_calls *open = &triggers->batch[i];
-            if (open->pid && tgkill((pid_t)open->pid, (pid_t)tids[i], 0) != 0 && errno == ESRCH)
-                bpf_map_delete_elem(fd, &tids[i]);
+            if (is_gone(triggers, owners[i], open, now_ns))
+                bpf_map_delete_elem(fd, &owners[i]);
             else
-                check_thread(triggers, tids[i], open, now_ns);
+                check_owner(triggers, owners[i], open, now_ns);
         }
     }
     if (triggers->skeleton->bss->untimed_call_count && !triggers->has_warned) {
         notify(triggers->context->notifier,
-               "slow triggers miss some calls, as over %d threads are in such functions at once",
+               "slow triggers miss some calls, as over %d threads or goroutines are in such "
+               "functions at once",
                TIMED_THREADS);
         triggers->has_warned = true;
     }

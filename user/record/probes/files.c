@@ -3,6 +3,7 @@
 #include "base/safe_open.h"
 #include "record/code/process_files.h"
 #include "record/probes/named_files.h"
+#include "symbols/elf/go_table.h"
 #include "symbols/search/name_match.h"
 #include "symbols/search/source_search.h"
 #include "trace/clock.h"
@@ -410,6 +411,18 @@ static void search_table(struct function_search *search, struct probe_file *file
     }
 }
 
+/* A stripped Go program still names its functions. */
+static void search_go(struct function_search *search, struct probe_file *file)
+{
+    struct go_table table = {0};
+    if (!elf_find_section(file->elf, ".symtab"))
+        go_table_open(file->elf, &table);
+    struct go_function function;
+    for (size_t i = 0; i < table.count; i++)
+        if (go_function_nth(&table, i, &function))
+            consider(search, file, &(GElf_Sym){.st_value = function.address}, function.name);
+}
+
 /* `only` may be NULL. */
 static void search_files(struct function_search *search, const struct probe_files *files,
                          const struct probe_file *only)
@@ -422,6 +435,7 @@ static void search_files(struct function_search *search, const struct probe_file
         search_table(search, *file, (*file)->elf, ".dynsym");
         search_table(search, *file, (*file)->elf, ".symtab");
         search_table(search, *file, module_debug_file((*file)->module), ".symtab");
+        search_go(search, *file);
     }
     map_fini(&search->known);
 }

@@ -5,6 +5,7 @@
 #include "bpf/abi/probed_targets.h"
 #include "bpf/abi/request_bounds.h"
 #include "symbols/demangle.h"
+#include "symbols/elf/go_table.h"
 #include "symbols/elf/usdt_notes.h"
 #include "symbols/search/name_match.h"
 
@@ -156,10 +157,12 @@ static int describe_function(const struct request_bounds *bounds,
 {
     if (function->sites.sites.items[0].cookie.site < first)
         return 0;
-    if (function->role == ROLE_SPAN && elf_find_section(function->file->elf, ".go.buildinfo"))
+    if (function->role == ROLE_SPAN &&
+        unwind_table_go(module_unwind_table(function->file->module))->count == 0 &&
+        elf_is_go(function->file->elf))
         return error_set(error, ENOTSUP,
-                         "--request %s is in a Go program, whose calls move between threads and "
-                         "stacks; use --request sockets",
+                         "--request %s is in a program of a Go version whose goroutines cannot be "
+                         "told apart; use --request sockets",
                          spec->text);
     const int fd = bpf_map__fd(bounds->in.skeleton->maps.request_sites);
     vec_foreach(site, &function->sites.sites) {
@@ -244,7 +247,9 @@ void request_bounds_write(struct request_bounds *bounds, const struct probe_hit 
         .kind = EVENT_REQUEST,
         .text = is_call ? name_of(bounds, bounds->in.plan->sites.items[hit->site].function)
                         : strchr(bounds->in.specs->in_code.items[hit->site].text, ':') + 1,
-        .request = {.source = is_call ? REQUEST_FUNCTION : REQUEST_USDT, .age_ns = hit->value},
+        .request = {.source = is_call ? REQUEST_FUNCTION : REQUEST_USDT,
+                    .first_tid = hit->first_tid == hit->tid ? 0 : (uint32_t)hit->first_tid,
+                    .age_ns = hit->value},
     };
     capture_add_event(bounds->in.context->capture, &event);
 }

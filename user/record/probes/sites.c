@@ -7,11 +7,14 @@
 
 #include "base/map.h"
 #include "bpf/abi/messages.h"
+#include "symbols/elf/go_table.h"
 
 #define MAX_PART_BYTES (16 * MIB)
 #define UNSURE "its code cannot be decoded with certainty"
 #define UNSUPPORTED "the kernel cannot probe one of its instructions"
 #define SLOT(name) (offsetof(struct user_registers, name) / sizeof(__u64))
+
+_Static_assert(SLOT(orig_ax) == PROBE_NO_REGISTER, "any index register has a lower slot");
 
 struct site_scan {
     const struct probe_file *file;
@@ -128,7 +131,7 @@ static const char *scan_indirect_jump(const struct site_scan *scan,
     union probe_cookie *cookie = &site_at(scan, at)->cookie;
     cookie->value = operand->in_memory ? PROBE_VALUE_AT_OPERAND : PROBE_VALUE_OPERAND;
     cookie->base = register_slot(operand->base) & 31;
-    cookie->index = register_slot(operand->index) & 31;
+    cookie->index = register_slot(operand->index) & 15;
     cookie->shift = (uint32_t)operand->shift & 3;
     cookie->displacement = operand->displacement;
     return add_exit(scan, at, SITE_COMPUTED);
@@ -168,6 +171,16 @@ static const char *scan_part(struct site_scan *scan, struct code_part part,
     return problem;
 }
 
+static bool is_go(const struct found_function *function)
+{
+    uint64_t address;
+    struct go_function found;
+    return elf_address_of(function->file->elf, function->symbol->start, &address) &&
+           go_function_at(unwind_table_go(module_unwind_table(function->file->module)), address,
+                          &found) &&
+           found.frame_sizes;
+}
+
 const char *function_sites_find(const struct found_function *function, struct function_sites *out)
 {
     const struct symbol *symbol = function->symbol;
@@ -196,6 +209,8 @@ const char *function_sites_find(const struct found_function *function, struct fu
     vec_foreach(site, &out->sites)
         if (!problem && site->exit == SITE_COMPUTED && out->parts.count > SITE_BODY_PARTS)
             problem = "it has an indirect jump, and its code lies in too many parts";
+    vec_foreach(site, &out->sites)
+        site->cookie.is_go = is_go(function);
     vec_fini(&scan.targets);
     map_fini(&scan.starts);
     return problem;

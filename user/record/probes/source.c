@@ -77,9 +77,11 @@ static void write_step(struct bpf_probes *probes, const struct probe_hit *hit, e
     function->was_hit = true;
     if (function->pattern >= probes->drawn_count)
         return;
-    if ((function->is_late || uprobes_began_late(probes->uprobes)) &&
-        trap_filter_lacks_entry(&probes->filter, hit->tid, function->index,
-                                (enum call_step_kind)step))
+    const bool lacks_entry = !hit->goroutine &&
+                             (function->is_late || uprobes_began_late(probes->uprobes)) &&
+                             trap_filter_lacks_entry(&probes->filter, hit->tid, function->index,
+                                                     (enum call_step_kind)step);
+    if (lacks_entry && step != PROBE_LEAVE)
         return;
     const struct location location =
         step == PROBE_UNWOUND ? (struct location){0}
@@ -89,10 +91,11 @@ static void write_step(struct bpf_probes *probes, const struct probe_hit *hit, e
         .tid = hit->tid,
         .cpu = hit->cpu,
         .kind = EVENT_PROBE,
-        .probe = {.sp = sp,
+        .probe = {.sp = sp - hit->stack_shift,
+                  .goroutine = hit->goroutine,
                   .offset = location.offset,
                   .module = location.module,
-                  .step = (uint8_t)step},
+                  .step = (uint8_t)(lacks_entry ? PROBE_LONE_EXIT : step)},
     };
     capture_add_event(probes->context->capture, &event);
 }

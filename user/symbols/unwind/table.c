@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "symbols/unwind/frame_program.h"
+#include "symbols/unwind/go_rules.h"
 
 #include <dwarf.h>
 
@@ -23,6 +24,7 @@ struct unwind_table {
     VEC(struct indexed_entry) entries; /* by address */
     struct map rules;                  /* by offset */
     struct arena memory;
+    struct go_table go;
 };
 
 /* Cached where the file has no rule. */
@@ -93,6 +95,7 @@ static void index_entries(struct unwind_table *table)
     table->is_indexed = true;
     if (!table->file->is_64_bit || elf_file_changed(table->file))
         return;
+    go_table_open(table->file, &table->go);
     const struct elf_section section = elf_read_section(elf_find_section(table->file, ".eh_frame"));
     if (section.data)
         table->frames =
@@ -131,15 +134,18 @@ static const struct frame_rule *compile(struct unwind_table *table, uint64_t off
     if (!table->is_indexed)
         index_entries(table);
     uint64_t address;
-    const size_t count = elf_address_of(table->file, offset, &address)
-                             ? vec_count_up_to(&table->entries, address, address)
-                             : 0;
+    if (!elf_address_of(table->file, offset, &address))
+        return &no_rule;
+    struct frame_row row;
+    const enum go_rule go = go_rule_at(&table->go, address, &row);
+    if (go != GO_RULE_FOREIGN)
+        return go == GO_RULE_NONE ? &no_rule : keep_row(table, &row, go == GO_RULE_INJECTED);
+    const size_t count = vec_count_up_to(&table->entries, address, address);
     if (!count)
         return &no_rule;
     struct eh_frame_reader reader = table->frames;
     reader.rest.next = table->entries.items[count - 1].start;
     struct eh_frame_entry entry;
-    struct frame_row row;
     if (!eh_frame_next(&reader, &entry) || address - entry.address >= entry.size_bytes ||
         !frame_program_run(&reader.common, &entry, address, &row))
         return &no_rule;
@@ -158,6 +164,13 @@ const struct frame_rule *unwind_table_rule(struct unwind_table *table, uint64_t 
         map_set_pointer(&table->rules, offset, rule);
     }
     return rule == &no_rule ? NULL : rule;
+}
+
+const struct go_table *unwind_table_go(struct unwind_table *table)
+{
+    if (!table->is_indexed)
+        index_entries(table);
+    return &table->go;
 }
 
 bool unwind_table_is_entry(const struct unwind_table *table, uint64_t offset)

@@ -7,6 +7,7 @@
 #include "symbols/elf/file.h"
 #include "symbols/unwind/frame_rule.h"
 
+struct go_table;
 struct unwind_table;
 
 /* `file` must outlive the table. Nothing is read yet. */
@@ -15,5 +16,7 @@ void unwind_table_free(struct unwind_table *table);
 
 /* NULL if the file does not say. Valid until the next call. */
 const struct frame_rule *unwind_table_rule(struct unwind_table *table, uint64_t offset);
+/* Never NULL. It has no functions unless the file is a Go program. */
+const struct go_table *unwind_table_go(struct unwind_table *table);
 /* Whether `offset` is in the few instructions at the file's entry point, which have no caller. */
 bool unwind_table_is_entry(const struct unwind_table *table, uint64_t offset);
