@@ -245,14 +245,17 @@ $(FUZZERS) $(BUILD)/fuzz/make_seeds: $(BUILD)/%: $(call objects,tests/%.c tests/
 		$(filter %.a,$^) $(LIBS) -lcmocka
 
 $(SEEDS)/.made: $(BUILD)/fuzz/make_seeds tests/fixtures/format-1.capture tests/fuzz/unwind_seed.s \
+                tests/fuzz/go_seed.s \
                 $(wildcard tests/fuzz/seeds/*/*)
 	$(call say,SEEDS,$(@D))
-	$(Q)rm -rf $(@D) && cp -r tests/fuzz/seeds $(@D) && cd $(@D) && mkdir -p capture perf_data pt unwind
+	$(Q)rm -rf $(@D) && cp -r tests/fuzz/seeds $(@D) && cd $(@D) && mkdir -p capture go perf_data pt unwind
 	$(Q)$< tests/fixtures/format-1.capture $(@D)
 	$(Q)gzip -nk $(@D)/perf_text/records
 	$(Q)iconv -t UTF-16 $(@D)/perf_text/records > $(@D)/perf_text/records.utf16
 	$(Q)gcc -shared -nostdlib -Wl,-z,noseparate-code,-z,norelro,--build-id,--eh-frame-hdr \
 		-o $(@D)/unwind/rules tests/fuzz/unwind_seed.s
+	$(Q)gcc -shared -nostdlib -s -Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16 \
+		-o $(@D)/go/table tests/fuzz/go_seed.s
 	$(Q)touch $@
 
 C_FILES  = $(foreach kind,c h cc,$(call find,bpf vmlinux user tests selftests,*.$(kind)))

@@ -61,7 +61,7 @@ static void a_paused_sleep_is_blamed_on_the_thread_that_did_the_work(void **stat
     tick(plot, 1500, 31000, 1, COLLECTING);
     const struct finding *stall = assert_paused(plot);
     assert_culprit(stall, 0, STOPPER, 30000, "main.load");
-    assert_string_equal(fact_of(stall, "pause")->name, "the collector's stop of the world");
+    assert_string_equal(fact_of(stall, "pause")->name, "the start of a collection");
     assert_int_equal(fact_of(stall, "straggler_tid")->type, FACT_NONE);
     assert_contains(plot_text(plot), "raise GOGC");
 }

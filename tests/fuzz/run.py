@@ -23,6 +23,7 @@ class Target:
 
 TARGETS = {
     "capture": Target(5000, 300_000),
+    "go": Target(5000, 300_000, 4096),
     "names": Target(5000, 300_000, 512),
     "perf_data": Target(5000, 300_000),
     "perf_map": Target(10000, 300_000, 4096),

@@ -208,44 +208,54 @@ static void learn_futexes(const struct model_index *index, const struct thread *
     }
 }
 
-/* The last to stop wakes the poller; or finds it awake, in its last rounds, and just goes to sleep.
- */
+/* When the thread last woke that futex within the window; else 0. */
+static uint64_t waking_ns_of(const struct model_index *index, const struct thread *thread,
+                             uint64_t futex, struct window window)
+{
+    const size_t end = vec_first_from(&thread->syscalls, start_ns, window.end_ns);
+    for (size_t i = end; i && end - i < MAX_CALLS_IN_ROUND; i--) {
+        const struct syscall *call = &thread->syscalls.items[i - 1];
+        if (call->start_ns >= window.start_ns && call->args[0] == futex &&
+            index_roles(index, call) & ROLE_FUTEX_WAKE)
+            return call->start_ns;
+    }
+    return 0;
+}
+
+/* The last to stop wakes the futex. The poller may be awake then, and that call not recorded. */
 static struct straggler straggler_of_poll(const struct model_index *index,
                                           const struct thread *thread, struct window window,
-                                          uint64_t last_rounds_ns)
+                                          const struct syscall *last)
 {
-    const size_t end = vec_first_from(&thread->intervals, start_ns, window.end_ns);
-    for (size_t i = end; i && thread->intervals.items[i - 1].start_ns >= last_rounds_ns; i--) {
-        const struct interval *sleep = &thread->intervals.items[i - 1];
-        if (sleep->state == THREAD_SLEEPING && sleep->context == CONTEXT_TASK &&
-            sleep->waker != THREAD_NONE &&
-            index_thread(index, sleep->waker)->process == thread->process)
-            return (struct straggler){index_thread(index, sleep->waker), sleep->woken_ns};
-    }
+    const struct interval *sleep = thread_interval_at(thread, last->end_ns - 1);
+    while (sleep && sleep > thread->intervals.items && sleep->state != THREAD_SLEEPING &&
+           sleep->start_ns > last->start_ns)
+        sleep--;
+    if (sleep && sleep->state == THREAD_SLEEPING && sleep->context == CONTEXT_TASK &&
+        sleep->waker != THREAD_NONE &&
+        index_thread(index, sleep->waker)->process == thread->process)
+        return (struct straggler){index_thread(index, sleep->waker), sleep->woken_ns};
     const struct process_pauses *process = &index->pauses.processes[thread->process];
-    const struct window gathering = {window.start_ns, window.end_ns + LAST_STOP_NS};
-    struct straggler last = {NULL, last_rounds_ns};
+    window.end_ns += LAST_STOP_NS;
     for (size_t i = 0; i < min_u64(process->threads.count, MAX_THREADS); i++) {
         const struct thread *other = index_thread(index, process->threads.items[i]);
-        const struct interval *stop = other == thread ? NULL : first_stop(other, gathering);
-        if (stop && stop->start_ns > last.stopped_ns)
-            last = (struct straggler){other, stop->start_ns};
+        const uint64_t waking_ns = waking_ns_of(index, other, last->args[0], window);
+        if (waking_ns)
+            return (struct straggler){other, waking_ns};
     }
-    return last;
+    return (struct straggler){0};
 }
 
 static struct pause_poll follow_poll(const struct model_index *index, const struct thread *thread,
                                      const struct syscall *first)
 {
-    const struct syscall *last = first, *before = first;
-    for (const struct syscall *next; (next = next_round(index, thread, last)); last = next) {
+    const struct syscall *last = first;
+    for (const struct syscall *next; (next = next_round(index, thread, last)); last = next)
         if (last->flags & SYSCALL_WAITS_ONLY && next->start_ns > last->end_ns + RELEASE_NS)
             break; /* without results, only a gap tells one poll from the next */
-        before = last;
-    }
     const struct window window = {first->start_ns, last->end_ns};
     return (struct pause_poll){window, place_of_ticks(thread, window).user,
-                               straggler_of_poll(index, thread, window, before->start_ns)};
+                               straggler_of_poll(index, thread, window, last)};
 }
 
 static void find_polls(struct model_index *index, const struct process_pauses *process)

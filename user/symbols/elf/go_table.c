@@ -7,6 +7,11 @@
 #define HEADER_BYTES 72
 #define TEXT_IN_HEADER 24
 #define TEXT_IN_MODULE 176 /* of runtime.moduledata */
+#define DATA_IN_MODULE_1_18 304
+#define DATA_IN_MODULE_1_20 320
+/* A record ends with its flags, two more bytes, and lists of tables and of data. */
+#define CALL_NUMBERS_TABLE 2
+#define CALLS_DATA 3
 #define FLAGS_1_18 37
 #define FLAGS_1_20 41
 
@@ -73,6 +78,21 @@ static struct cursor up_to_last_nul(struct cursor bytes)
     return cursor_over(bytes.next, last ? (size_t)(last - bytes.next) + 1 : 0);
 }
 
+/* The module's description begins with the table's address, and had no section of its own once. */
+static uint64_t find_data_address(const struct elf_file *file, uint64_t table_address,
+                                  uint64_t field_offset)
+{
+    Elf_Scn *own = elf_find_section(file, ".go.module");
+    const struct elf_section section =
+        elf_read_section(own ? own : elf_find_section(file, ".noptrdata"));
+    if (!section.data)
+        return 0;
+    const uint8_t *bytes = section.data->d_buf;
+    const uint8_t *module =
+        own ? bytes : memmem(bytes, section.data->d_size, &table_address, sizeof(table_address));
+    return module ? pointer_in(file, &section, (uint64_t)(module - bytes) + field_offset) : 0;
+}
+
 static bool read_header(const struct elf_file *file, const struct elf_section *section,
                         size_t offset, struct go_table *table)
 {
@@ -109,6 +129,9 @@ static bool read_header(const struct elf_file *file, const struct elf_section *s
                                .files = up_to_last_nul(parts[2]),
                                .values = parts[3],
                                .functions = parts[4]};
+    table->data_address =
+        find_data_address(file, section->header.sh_addr + offset,
+                          header.magic == MAGIC_1_18 ? DATA_IN_MODULE_1_18 : DATA_IN_MODULE_1_20);
     return true;
 }
 
@@ -162,9 +185,10 @@ static const char *string_at(struct cursor strings, uint32_t offset)
     return offset < cursor_left(&strings) ? (const char *)strings.next + offset : NULL;
 }
 
-static const char *file_of(const struct go_table *table, const struct go_record *record)
+static const char *file_of(const struct go_table *table, const struct go_record *record,
+                           uint64_t into_function)
 {
-    const int32_t number = value_at(table, record->files, 0);
+    const int32_t number = value_at(table, record->files, into_function);
     struct cursor slot =
         from_offset(table->units, ((uint64_t)record->unit + (uint32_t)number) * sizeof(uint32_t));
     const uint32_t offset = cursor_u32(&slot);
@@ -193,9 +217,10 @@ bool go_function_nth(const struct go_table *table, size_t index, struct go_funct
     *function = (struct go_function){.address = table->text_address + entry.text_offset,
                                      .size_bytes = sub_or_zero(next.text_offset, entry.text_offset),
                                      .name = string_at(table->names, record.name),
-                                     .file = file_of(table, &record),
+                                     .file = file_of(table, &record, 0),
                                      .line = line > 0 ? (uint32_t)line : 0,
                                      .frame_sizes = record.frame_sizes,
+                                     .record = entry.record_offset,
                                      .flags = cursor_u8(&flags)};
     return !flags.failed && function->name && function->size_bytes &&
            record.text_offset == entry.text_offset;
@@ -213,6 +238,62 @@ bool go_function_at(const struct go_table *table, uint64_t address, struct go_fu
     }
     return after && go_function_nth(table, after - 1, function) &&
            address - function->address < function->size_bytes;
+}
+
+static bool read_at_address(const struct elf_file *file, uint64_t address, void *out,
+                            size_t size_bytes)
+{
+    GElf_Phdr segment;
+    for (int i = 0; elf_program_header(file, i, &segment); i++)
+        if (segment.p_type == PT_LOAD && address - segment.p_vaddr < segment.p_filesz)
+            return elf_file_read(file, segment.p_offset + address - segment.p_vaddr, out,
+                                 size_bytes);
+    return false;
+}
+
+static uint32_t nth_u32(struct cursor list, uint64_t index, uint32_t otherwise)
+{
+    list = from_offset(list, index * sizeof(uint32_t));
+    const uint32_t value = cursor_u32(&list);
+    return list.failed ? otherwise : value;
+}
+
+/* One table numbers the innermost call at each address. A call says where its caller made it. */
+size_t go_inlined_at(const struct go_table *table, const struct elf_file *file, uint64_t address,
+                     struct go_function *calls, size_t capacity)
+{
+    struct go_function function;
+    if (!table->data_address || !go_function_at(table, address, &function))
+        return 0;
+    struct go_record record;
+    struct cursor bytes = from_offset(table->functions, function.record);
+    struct cursor lists = from_offset(bytes, table->flags_offset + 2);
+    cursor_copy(&bytes, &record, sizeof(record));
+    const uint8_t data_count = cursor_u8(&lists);
+    const uint32_t list = nth_u32(lists, (uint64_t)record.table_count + CALLS_DATA, UINT32_MAX);
+    if (record.table_count <= CALL_NUMBERS_TABLE || data_count <= CALLS_DATA || list == UINT32_MAX)
+        return 0;
+    const uint32_t numbers = nth_u32(lists, CALL_NUMBERS_TABLE, 0);
+    const bool is_1_18 = table->flags_offset == FLAGS_1_18;
+    size_t count = 0;
+    uint64_t into = address - function.address;
+    for (int32_t number; count < capacity && (number = value_at(table, numbers, into)) >= 0;) {
+        uint32_t words[5];
+        const size_t size_bytes = (is_1_18 ? 5 : 4) * sizeof(*words);
+        if (!read_at_address(file, table->data_address + list + (uint64_t)number * size_bytes,
+                             words, size_bytes))
+            return 0;
+        const uint32_t name_offset = words[is_1_18 ? 3 : 1], made_at = words[is_1_18 ? 4 : 2];
+        const char *name = string_at(table->names, name_offset);
+        /* Another version may keep the lists elsewhere. A caller has a lower number. */
+        if (!name || (name_offset && name[-1]) || made_at >= function.size_bytes ||
+            value_at(table, numbers, made_at) >= number)
+            return 0;
+        calls[count++] = (struct go_function){
+            .name = name, .file = file_of(table, &record, into), .line = is_1_18 ? 0 : words[3]};
+        into = made_at;
+    }
+    return count;
 }
 
 int32_t go_frame_bytes(const struct go_table *table, const struct go_function *function,

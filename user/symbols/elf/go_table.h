@@ -16,6 +16,7 @@ enum go_table_status {
 /* Borrows from the file. Zero-initialised has no functions. */
 struct go_table {
     uint64_t text_address; /* as linked, like all addresses here */
+    uint64_t data_address; /* of the lists of inlined calls; 0 if it was not found */
     size_t count;
     size_t flags_offset; /* within a function's record */
     struct cursor names;
@@ -37,6 +38,7 @@ struct go_function {
     const char *file; /* NULL if unknown */
     uint32_t line;
     uint32_t frame_sizes; /* for go_frame_bytes; 0 for a function of C */
+    uint32_t record;      /* where it is in `functions` */
     uint8_t flags;        /* enum go_function_flags */
 };
 
@@ -47,6 +49,9 @@ enum go_table_status go_table_open(const struct elf_file *file, struct go_table 
 /* In the order of their addresses. Each is false if there is none, or its record is damaged. */
 bool go_function_nth(const struct go_table *table, size_t index, struct go_function *function);
 bool go_function_at(const struct go_table *table, uint64_t address, struct go_function *function);
+/* The calls that are inlined there, innermost first. Each has only its name, file and line. */
+size_t go_inlined_at(const struct go_table *table, const struct elf_file *file, uint64_t address,
+                     struct go_function *calls, size_t capacity);
 /* How far sp is below the return address there; negative if the table does not say. */
 int32_t go_frame_bytes(const struct go_table *table, const struct go_function *function,
                        uint64_t address);
