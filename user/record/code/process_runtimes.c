@@ -196,8 +196,12 @@ void process_runtimes_note(struct runtime_host *host, struct process_image *imag
             continue;
         const uint64_t bias =
             mapping->address - mapping->offset + segment->offset - segment->address;
+        /* V8 maps a piece from the middle of its code a second time, beside its compiled code. */
+        const bool is_piece = mapping->offset > segment->offset;
         for (enum runtime_id id = 0; id < RUNTIMES; id++)
-            if (stored->runtimes & 1U << id)
+            if (stored->runtimes & 1U << id &&
+                !(is_piece && image->runtimes &&
+                  image->runtimes->attachments[id].module == stored->id))
                 add_runtime(host, image, id, stored->id, bias);
         return;
     }
