@@ -248,7 +248,7 @@ $(SEEDS)/.made: $(BUILD)/fuzz/make_seeds tests/fixtures/format-1.capture tests/f
                 tests/fuzz/go_seed.s \
                 $(wildcard tests/fuzz/seeds/*/*)
 	$(call say,SEEDS,$(@D))
-	$(Q)rm -rf $(@D) && cp -r tests/fuzz/seeds $(@D) && cd $(@D) && mkdir -p capture go perf_data pt unwind
+	$(Q)rm -rf $(@D) && cp -r tests/fuzz/seeds $(@D) && cd $(@D) && mkdir -p capture go perf_data pt unwind v8
 	$(Q)$< tests/fixtures/format-1.capture $(@D)
 	$(Q)gzip -nk $(@D)/perf_text/records
 	$(Q)iconv -t UTF-16 $(@D)/perf_text/records > $(@D)/perf_text/records.utf16

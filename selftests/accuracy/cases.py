@@ -2,7 +2,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from selftests.accuracy import go, kernel_waits, plants, python, requests, services, targets
+from selftests.accuracy import go, kernel_waits, node, plants, python, requests, services, targets
 from selftests.accuracy.stage import Stage
 
 
@@ -118,6 +118,14 @@ CASES = [
     Case("python/request-callee", python.behind_nginx, requests.slow_path("/price"),
          says=["Requests", r"timer: python3 .*? slept in fetch_price"]),
     Case("python/idle", python.shop(), python.waits_for_work),
+    Case("node/blocked-loop", node.shop(), node.blocked_loop,
+         says=["Requests", r"queued: [^:]*? ran in rankProducts", "event loop"]),
+    Case("node/full-pool", node.shop(pool_size=1), node.full_pool,
+         says=["Requests", "queued", "libuv's thread pool"], shows=["UV_THREADPOOL_SIZE"]),
+    Case("node/full-pool-on-one-cpu", node.shop(), node.full_pool,
+         says=["Requests", "cpu_contention", "libuv's thread pool"]),
+    Case("node/garbage-collection", node.shop("--expose-gc"), node.collection,
+         says=["Requests", "runtime_pause", "full garbage collection", "dropCaches"]),
 
     Case("go/mutex-holder-runs", go.shop(2), go.slow_path("/contend?60"),
          says=["Requests", r"ran in main\.rebuildIndex"], shows=["goroutines parking"]),

@@ -226,6 +226,43 @@ static void so_is_the_thread_that_it_handed_the_request_to(void **state)
                     "server running 200, worker running/hash_password 59800, server running 100");
 }
 
+#define IN_POOL "derive_key<node`worker<start_thread<__clone3"
+
+/* The pool's thread is at a job from the start, and the loop polls until that thread wakes it. */
+static void await_pool(struct plot *plot, uint64_t from_us, uint64_t until_us)
+{
+    plot_run(plot, 0, 1, WORKER);
+    for (uint64_t at_us = 5000; at_us < until_us; at_us += 10000)
+        plot_tick(plot, at_us, 1, IN_POOL);
+    plot_enter(plot, from_us, 0, "epoll_wait");
+    plot_sleep(plot, from_us, 0);
+    plot_wake(plot, until_us, SERVER, 0, 1);
+    plot_run(plot, until_us, 0, SERVER);
+    plot_add(plot, ev_return(AT(until_us), 0, SERVER, UINT32_MAX, 1));
+    send_on(plot, until_us + 100, 0, OURS);
+}
+
+static void a_pools_job_that_began_before_the_request_was_ahead_of_it(void **state)
+{
+    struct plot *plot = cast(state);
+    receive(plot, 1000, 1000, 0, OURS);
+    await_pool(plot, 1200, 61000);
+    assert_our_path(plot, "server running 200, worker queued/derive_key 59800, server running 100");
+    assert_contains(plot_text(plot), "libuv's thread pool");
+    assert_contains(plot->text, "UV_THREADPOOL_SIZE");
+}
+
+static void the_job_after_that_is_the_requests_own(void **state)
+{
+    struct plot *plot = cast(state);
+    set_aside(plot);
+    await_pool(plot, 10200, 61000);
+    plot_enter(plot, 8990, 1, "write");
+    plot_return(plot, 9000, 1);
+    assert_our_path(plot, "server running 200, worker queued/derive_key 7800, "
+                          "worker running/derive_key 52000, server running 100");
+}
+
 /* As with a blocking pop, which another client's push ends. */
 static void what_a_loop_waited_for_may_be_unknown(void **state)
 {
@@ -408,6 +445,8 @@ int main(void)
         plot_test(another_machine_is_named_with_its_retransmits),
         plot_test(a_loops_timer_is_followed_past_other_requests),
         plot_test(so_is_the_thread_that_it_handed_the_request_to),
+        plot_test(a_pools_job_that_began_before_the_request_was_ahead_of_it),
+        plot_test(the_job_after_that_is_the_requests_own),
         plot_test(what_a_loop_waited_for_may_be_unknown),
         plot_test(a_job_waits_for_the_workers_earlier_one),
         plot_test(a_stall_keeps_its_cause_and_culprit),

@@ -8,6 +8,7 @@
 #include "tests/support/pt_script.h"
 #include "tests/support/random_events.h"
 #include "tests/support/random_story.h"
+#include "tests/support/v8_image.h"
 
 #include <err.h>
 #include <fcntl.h>
@@ -226,5 +227,7 @@ int main(int argc, char **argv)
     vec_fini(&capture);
     write_perf_files();
     write_pt();
+    for (uint8_t version = 0; version < V8_IMAGE_VERSIONS; version++)
+        save("v8/image", version, v8_image_build(version).bytes);
     return 0;
 }

@@ -31,6 +31,7 @@ TARGETS = {
     "pt": Target(2000, 100_000, 1024),
     "python": Target(5000, 300_000, 256),
     "unwind": Target(10000, 300_000),
+    "v8": Target(10000, 300_000, 4096),
     "results": Target(1500, 30_000, fed_by=("capture", "perf_data", "perf_text")),
 }
 # The entropic schedule, and a search for leaks after each input, would take most of the time.

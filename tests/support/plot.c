@@ -104,9 +104,10 @@ const struct stack *plot_stack(struct plot *plot, const char *frames)
     char *names = xstrdup(frames ? frames : "");
     while (*names) {
         char *mark = strrchr(names, '<');
-        const char *name = mark ? mark + 1 : names;
+        char *name = mark ? mark + 1 : names;
+        const char *module = strchr(name, '`') ? strsep(&name, "`") : ""; /* as in "libc.so`read" */
         const struct function function = {
-            .name = name, .module = "", .flags = strstr(name, "+0x") ? FUNCTION_UNNAMED : 0};
+            .name = name, .module = module, .flags = strstr(name, "+0x") ? FUNCTION_UNNAMED : 0};
         stack =
             stack_table_push(&plot->stacks, stack, function_table_add(plot->functions, &function));
         *(mark ? mark : names) = '\0';

@@ -5,6 +5,7 @@
 static const struct pause_rule *const languages[] = {
     go_pauses,
     python_pauses,
+    v8_pauses,
 };
 
 static const struct pause_rule *rule_of_function(const char *name)

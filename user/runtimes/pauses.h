@@ -25,6 +25,7 @@ struct pause_rule {
 
 extern const struct pause_rule go_pauses[];
 extern const struct pause_rule python_pauses[];
+extern const struct pause_rule v8_pauses[];
 
 /* The rule of the innermost frame that has one, which gives the stack its role. Else NULL. */
 const struct pause_rule *pause_rule_of(const struct stack *stack);

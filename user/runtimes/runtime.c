@@ -23,3 +23,12 @@ bool starts_with_any(const char *text, const char *const *prefixes)
             return true;
     return false;
 }
+
+const struct work_queue *runtime_queue_of(const struct stack *stack)
+{
+    const struct work_queue *queue = NULL;
+    for (size_t i = 0; i < RUNTIMES && stack && !queue; i++)
+        if (runtime_frames_table[i]->queue_of)
+            queue = runtime_frames_table[i]->queue_of(stack);
+    return queue;
+}

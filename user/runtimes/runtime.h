@@ -13,6 +13,13 @@ enum runtime_id {
     RUNTIMES
 };
 
+/* Where work waits for its turn within a runtime. */
+struct work_queue {
+    const char *name;   /* "the event loop" */
+    const char *remedy; /* follows "try" */
+    bool is_pool;       /* its threads sleep between jobs, and wake an event loop after each */
+};
+
 /* What its frames mean. Any member but `module` may be NULL. Lists end with NULL. */
 struct runtime_frames {
     /* Of the frames that its reader names, which have FUNCTION_MANAGED. Stored in captures. */
@@ -35,6 +42,7 @@ struct runtime_frames {
     bool (*is_housekeeping)(const struct stack *stack);
     bool (*is_idle)(const struct stack *stack);
     bool (*runs_goroutines)(const struct stack *stack);
+    const struct work_queue *(*queue_of)(const struct stack *stack); /* that its work holds up */
 };
 
 #define RUNTIME(tag, folder) extern const struct runtime_frames folder##_frames;
@@ -45,5 +53,7 @@ extern const struct runtime_frames *const runtime_frames_table[RUNTIMES];
 
 /* The runtime whose reader named it; NULL for a native function. */
 const struct runtime_frames *runtime_of_function(const struct function *function);
+/* The queue that work with this stack holds up, if a runtime knows of one. Accepts NULL. */
+const struct work_queue *runtime_queue_of(const struct stack *stack);
 /* The list may be NULL. */
 bool starts_with_any(const char *text, const char *const *prefixes);

@@ -270,6 +270,69 @@ static const struct thread *add_job(struct leg_walk *walk, const struct thread *
     return NULL;
 }
 
+/* Any of its stacks up to then may tell, but one that is partial does not. */
+static const struct work_queue *pool_of(const struct thread *thread, uint64_t until_ns)
+{
+    const size_t end = vec_count_up_to(&thread->samples, time_ns, until_ns + STAMP_SLACK_NS);
+    for (size_t i = end; i && end - i < MAX_LOOKS; i--) {
+        const struct sample *sample = &thread->samples.items[i - 1];
+        if (!sample->user || sample->flags & SAMPLE_PARTIAL)
+            continue;
+        const struct work_queue *queue = runtime_queue_of(sample->user);
+        return queue && queue->is_pool ? queue : NULL;
+    }
+    return NULL;
+}
+
+/* The waker, if it is a runtime's pool thread that has had no rest since `since_ns`. Else NULL. */
+static const struct thread *busy_pool_thread(const struct leg_walk *walk, const struct thread *loop,
+                                             const struct interval *sleep, uint64_t since_ns)
+{
+    if (!sleep || walk->index->model->has_waits_only || !class_of(walk, loop, sleep).has_waker)
+        return NULL;
+    const struct thread *waker = index_thread(walk->index, sleep->waker);
+    const struct window busy = {since_ns, sleep_window(loop, sleep).end_ns};
+    if (waker->process != loop->process || waker->start_ns > since_ns)
+        return NULL;
+    return pool_of(waker, busy.end_ns) && !last_wait_for_work(walk, waker, busy) ? waker : NULL;
+}
+
+/* The end of the last call in the window that has one of `roles` and none of `others`; or 0. */
+static uint64_t last_call_ns(const struct leg_walk *walk, const struct thread *thread,
+                             struct window window, uint32_t roles, uint32_t others)
+{
+    const size_t end = vec_count_up_to(&thread->syscalls, end_ns, window.end_ns);
+    for (size_t i = end; i && end - i < MAX_LOOKS; i--) {
+        const struct syscall *call = &thread->syscalls.items[i - 1];
+        if (call->start_ns < window.start_ns)
+            break;
+        if (index_roles(walk->index, call) & roles && !(index_roles(walk->index, call) & others))
+            return call->end_ns;
+    }
+    return 0;
+}
+
+/*
+ * A thread of a full pool writes to the loop after each job. The job that ended the loop's sleep
+ * was another's if it began before the request was read, or if another reply went out first while
+ * the thread did a quick job with a file. This request's job then came too soon after it to show.
+ */
+static void add_full_pool(struct leg_walk *walk, const struct thread *worker, struct window held,
+                          uint64_t handed_ns, uint64_t other_reply_ns)
+{
+    const uint64_t woken_ns = walk->until_ns;
+    const uint64_t begun_ns = last_call_ns(
+        walk, worker, (struct window){held.start_ns, sub_or_zero(woken_ns, STAMP_SLACK_NS)},
+        ROLE_SEND, 0);
+    const bool was_anothers =
+        other_reply_ns > woken_ns &&
+        last_call_ns(walk, worker, (struct window){woken_ns, held.end_ns}, ROLE_FILE, ROLE_SEND);
+    if (begun_ns && !was_anothers)
+        add(walk, LEG_OWN, worker, max_u64(begun_ns, handed_ns));
+    const struct work_queue *pool = pool_of(worker, woken_ns);
+    add_leg(walk, (struct leg){.kind = LEG_QUEUED, .thread = worker, .pool = pool}, handed_ns);
+}
+
 /* The loop was woken by a thread to which it had handed the request, and others before it. */
 static void add_helper(struct leg_walk *walk, const struct thread *loop,
                        const struct interval *sleep, uint64_t handed_ns)
@@ -311,7 +374,10 @@ static void add_rounds(struct leg_walk *walk, const struct thread *loop,
         sleep ? sleep_window(loop, sleep).end_ns : max_u64(polling.end_ns, aside_ns));
 
     const struct sleep_class class = sleep ? class_of(walk, loop, sleep) : (struct sleep_class){0};
-    if (sleep && class.has_waker && !request_that_ended(loop, sleep))
+    const struct thread *worker = busy_pool_thread(walk, loop, sleep, request->read_ns);
+    if (worker)
+        add_full_pool(walk, worker, held, aside_ns, work->last->time_ns);
+    else if (sleep && class.has_waker && !request_that_ended(loop, sleep))
         add_helper(walk, loop, sleep, aside_ns);
     else if (sleep && sleep->context == CONTEXT_TIMER)
         add_leg(walk, (struct leg){.kind = LEG_TIMER, .thread = loop, .sleep = sleep}, aside_ns);
@@ -369,6 +435,23 @@ static const struct thread *add_goroutine(struct leg_walk *walk, const struct th
     return NULL;
 }
 
+/* The thread has served no other request since it read this one. A pool may yet have been full. */
+static void add_undisturbed(struct leg_walk *walk, const struct thread *thread,
+                            const struct request *request)
+{
+    const struct window held = {request->read_ns, walk->until_ns};
+    const struct interval *sleep = window_ns(held) >= walk->index->min_piece_ns
+                                       ? last_wait_for_work(walk, thread, held)
+                                       : NULL;
+    const struct thread *worker = busy_pool_thread(walk, thread, sleep, request->read_ns);
+    const struct window polling = worker ? polling_within(walk, thread, held) : (struct window){0};
+    if (window_ns(polling)) {
+        add(walk, LEG_OWN, thread, sleep_window(thread, sleep).end_ns);
+        add_full_pool(walk, worker, held, polling.start_ns, 0);
+    }
+    add(walk, LEG_OWN, thread, request->read_ns);
+}
+
 /* One step back from `thread`. Gives the thread that had the request before, or NULL at its read.
  */
 /* NOLINTNEXTLINE(misc-no-recursion) */
@@ -396,7 +479,7 @@ static const struct thread *step_back(struct leg_walk *walk, const struct thread
         return index_thread(walk->index, answer->asker);
     }
     if (!work.last)
-        add(walk, LEG_OWN, thread, request->read_ns);
+        add_undisturbed(walk, thread, request);
     else if (!work.last_read && index_id_of(walk->index, thread) != request->reader)
         return add_job(walk, thread, request, work.last);
     else

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "analysis/attribute.h"
+#include "runtimes/runtime.h"
 
 enum leg_kind {
     LEG_OWN,    /* the thread worked on the request, or waited on its behalf */
@@ -24,7 +25,8 @@ struct leg {
     const struct thread *thread;
     const struct transfer *answer;
     const struct interval *sleep;
-    uint8_t kind; /* enum leg_kind */
+    const struct work_queue *pool; /* LEG_QUEUED: the runtime's pool that was full, or NULL */
+    uint8_t kind;                  /* enum leg_kind */
 };
 
 /* In time order, with no gap or overlap. Zero-initialised is empty. */

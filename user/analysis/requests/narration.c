@@ -152,6 +152,13 @@ static void add_lock(struct phrase *text, const struct model_index *index,
     phrase_add(text, " and");
 }
 
+static const struct work_queue *queue_of(const struct step_group *group)
+{
+    if (group->longest.pool || group->longest.cause != CAUSE_QUEUED)
+        return group->longest.pool;
+    return runtime_queue_of(group->place.user);
+}
+
 void narrate_group(struct phrase *text, struct explainer *explainer, const struct step_group *group,
                    enum narration_detail detail)
 {
@@ -164,8 +171,10 @@ void narrate_group(struct phrase *text, struct explainer *explainer, const struc
     if (is_in_pause && step->longest.cause != CAUSE_RUNTIME_PAUSE)
         phrase_add(text, ", and so prolonged %s",
                    runtime_pause_name(explainer->index, &step->wait));
-    if (step->cause == CAUSE_QUEUED)
+    if (step->cause == CAUSE_QUEUED || step->pool)
         phrase_add(text, ", for work that was ahead");
+    if (queue_of(group))
+        phrase_add(text, " in %s", queue_of(group)->name);
 }
 
 /* ---- Findings ---- */
@@ -273,6 +282,10 @@ static uint64_t least_told_ns(const struct step_group *groups, size_t group_coun
 static void say_evidence(struct narration *narration, const struct step_group *group)
 {
     struct explainer *explainer = narration->explainer;
+    if (queue_of(group) && !group->longest.longest.is_stall) {
+        narration->finding.advice = store_text(narration->store, queue_of(group)->remedy);
+        say(narration, "advice", "try", queue_of(group)->remedy);
+    }
     if (!group->longest.longest.is_stall || !explain_cause(explainer, group))
         return;
     const struct segment *root = &group->longest.longest;

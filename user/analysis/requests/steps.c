@@ -13,6 +13,7 @@ static bool are_alike(const struct path_step *a, const struct path_step *b)
 {
     return a->longest.thread == b->longest.thread && a->longest.cause == b->longest.cause &&
            a->longest.missing == b->longest.missing && a->cause == b->cause && a->kind == b->kind &&
+           a->pool == b->pool &&
            (a->answer ? a->answer->server : NULL) == (b->answer ? b->answer->server : NULL);
 }
 
@@ -69,8 +70,16 @@ static struct segment end_of_chain(const struct path *path, struct segment segme
     return end;
 }
 
-static struct path_step label(const struct path *path, const struct segment *segment,
-                              const struct leg *leg)
+static bool is_preempted_in_pause(const struct model_index *index, const struct segment *segment)
+{
+    return segment->is_stall && segment->interval && segment->interval->state == THREAD_RUNNABLE &&
+           index_pause_role(index,
+                            place_sampled_at_wait(segment->thread, segment->interval).user) ==
+               PAUSE_WORKS;
+}
+
+static struct path_step label(const struct model_index *index, const struct path *path,
+                              const struct segment *segment, const struct leg *leg)
 {
     struct path_step step = step_of(end_of_chain(path, *segment), segment->window);
     struct segment *root = &step.longest;
@@ -90,6 +99,7 @@ static struct path_step label(const struct path *path, const struct segment *seg
         step.kind = step.answer ? STEP_ANSWER : STEP_PLAIN;
     }
     step.cause = root->cause;
+    step.pool = leg->pool;
     const uint32_t held = root->link ? path_link(path, root->link)->held : 0;
     if (held && path_link(path, held)->sleep.cause == CAUSE_LOCK_WAIT) {
         step.wait = path_link(path, held)->sleep;
@@ -98,6 +108,9 @@ static struct path_step label(const struct path *path, const struct segment *seg
                         path_link(path, held)->sleep.cause == CAUSE_GIL)) {
         step.wait = path_link(path, held)->sleep;
         step.cause = step.wait.cause;
+    } else if (is_preempted_in_pause(index, root)) {
+        step.wait = *root;
+        step.cause = CAUSE_RUNTIME_PAUSE;
     } else if (leg->kind == LEG_QUEUED && !root->is_stall && !is_delivery &&
                root->cause != CAUSE_TRACER) {
         step.cause = CAUSE_QUEUED;
@@ -128,7 +141,7 @@ static void add_window(struct path_steps *steps, const struct attributor *attrib
                        &(struct leg){.window = segment->window, .thread = maker, .kind = leg->kind},
                        effort, depth + 1);
         } else {
-            const struct path_step step = label(path, segment, leg);
+            const struct path_step step = label(attributor->index, path, segment, leg);
             add_step(steps, &step);
         }
     }
@@ -143,7 +156,8 @@ static void add_moments(struct path_steps *steps, const struct attributor *attri
         const uint64_t at_ns = window_pick_ns(part);
         attribute(attributor, leg->thread, (struct window){at_ns, at_ns + 1},
                   (struct attribute_options){EFFORT_BRIEF, .is_work = true}, &steps->scratch);
-        struct path_step step = label(&steps->scratch, steps->scratch.segments.items, leg);
+        struct path_step step =
+            label(attributor->index, &steps->scratch, steps->scratch.segments.items, leg);
         step.window = step.longest.window = part;
         step.is_estimate = true;
         add_step(steps, &step);
@@ -208,7 +222,8 @@ static uint64_t group_key(const struct path_step *step, struct code_place place)
     uint64_t key = hash_u64((uintptr_t)step->longest.thread);
     key = hash_u64(key + (uintptr_t)(own ? own->function : NULL));
     key = hash_u64(key + (uintptr_t)(step->answer ? step->answer->server : NULL));
-    return key + (step->cause | (uint32_t)step->longest.cause << 8 | (uint32_t)step->kind << 16);
+    return key + (step->cause | (uint32_t)step->longest.cause << 8 | (uint32_t)step->kind << 16 |
+                  (uint32_t) !!step->pool << 24);
 }
 
 /* A thread that is preempted again and again is still at one piece of work. */

@@ -16,10 +16,11 @@ struct path_step {
     struct window window;
     struct segment longest; /* of those that it is made of; its cause is the root cause */
     const struct transfer *answer;
-    struct segment wait; /* the sleep for a lock that this thread held, or in a pause */
-    uint8_t cause;       /* enum cause: queued or that of `wait`, else the root cause */
-    uint8_t kind;        /* enum path_step_kind */
-    bool is_estimate;    /* it stands for many short steps */
+    const struct work_queue *pool; /* as in its leg */
+    struct segment wait;           /* the sleep for a lock that this thread held, or in a pause */
+    uint8_t cause;                 /* enum cause: queued or that of `wait`, else the root cause */
+    uint8_t kind;                  /* enum path_step_kind */
+    bool is_estimate;              /* it stands for many short steps */
 };
 
 /* All the steps of a path that have the same thread, causes and place. */
