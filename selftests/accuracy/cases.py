@@ -120,6 +120,8 @@ CASES = [
     Case("python/idle", python.shop(), python.waits_for_work),
     Case("node/blocked-loop", node.shop(), node.blocked_loop,
          says=["Requests", r"queued: [^:]*? ran in rankProducts", "event loop"]),
+    Case("node/blocking-call", node.shop(), node.blocking_call,
+         says=["Requests", "queued"], shows=["convertImage"]),
     Case("node/full-pool", node.shop(pool_size=1), node.full_pool,
          says=["Requests", "queued", "libuv's thread pool"], shows=["UV_THREADPOOL_SIZE"]),
     Case("node/full-pool-on-one-cpu", node.shop(), node.full_pool,

@@ -41,6 +41,16 @@ def blocked_loop(stage: Stage, target: Target) -> Planted:
     return Planted(lambda: Truth(among_fast(target.connect(), contend), target.pid))
 
 
+def blocking_call(_: Stage, target: Target) -> Planted:
+    """A timer's callback waits for a child process, and a request arrives meanwhile."""
+    def contend() -> float:
+        get(target.port, "/later")
+        time.sleep(0.025)
+        return timed_ms(lambda: get(target.port, "/"))
+    contend()
+    return Planted(lambda: Truth(among_fast(target.connect(), contend), None))
+
+
 def full_pool(_: Stage, target: Target) -> Planted:
     """A request needs a file while every thread of the pool is hashing."""
     def contend() -> float:

@@ -107,6 +107,26 @@ static void newer_code_at_the_same_address_does_not_name_an_older_stack(void **s
     for_each_version(check_replaced_code);
 }
 
+static void check_quick_reuse(struct rig *rig)
+{
+    check_whole(rig);
+    const uint64_t time_ns = clock_now_ns();
+    const struct v8_sighting seen = rig->stepper.history.codes.items[0].seen;
+    v8_image_set(&rig->image, rig->image.optimization_id, UINT64_C(8) << 32);
+    v8_image_set(&rig->image, rig->image.optimized_shared, rig->image.spare_shared);
+    v8_image_set(&rig->image, rig->image.closures[0], rig->image.spare_shared);
+    struct location frames[8];
+    v8_image_unwind(&rig->stepper, &rig->stack.bytes, time_ns, frames, ARRAY_SIZE(frames));
+    if (clock_now_ns() - seen.last_ns < 250 * NS_PER_MS) /* else the reuse was not quick */
+        assert_null(managed_names_find(&rig->names, frames[0]));
+}
+
+static void nor_does_it_with_a_closure_of_its_own_in_the_old_ones_place(void **state)
+{
+    (void)state;
+    for_each_version(check_quick_reuse);
+}
+
 static void check_exit(struct rig *rig)
 {
     check_whole(rig);
@@ -148,6 +168,7 @@ int main(void)
         cmocka_unit_test(another_closure_in_its_place_gives_no_name),
         cmocka_unit_test(code_that_was_there_before_and_after_needs_no_closure),
         cmocka_unit_test(newer_code_at_the_same_address_does_not_name_an_older_stack),
+        cmocka_unit_test(nor_does_it_with_a_closure_of_its_own_in_the_old_ones_place),
         cmocka_unit_test(the_last_stacks_of_a_process_that_is_gone_keep_their_names),
         cmocka_unit_test(unknown_versions_and_compressed_pointers_are_declined),
     };

@@ -23,6 +23,10 @@ function dropCaches() {
     return catalogue.length;
 }
 
+function convertImage() {
+    require("child_process").execFileSync("sleep", ["0.08"]);
+}
+
 function renderPage() {
     return JSON.stringify(Array.from({length: 20}, (_, id) => ({id, name: `item ${id}`})));
 }
@@ -30,6 +34,10 @@ function renderPage() {
 const paths = {
     "/": reply => reply(renderPage()),
     "/rank": reply => reply(rankProducts()),
+    "/later": reply => {
+        setTimeout(convertImage, 10);
+        reply("started");
+    },
     "/load": reply => reply(loadCatalogue()),
     "/collect": reply => reply(dropCaches()),
     "/file": reply => fs.stat("/", () => reply("found")),

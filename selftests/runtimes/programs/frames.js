@@ -37,13 +37,14 @@ function waitForReply() {
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 150);
 }
 
-// Each task is new code with young closures, and `stepN` is called by `taskN` alone.
+// Each task is new code with young closures, and a few of them last.
 function churn(lengthMs) {
     const end = Date.now() + lengthMs;
-    for (let n = 1000; Date.now() < end; n++) {
+    for (let n = 990; Date.now() < end; n++) {
         new Function(`return function task${n}() {
             let sum = 0;
-            for (let i = 0; i < 3000; i++)
+            const until = Date.now() + ${n % 30 ? 0 : 200};
+            for (let i = 0; i < 3000 || Date.now() < until; i++)
                 sum += (function step${n}(k) { return new Array(200).fill(k).length; })(i);
             return sum;
         }`)()();
@@ -77,7 +78,7 @@ const scenes = {
         waitForReply();
     },
     profile: () => profiled(() => serveOrders(1500)),
-    churn: () => churn(1200),
+    churn: () => churn(1500),
 };
 
 // V8's profiler overlooks the code that was compiled before it started.

@@ -20,7 +20,7 @@ static bool is_javascript(const struct function *function)
     return runtime_of_function(function) == &v8_frames;
 }
 
-static bool has_javascript(const struct stack *stack)
+static const struct stack *innermost_javascript(const struct stack *stack)
 {
     while (stack && !is_javascript(stack->function))
         stack = stack->caller;
@@ -67,6 +67,16 @@ static bool is_idle(const struct stack *stack)
                : wait->depth == THREAD_FUNCTION_DEPTH + 2 && is_housekeeping(wait);
 }
 
+/* JavaScript gets work only by returning to its loop. A worker thread may wait with Atomics.wait.
+ */
+static bool blocks_loop(const struct stack *stack)
+{
+    static const char *const loop[] = {"uv_run", NULL};
+    static const char *const worker[] = {"node::worker::Worker::Run", NULL};
+    stack = innermost_javascript(stack);
+    return stack_find(stack, UINT32_MAX, loop) && !stack_find(stack, UINT32_MAX, worker);
+}
+
 static const struct work_queue *queue_of(const struct stack *stack)
 {
     static const struct work_queue pool = {
@@ -75,7 +85,7 @@ static const struct work_queue *queue_of(const struct stack *stack)
     static const struct work_queue loop = {
         "the event loop", "move that work to a worker thread, or split it with setImmediate",
         false};
-    return is_in_pool(stack) ? &pool : has_javascript(stack) ? &loop : NULL;
+    return is_in_pool(stack) ? &pool : innermost_javascript(stack) ? &loop : NULL;
 }
 
 const struct runtime_frames v8_frames = {
@@ -86,5 +96,6 @@ const struct runtime_frames v8_frames = {
                                           "cppgc::", "heap::base::", "unibrow::", "llhttp_", NULL},
     .is_housekeeping = is_housekeeping,
     .is_idle = is_idle,
+    .blocks_loop = blocks_loop,
     .queue_of = queue_of,
 };

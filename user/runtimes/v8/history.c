@@ -8,6 +8,8 @@
 #define MAX_MISSES 4096
 #define MISS_BYTES 256
 #define LATELY_NS NS_PER_S
+#define QUICK_REUSE_NS (250 * NS_PER_MS)
+#define WARY_NS (10 * NS_PER_S)
 
 struct known_bytecode {
     struct v8_sighting seen;
@@ -63,16 +65,35 @@ bool v8_sighting_covers(const struct v8_sighting *seen, uint64_t time_ns)
     return seen->first_ns <= time_ns && time_ns <= seen->last_ns;
 }
 
-static bool was_seen_with(const struct v8_sighting *seen, const struct v8_frame *frame)
+/* Whether the slots of the frame can be a witness. */
+static bool trusts_slots(const struct v8_history *history, const struct v8_sighting *seen,
+                         const struct v8_frame *frame)
 {
-    return frame->closure && frame->closure == seen->closure &&
-           frame->time_ns < seen->last_ns + LATELY_NS;
+    return (!seen->is_eval && frame->time_ns >= history->wary_until_ns) ||
+           v8_sighting_covers(seen, frame->time_ns);
 }
 
-static void confirm(struct v8_sighting *seen, const struct v8_frame *frame)
+static bool was_seen_with(const struct v8_history *history, const struct v8_sighting *seen,
+                          const struct v8_frame *frame)
 {
+    return frame->closure && frame->closure == seen->closure &&
+           frame->time_ns < seen->last_ns + LATELY_NS && trusts_slots(history, seen, frame);
+}
+
+static bool confirm(const struct v8_history *history, struct v8_sighting *seen,
+                    const struct v8_frame *frame)
+{
+    if (!trusts_slots(history, seen, frame))
+        return false;
     seen->first_ns = min_u64(seen->first_ns, frame->time_ns);
     seen->closure = frame->closure;
+    return true;
+}
+
+static void note_reuse(struct v8_history *history, const struct v8_sighting *old, uint64_t now_ns)
+{
+    if (now_ns < old->last_ns + QUICK_REUSE_NS)
+        history->wary_until_ns = now_ns + WARY_NS;
 }
 
 static bool read_shared(struct v8_history *history, uint64_t pointer, struct v8_object *shared)
@@ -86,11 +107,13 @@ static uint64_t shared_of_closure(struct v8_history *history, const struct v8_fr
     return v8_read_field(&history->heap, frame->closure, history->heap.layout.function_shared);
 }
 
-static struct location name_of(struct v8_history *history, const struct v8_object *shared)
+static struct location name_of(struct v8_history *history, const struct v8_object *shared,
+                               bool *is_eval)
 {
     struct v8_function function;
     if (!v8_function_read(&history->heap, &history->scripts, shared, &function))
         return (struct location){0};
+    *is_eval |= !*function.script;
     return managed_names_add(history->names, function.name, function.script, function.line);
 }
 
@@ -123,7 +146,7 @@ static void read_names(struct v8_history *history, struct v8_known_code *known)
     for (size_t i = 0; i < calls->inlinings.count; i++) {
         struct v8_object shared;
         if (read_shared(history, calls->inlinings.items[i].shared, &shared))
-            known->names[i] = name_of(history, &shared);
+            known->names[i] = name_of(history, &shared, &known->seen.is_eval);
         known->is_complete &= known->names[i].module != 0;
     }
     if (has_not_moved(history, &known->code))
@@ -152,11 +175,14 @@ static struct v8_known_code *add_code(struct v8_history *history, const struct v
     struct v8_known_code *all = history->codes.items;
     const size_t end = count_up_to(history, end_of(code) - 1);
     size_t first = end;
-    while (first && end_of(&all[first - 1].code) > code->start)
+    const uint64_t now_ns = clock_now_ns();
+    while (first && end_of(&all[first - 1].code) > code->start) {
         forget_names(history, &all[--first]);
+        note_reuse(history, &all[first].seen, now_ns);
+    }
     memmove(&all[first + 1], &all[end], (history->codes.count - end) * sizeof(*all));
     history->codes.count = history->codes.count + 1 - (end - first);
-    all[first] = (struct v8_known_code){.code = *code, .seen.first_ns = clock_now_ns()};
+    all[first] = (struct v8_known_code){.code = *code, .seen.first_ns = now_ns};
     return &all[first];
 }
 
@@ -193,13 +219,11 @@ struct v8_known_code *v8_history_code(struct v8_history *history, uint64_t addre
 bool v8_history_frame_runs(struct v8_history *history, const struct v8_frame *frame,
                            struct v8_known_code *known)
 {
-    if (was_seen_with(&known->seen, frame))
+    if (was_seen_with(history, &known->seen, frame))
         return true;
-    if (frame->time_ns > known->seen.last_ns ||
-        shared_of_closure(history, frame) != known->code.shared)
-        return false;
-    confirm(&known->seen, frame);
-    return true;
+    return frame->time_ns <= known->seen.last_ns &&
+           shared_of_closure(history, frame) == known->code.shared &&
+           confirm(history, &known->seen, frame);
 }
 
 /* ---- Bytecode ---- */
@@ -226,18 +250,21 @@ static struct known_bytecode *learn(struct v8_history *history, const struct v8_
     const uint64_t id = v8_function_id(&history->heap, &shared);
     struct known_bytecode *known = map_get_pointer(&history->bytecodes, frame->bytecode);
     if (!known || known->function_id != id || known->shared != pointer) {
-        const struct location name = id ? name_of(history, &shared) : (struct location){0};
+        struct v8_sighting seen = {.first_ns = clock_now_ns()};
+        if (known && known->function_id != id)
+            note_reuse(history, &known->seen, now_ns);
+        const struct location name =
+            id ? name_of(history, &shared, &seen.is_eval) : (struct location){0};
         if (!name.module)
             return NULL;
         if (!known && history->bytecodes.count >= MAX_BYTECODES)
             forget_bytecodes(history);
         known = known ? known : arena_alloc(&history->arena, sizeof(*known));
-        *known = (struct known_bytecode){{.first_ns = frame->time_ns}, pointer, id, name};
+        *known = (struct known_bytecode){seen, pointer, id, name};
         map_set_pointer(&history->bytecodes, frame->bytecode, known);
     }
     known->seen.last_ns = now_ns;
-    confirm(&known->seen, frame);
-    return known;
+    return confirm(history, &known->seen, frame) ? known : NULL;
 }
 
 static const struct known_bytecode *find_bytecode(struct v8_history *history,
@@ -247,13 +274,16 @@ static const struct known_bytecode *find_bytecode(struct v8_history *history,
     if (known && frame->time_ns > known->seen.last_ns)
         look_again(history, known, frame->bytecode);
     if (known && v8_sighting_covers(&known->seen, frame->time_ns) &&
-        (is_interpreted || was_seen_with(&known->seen, frame)))
+        (is_interpreted || was_seen_with(history, &known->seen, frame)))
         return known;
     const struct known_bytecode *found = learn(history, frame, shared_of_closure(history, frame));
     for (size_t i = 0; i < ARRAY_SIZE(frame->feedback) && is_interpreted && !found; i++)
         found = learn(history, frame,
                       v8_read_field(&history->heap, frame->feedback[i], V8_FEEDBACK_VECTOR_SHARED));
-    return found ? found : known && was_seen_with(&known->seen, frame) ? known : NULL;
+    if (found)
+        return found;
+    known = map_get_pointer(&history->bytecodes, frame->bytecode); /* it may have been forgotten */
+    return known && was_seen_with(history, &known->seen, frame) ? known : NULL;
 }
 
 bool v8_history_interpreted(struct v8_history *history, const struct v8_frame *frame,

@@ -8,6 +8,10 @@
  * - Another slot of the frame, such as the closure, still leads to the same function.
  * - The same code was at that address both before the stack's moment and after it.
  *
+ * A program that makes and drops code in a steady beat can bring all of a frame's addresses back
+ * for another function. So eval's code needs the second witness, and so does all code for a while
+ * after an address was seen to be reused quickly.
+ *
  * Where nothing can be read any more, a closure and code that were lately seen together will do.
  */
 #pragma once
@@ -29,6 +33,7 @@ struct v8_sighting {
     uint64_t first_ns;
     uint64_t last_ns;
     uint64_t closure; /* the latest that confirmed it */
+    bool is_eval;
 };
 
 struct v8_known_code {
@@ -49,6 +54,7 @@ struct v8_history {
     struct map misses;               /* address / 256 -> when no code was found there */
     struct map bytecodes;            /* pointer -> struct known_bytecode */
     struct arena arena;
+    uint64_t wary_until_ns; /* an address was reused quickly */
 };
 
 void v8_history_init(struct v8_history *history, struct v8_heap heap, struct managed_names *names);
