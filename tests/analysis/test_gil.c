@@ -117,6 +117,20 @@ static void a_preempted_holder_is_the_root_cause(void **state)
                     "holder (8) held the GIL and waited for CPU 1");
 }
 
+static void a_thread_that_was_off_its_cpu_had_not_yet_taken_it(void **state)
+{
+    struct plot *plot = cast(state);
+    plot_run(plot, 500, 2, HOG);
+    tick_holding(plot, 1000, 2000, 1, "rebuild");
+    plot_run(plot, 4000, 2, OTHER);
+    wait_for_gil(plot, 1000, 5500, 2, 0);
+    plot_report(plot, 6000);
+    const struct finding *stall = assert_stall(plot, WAITER, "gil", 1000, 4500);
+    assert_int_equal(stall->parts.count, 1);
+    assert_culprit(stall, 0, OTHER, 1500, NULL);
+    assert_culprit(stall, 1, HOLDER, 1000, "rebuild");
+}
+
 static void sleep_in(struct plot *plot, uint64_t from_us, const struct stack *stack)
 {
     plot_enter(plot, from_us - 5, 0, "clock_nanosleep");
@@ -151,6 +165,7 @@ int main(void)
         plot_test(the_waker_is_blamed_only_for_its_own_tenure),
         plot_test(a_release_names_the_holder_without_any_tick),
         plot_test(a_preempted_holder_is_the_root_cause),
+        plot_test(a_thread_that_was_off_its_cpu_had_not_yet_taken_it),
         plot_test(a_sleep_blocks_the_loop_only_within_a_callback),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

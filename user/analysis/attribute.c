@@ -223,6 +223,8 @@ static struct lock_release find_release(const struct path_walk *walk, const stru
         rules->held_first_by ? rules->held_first_by(walk->index, sleep, &until_ns) : NULL;
     if (first && until_ns > sleep->window.start_ns)
         return (struct lock_release){until_ns, index_id_of(walk->index, first)};
+    if (class.cause == CAUSE_GIL && until_ns < end_ns) /* its waker took the GIL only later */
+        return (struct lock_release){until_ns, THREAD_NONE};
     const bool hands_over = rules->hands_over && class.has_waker;
     return (struct lock_release){end_ns, hands_over ? sleep->interval->waker : THREAD_NONE};
 }

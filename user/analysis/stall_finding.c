@@ -94,7 +94,8 @@ static void tell_chain(struct explainer *explainer, const struct part *part)
         phrase_add(&story->text, "%s more threads in turn", text_count(count - shown - 1).text);
     story_say(story, "chain", "and that by");
     add_link(&story->text, &chain[count - 1], &part->root);
-    story_say(story, shown ? "root" : "woken_by", shown ? "and that by" : "woken by");
+    const char *label = part->cause == CAUSE_GIL ? "held by" : "woken by";
+    story_say(story, shown ? "root" : "woken_by", shown ? "and that by" : label);
 }
 
 static const char *place_label(const struct segment *own)

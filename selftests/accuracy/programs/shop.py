@@ -16,6 +16,7 @@ import warnings
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 TROUBLE_S = 0.1
 CPUS = sorted(os.sched_getaffinity(0))
@@ -203,7 +204,7 @@ def handle(request: bytes) -> bytes:
 
 
 def serve_client(connection: socket.socket) -> None:
-    with connection:
+    with connection, suppress(ConnectionError):
         while request := connection.recv(4096):
             connection.sendall(handle(request))
 
@@ -220,8 +221,9 @@ def threads() -> list[int]:
 
 
 async def serve_stream(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    while request := await reader.read(4096):
-        writer.write(handle(request))
+    with suppress(ConnectionError):
+        while request := await reader.read(4096):
+            writer.write(handle(request))
     writer.close()
 
 

@@ -54,7 +54,7 @@ const struct thread *gil_claim_runnable(const struct model_index *index, struct 
                              sleep->state == THREAD_RUNNABLE;
          looks++)
         sleep--;
-    if (sleep->state != THREAD_SLEEPING ||
+    if (sleep->state != THREAD_SLEEPING || sleep->context == CONTEXT_TASK ||
         !gil_is_waited_for_in(index, thread, thread_syscall_at(thread, sleep->start_ns)))
         return NULL;
     const struct thread *holder =

@@ -117,16 +117,32 @@ static int compare_ends(const void *left, const void *right)
                                   : compare_u64(a->thread->tid, b->thread->tid);
 }
 
-/* Each end is certain and each start only a bound, so a tenure begins no earlier than the last
- * ends.
- */
-static void join_tenures(struct gil *gil)
+/* A thread takes the GIL only on a CPU. One that was woken to take it counts as holding it. */
+static uint64_t earliest_start_ns(const struct model_index *index, const struct gil *gil,
+                                  const struct gil_tenure *tenure, const struct gil_tenure *last)
+{
+    const struct thread *thread = tenure->thread;
+    const uint64_t start_ns = max_u64(tenure->start_ns, last ? last->end_ns : 0);
+    const struct interval *interval = thread_interval_at(thread, start_ns);
+    if (!last || last->thread == thread || !interval || !interval_is_off_cpu(interval) ||
+        (interval->start_ns > last->end_ns && interval->flags & INTERVAL_PREEMPTED))
+        return start_ns;
+    const bool is_queued = interval->state == THREAD_RUNNABLE && interval > thread->intervals.items;
+    if (sleeps_on_condition(index, gil, thread, is_queued ? interval - 1 : interval))
+        return start_ns;
+    while (interval + 1 < intervals_end(thread) && interval_is_off_cpu(interval + 1))
+        interval++;
+    return interval_end_ns(thread, interval);
+}
+
+/* Each end is certain, and each start only a bound. */
+static void join_tenures(const struct model_index *index, struct gil *gil)
 {
     vec_sort(&gil->tenures, compare_ends);
     size_t kept = 0;
     vec_foreach(tenure, &gil->tenures) {
         struct gil_tenure *last = kept ? &gil->tenures.items[kept - 1] : NULL;
-        tenure->start_ns = max_u64(tenure->start_ns, last ? last->end_ns : 0);
+        tenure->start_ns = earliest_start_ns(index, gil, tenure, last);
         if (last && last->thread == tenure->thread && tenure->start_ns == last->end_ns)
             last->end_ns = tenure->end_ns;
         else if (tenure->start_ns < tenure->end_ns)
@@ -148,7 +164,7 @@ void gil_index_init(struct model_index *index)
         add_releases(index, gil, thread);
     }
     vec_foreach(gil, &index->gils)
-        join_tenures(gil);
+        join_tenures(index, gil);
 }
 
 void gil_index_fini(struct gil_index *gils)

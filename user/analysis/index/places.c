@@ -165,8 +165,8 @@ static const struct sample *elect(const struct vote *votes, size_t count)
     return winner;
 }
 
-/* Gives the number of different stacks. */
-static size_t count_votes(const struct thread *thread, struct window window,
+/* Among the ticks that have all of `flags`. Gives the number of different stacks. */
+static size_t count_votes(const struct thread *thread, struct window window, uint8_t flags,
                           struct vote votes[MAX_VOTES])
 {
     const size_t first = vec_first_from(&thread->samples, time_ns, window.start_ns);
@@ -177,7 +177,7 @@ static size_t count_votes(const struct thread *thread, struct window window,
     for (size_t i = 0; i < looks; i++) {
         const struct sample *sample = &thread->samples.items[first + i * count / looks];
         const struct stack *stack = sample->user ? sample->user : sample->kernel;
-        if (sample->kind != SAMPLE_TICK || !stack)
+        if (sample->kind != SAMPLE_TICK || !stack || flags & ~sample->flags)
             continue;
         size_t known = 0;
         while (known < stacks && votes[known].stack != stack)
@@ -192,7 +192,13 @@ static size_t count_votes(const struct thread *thread, struct window window,
 struct code_place place_of_ticks(const struct thread *thread, struct window window)
 {
     struct vote votes[MAX_VOTES];
-    return place_of(elect(votes, count_votes(thread, window, votes)));
+    return place_of(elect(votes, count_votes(thread, window, 0, votes)));
+}
+
+struct code_place place_of_ticks_with_gil(const struct thread *thread, struct window window)
+{
+    struct vote votes[MAX_VOTES];
+    return place_of(elect(votes, count_votes(thread, window, SAMPLE_HOLDS_GIL, votes)));
 }
 
 static bool nearly_all_pass_through(const struct vote *votes, size_t count,
@@ -213,7 +219,7 @@ const struct stack *place_common_caller(const struct thread *thread, struct wind
                                         struct code_place place)
 {
     struct vote votes[MAX_VOTES];
-    const size_t count = count_votes(thread, window, votes);
+    const size_t count = count_votes(thread, window, 0, votes);
     const struct stack *own = frames_own(place.user), *frame = own;
     while (frame && !nearly_all_pass_through(votes, count, frame))
         frame = frame->caller;

@@ -22,6 +22,8 @@ struct code_place place_of_wait(const struct model_index *index, const struct th
                                 const struct interval *interval);
 /* Where most of its ticks fell. */
 struct code_place place_of_ticks(const struct thread *thread, struct window window);
+/* The same among those at which it held the GIL. */
+struct code_place place_of_ticks_with_gil(const struct thread *thread, struct window window);
 /*
  * Where those ticks scatter: the innermost caller of the place's function that has nearly all of
  * them. NULL if that function has them itself, or only `main` has.

@@ -251,6 +251,11 @@ static void find_groups(struct path_steps *steps, const struct model_index *inde
     vec_foreach(group, &steps->groups) {
         const struct thread *thread = group->longest.longest.thread;
         group->place = step_place(index, &group->longest);
+        if (is_on_cpu(&group->longest) && group->longest.cause == CAUSE_GIL &&
+            !group->longest.longest.is_stall) {
+            group->place = place_of_ticks_with_gil(thread, group->extent);
+            continue;
+        }
         if (!is_on_cpu(&group->longest) ||
             !is_most_of(2 * group->share_ns, window_ns(group->extent)))
             continue;
