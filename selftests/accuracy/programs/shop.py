@@ -7,6 +7,7 @@ import cProfile
 import gc
 import json
 import os
+import pstats
 import queue
 import socket
 import sys
@@ -167,8 +168,9 @@ def profile() -> list[int]:
     """The nanoseconds that Python's own profiler gives each part of serve_orders."""
     profiler = cProfile.Profile(time.thread_time_ns, 1e-9)
     profiler.runcall(serve_orders, 0.5)
-    seconds = {entry.code: entry.totaltime for entry in profiler.getstats()}
-    return [int(seconds[part.__code__] * 1e9) for part in (price_order, encode_order, rank_orders)]
+    parts = pstats.Stats(profiler).get_stats_profile().func_profiles
+    return [int(parts[name].cumtime * 1e9)
+            for name in ("price_order", "encode_order", "rank_orders")]
 
 
 def fork() -> list[int]:

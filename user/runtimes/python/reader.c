@@ -34,6 +34,7 @@ static void detach(struct runtime_process *process)
 {
     struct python_state *state = process->state;
     vec_fini(&state->native);
+    map_fini(&state->native_by_offset);
     map_fini(&state->names.by_frame);
     free(state);
 }
@@ -104,14 +105,22 @@ static void add_built_in(struct frame_merge *merge, struct native_function *func
 }
 
 /* NULL for plumbing, and for code of other modules. */
-static struct native_function *function_at(const struct python_state *state, struct location frame)
+static struct native_function *function_at(struct python_state *state, struct location frame)
 {
-    return frame.module == state->image.module
-               ? native_code_find(&state->native, frame.offset + state->image.code_bias)
-               : NULL;
+    if (frame.module != state->image.module)
+        return NULL;
+    const struct native_code *code = &state->native;
+    uint64_t known = map_get(&state->native_by_offset, frame.offset);
+    if (!known) {
+        const struct native_function *found =
+            native_code_find(code, frame.offset + state->image.code_bias);
+        known = 1 + (found ? (uint64_t)(found - code->items) : code->count);
+        map_set(&state->native_by_offset, frame.offset, known);
+    }
+    return known <= code->count ? &code->items[known - 1] : NULL;
 }
 
-static enum native_role role_at(const struct python_state *state, struct location frame)
+static enum native_role role_at(struct python_state *state, struct location frame)
 {
     const struct native_function *function = function_at(state, frame);
     return function ? function->role : NATIVE_PLUMBING;

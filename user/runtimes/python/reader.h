@@ -9,6 +9,7 @@
 struct python_state {
     struct python_image image;
     struct native_code native;
+    struct map native_by_offset; /* index + 1, or one more than their count for plumbing */
     struct code_names names;
     uint64_t gil_address; /* of the first that was seen; a subinterpreter may have another */
     bool is_surveyed;
