@@ -15,7 +15,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-pr
 LANGUAGE := -std=c11 -D_GNU_SOURCE -Iuser -I. -isystem $(BUILD)/skeletons
 COMPILE   = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -pthread -MMD -MP
 LINK      = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed
-LIBS     := -lbpf -lipt -lZydis -ldw -lelf -lzstd -ldeflate -lz -liberty -ljansson -lm
+LIBS     := -lbpf -lipt -lZydis -ldw -lelf -lzstd -ldeflate -lz -llzma -liberty -ljansson -lm
 BPF_FLAGS := -target bpf -std=gnu11 -O2 -g -D__TARGET_ARCH_x86 -I. -Wall $(if $(WERROR),-Werror) \
              -idirafter /usr/include/x86_64-linux-gnu
 
@@ -139,7 +139,8 @@ $(BUILD)/workloads/%: selftests/workloads/%.cc
 	$(call say,CXX,$<)
 	$(Q)g++ -std=c++17 $(WORKLOAD_FLAGS)
 
-RUST_FLAGS = --edition 2021 -C opt-level=2 -C force-frame-pointers=no -o $@ $<
+RUST_FLAGS = --edition 2021 -C opt-level=2 -C force-frame-pointers=no -o $@ $< \
+             $(shell sed -n 's|^// flags: ||p' $<)
 
 $(BUILD)/workloads/%: selftests/workloads/%.rs
 	$(call say,RUSTC,$<)
@@ -177,7 +178,7 @@ RUNS ?= 20
 accuracy:
 	@selftests/install-packages build test accuracy runtimes
 	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) $(PROGRAM) \
-		$(addprefix $(BUILD)/workloads/,convoy http_server kernel_waits timer_storm)
+		$(addprefix $(BUILD)/workloads/,convoy inlined_cxx inlined_rust http_server kernel_waits timer_storm)
 	@$(HAND_BACK) $(SUITE) -m selftests.accuracy.run --runs $(RUNS) --only '$(ONLY)' \
 		$(if $(SYSCALLS),--syscalls $(SYSCALLS)) $(if $(TABLE),--table '$(TABLE)') $(if $(ERRORS_ONLY),--errors-only)
 
@@ -256,6 +257,7 @@ $(SEEDS)/.made: $(BUILD)/fuzz/make_seeds tests/fixtures/format-1.capture tests/f
 		-o $(@D)/unwind/rules tests/fuzz/unwind_seed.s
 	$(Q)gcc -shared -nostdlib -s -Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16 \
 		-o $(@D)/go/table tests/fuzz/go_seed.s
+	$(Q)tests/fuzz/make_elf_seeds $(@D)/unwind
 	$(Q)touch $@
 
 C_FILES  = $(foreach kind,c h cc,$(call find,bpf vmlinux user tests selftests,*.$(kind)))

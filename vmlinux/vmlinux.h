@@ -597,6 +597,8 @@ struct task_struct {
     void *worker_private;
     struct mm_struct *mm;
     struct uprobe_task *utask;
+    unsigned long sas_ss_sp;
+    unsigned long sas_ss_size;
     struct thread_struct thread;
 };
 

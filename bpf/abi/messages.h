@@ -71,6 +71,9 @@ struct stack_message {
     __u32 runtime_bytes;
     __u32 runtime_reader; /* enum bpf_reader */
     __u64 tls_base;
+    /* If not 0, only so many user bytes are from sp up. The rest are from `interrupted_sp` up. */
+    __u64 signal_stack_bytes;
+    __u64 interrupted_sp;
     struct user_registers registers;
     __u64 kernel[KERNEL_STACK_FRAMES];
     struct first_argument first_argument; /* its text comes only with USER_PART_COPIED */
@@ -123,7 +126,7 @@ struct trigger_message {
     __u16 signal; /* of a crash */
 };
 
-_Static_assert(sizeof(struct stack_message) == 752, "layout");
+_Static_assert(sizeof(struct stack_message) == 768, "layout");
 _Static_assert(sizeof(struct arguments_message) == 48, "layout");
 _Static_assert(sizeof(struct cgroup_message) == 800, "layout");
 _Static_assert(sizeof(struct affinity_message) == 144, "layout");

@@ -64,6 +64,7 @@ struct kernel_settings {
     __u64 callee_wait_ns;    /* a process that a request waits for so long is a callee */
     __u64 describe_every_ns; /* a socket in use is described again after so long; or 0 */
     __u32 socket_salt;
+    __u32 signal_vector_bytes; /* see signal_frame_vector_bytes */
     __u8 follows_sockets;
     __u8 infers_requests; /* else the sockets that targets have accepted are left out */
     __u8 has_socket_tracepoints;

@@ -22,6 +22,10 @@
 /* How much to copy of a stack whose end is unknown, such as a coroutine's. */
 #define GUESSED_STACK_BYTES (32 * 1024)
 #define LARGEST_STACK_BYTES (1ULL << 30)
+/* A signal's frame lies below its vector registers. These are distances from those, by the ABI. */
+#define SIGNAL_VECTOR_ALIGNMENT 64
+#define SIGNAL_STACK_BASE_BELOW 432 /* uc_stack.ss_sp */
+#define SIGNAL_SAVED_SP_BELOW 288   /* uc_mcontext.rsp */
 
 struct stack_scratch {
     __u32 busy;
@@ -238,9 +242,46 @@ VERIFIED_ONCE int add_runtime_bytes(__u32 index, __u32 is_parked)
     return 0;
 }
 
+/* If the copy is of an alternate signal stack, ends it at the top and adds the thread's own. */
+VERIFIED_ONCE int add_interrupted_stack(__u32 index)
+{
+    const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
+    struct stack_scratch *scratch = bpf_map_lookup_elem(&stack_scratches, &index);
+    if (!scratch)
+        return 0;
+    struct stack_message *message = &scratch->message;
+    const __u64 base = BPF_CORE_READ(task, sas_ss_sp);
+    if (message->registers.sp < base || !base)
+        return 0;
+    const __u64 top = base + BPF_CORE_READ(task, sas_ss_size);
+    const __u64 vectors = (top - settings.signal_vector_bytes) & -SIGNAL_VECTOR_ALIGNMENT;
+    if (top - message->registers.sp > message->user_bytes)
+        return 0;
+    __u64 saved_base = 0;
+    bpf_probe_read_user(&saved_base, 8, (const void *)(vectors - SIGNAL_STACK_BASE_BELOW));
+    if (saved_base != base)
+        return 0;
+    bpf_probe_read_user(&message->interrupted_sp, 8,
+                        (const void *)(vectors - SIGNAL_SAVED_SP_BELOW));
+    __u64 size_bytes = user_stack_bytes(task, message->interrupted_sp);
+    __u64 used_bytes = top - *(volatile __u64 *)&message->registers.sp;
+    barrier_var(size_bytes);
+    barrier_var(used_bytes);
+    if (size_bytes > USER_STACK_MAX_BYTES / 2)
+        size_bytes = USER_STACK_MAX_BYTES / 2;
+    if (used_bytes > USER_STACK_MAX_BYTES / 2)
+        return 0;
+    const long failure = bpf_probe_read_user(scratch->bytes + used_bytes, size_bytes,
+                                             (const void *)message->interrupted_sp);
+    message->signal_stack_bytes = failure ? 0 : used_bytes;
+    message->user_bytes = used_bytes + (failure ? 0 : size_bytes);
+    return 0;
+}
+
 static __always_inline void copy_user_side(struct stack_scratch *scratch)
 {
     copy_user_stack(current_task(), scratch);
+    add_interrupted_stack(scratch->index);
     if (has_runtime_programs)
         add_runtime_bytes(scratch->index, false);
 }
@@ -266,6 +307,7 @@ static __always_inline struct stack_scratch *stack_begin(struct cpu_state *cpu, 
     scratch->message.user_part = USER_PART_NONE;
     scratch->message.user_bytes = scratch->message.kernel_bytes = 0;
     scratch->message.runtime_bytes = scratch->message.runtime_reader = 0;
+    scratch->message.signal_stack_bytes = 0;
     return scratch;
 }
 

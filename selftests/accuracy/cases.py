@@ -2,7 +2,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from selftests.accuracy import go, kernel_waits, node, plants, python, requests, services, targets
+from selftests.accuracy import (go, inlined, kernel_waits, node, plants, python, requests,
+                                services, targets)
 from selftests.accuracy.stage import Stage
 
 
@@ -35,6 +36,10 @@ CASES = [
          says=["python3", "lock_wait"], shows=["flock"]),
     Case("lock_wait/convoy", targets.convoy, plants.long_mutex_hold,
          says=["reader", "look_up_row", "lock_wait", "compactor", "compact_table"]),
+    Case("lock_wait/inlined-c++", inlined.mutex_in("inlined_cxx"), plants.long_mutex_hold,
+         says=inlined.SAYS),
+    Case("lock_wait/inlined-rust", inlined.mutex_in("inlined_rust"), plants.long_mutex_hold,
+         says=inlined.SAYS),
     Case("lock_wait/mmap_lock", kernel_waits.address_space, kernel_waits.long_populate,
          says=["waiter", "make_buffer", "lock_wait", "mmap_lock", "holder", "load_table"]),
     Case("disk_io/redis", targets.durable_redis, plants.dirty_log,

@@ -78,6 +78,10 @@ class WholeStacks(LiveTest):
                          for name in s.user if name.startswith(("whole_in_", "cut_by_"))}
                 self.assertEqual(len({name for name, _ in marks}), 9, marks)
                 self.assertEqual(marks, {(name, name.startswith("cut")) for name, _ in marks})
+                # perf copies one stack, and BPF the interrupted one too.
+                self.assertEqual({("main" in s.user, s.partial)
+                                  for s in samples.read(traced.capture, "tick")
+                                  if "on_signal_stack" in s.user}, {(bool(mode), not mode)})
 
     def test_redis(self) -> None:
         for mode in MODES:

@@ -15,8 +15,8 @@
 
 static int bell[2];
 
-__attribute__((always_inline)) static inline long kernel(long number, long first, long second,
-                                                         long third)
+__attribute__((always_inline, artificial)) static inline long kernel(long number, long first,
+                                                                     long second, long third)
 {
     __asm__ volatile("syscall"
                      : "+a"(number)

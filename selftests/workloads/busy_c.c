@@ -7,7 +7,7 @@
 
 static uint64_t end_ns;
 
-static inline __attribute__((always_inline)) void churn(uint32_t rounds)
+static PART_OF_CALLER void churn(uint32_t rounds)
 {
     for (volatile uint32_t i = 0; i < rounds; i = i + 1) {
     }

@@ -17,7 +17,8 @@ SPINNER(whole_in_main)
 SPINNER(whole_in_thread)
 SPINNER(whole_in_handler)
 SPINNER(whole_in_thread_handler)
-SPINNER(cut_by_signal_stack)
+SPINNER(whole_in_code_without_rules)
+SPINNER(on_signal_stack)
 SPINNER(cut_by_depth)
 SPINNER(cut_by_large_frame)
 SPINNER(cut_by_missing_rules)
@@ -29,6 +30,13 @@ void call_without_rules(void (*function)(int));
 __asm__(".text\n.type call_without_rules, @function\ncall_without_rules:\n"
         "push %rbp; mov $1, %ebp; call *%rdi; pop %rbp; ret\n"
         ".size call_without_rules, . - call_without_rules");
+
+/* The same, and its code does not show the size of its frame. */
+void call_from_hidden_frame(void (*function)(int));
+__asm__(".text\n.type call_from_hidden_frame, @function\ncall_from_hidden_frame:\n"
+        "push %rbp; mov $17, %ebp; dec %ebp; sub %rbp, %rsp; call *%rdi\n"
+        "add %rbp, %rsp; pop %rbp; ret\n"
+        ".size call_from_hidden_frame, . - call_from_hidden_frame");
 
 static void handle(void (*handler)(int), int flags)
 {
@@ -69,9 +77,10 @@ int main(void)
     handle(whole_in_handler, 0);
     MUST(sigaltstack(&(stack_t){.ss_sp = signal_stack, .ss_size = sizeof(signal_stack)}, NULL) ==
          0);
-    handle(cut_by_signal_stack, SA_ONSTACK);
+    handle(on_signal_stack, SA_ONSTACK);
     descend(1500);
     fill_large_frame();
-    call_without_rules(cut_by_missing_rules);
+    call_without_rules(whole_in_code_without_rules);
+    call_from_hidden_frame(cut_by_missing_rules);
     return 0;
 }

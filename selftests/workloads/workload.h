@@ -32,7 +32,10 @@
         }                       \
     } while (0)
 
-static inline uint64_t now_ns(void)
+/* Inlined and left out of stacks, so that its time is its caller's own. */
+#define PART_OF_CALLER inline __attribute__((always_inline, artificial))
+
+static PART_OF_CALLER uint64_t now_ns(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
@@ -46,15 +49,14 @@ static inline uint64_t slowdown(void)
     return factor ? strtoull(factor, NULL, 10) : 1;
 }
 
-static inline void sleep_ns(uint64_t duration_ns)
+static PART_OF_CALLER void sleep_ns(uint64_t duration_ns)
 {
     const struct timespec time = {(time_t)(duration_ns / (1000 * MS)),
                                   (long)(duration_ns % (1000 * MS))};
     nanosleep(&time, NULL);
 }
 
-/* Inlined, so that the time is its caller's own. */
-static inline __attribute__((always_inline)) void spin_ns(uint64_t duration_ns)
+static PART_OF_CALLER void spin_ns(uint64_t duration_ns)
 {
     for (const uint64_t end_ns = now_ns() + duration_ns; now_ns() < end_ns;)
         for (volatile uint32_t i = 0; i < 20000; i = i + 1) {
@@ -96,7 +98,7 @@ static inline void fact(const char *name, uint64_t value)
 }
 
 /* Says that a tracer may attach, and waits for a byte on stdin, or its end. */
-static inline void await_tracer(void)
+static PART_OF_CALLER void await_tracer(void)
 {
     char byte = 0;
     fact("ready", 1);
@@ -109,7 +111,7 @@ struct scenario {
 };
 
 /* `scenarios` ends with an empty entry. */
-static inline int run_scenario(const struct scenario *scenarios, int argc, char **argv)
+static PART_OF_CALLER int run_scenario(const struct scenario *scenarios, int argc, char **argv)
 {
     for (; argc > 1 && scenarios->name; scenarios++) {
         if (strcmp(scenarios->name, argv[1]) == 0) {

@@ -1,9 +1,12 @@
-/* An ELF file's symbols, USDT marks and unwind tables. The input's last bytes are also the stack.
+/* An ELF file's symbols, inlined calls, USDT marks and unwind rules. Its last bytes are the stack.
  */
 #include "tests/fuzz/harness.h"
 
+#include "base/function_name.h"
+#include "symbols/elf/mini_debug.h"
 #include "symbols/elf/usdt_notes.h"
 #include "symbols/elf_symbols.h"
+#include "symbols/lines/source_lines.h"
 #include "symbols/unwind/unwind.h"
 #include "tests/support/unit.h"
 
@@ -40,6 +43,24 @@ static void unwind_from(struct unwind_table *table, uint64_t offset, const uint8
     assert_in_range(result.count, 1, ARRAY_SIZE(frames));
 }
 
+static void read_inlined_calls(const struct elf_file *file, const struct symbol_table *symbols)
+{
+    /* Shared DWARF would be searched for on this machine. */
+    struct source_lines *lines =
+        elf_find_section(file, ".gnu_debugaltlink") ? NULL : source_lines_open(file, NULL);
+    for (size_t i = 0; lines && i < min_u64(symbols->symbols.count, START_LIMIT); i++) {
+        uint64_t start = 0;
+        elf_address_of(file, symbols->symbols.items[i].start, &start);
+        for (uint64_t into = 0; into < START_LIMIT; into += 4) {
+            const struct inlined_call *call =
+                source_lines_inlined(lines, start, start + into, false);
+            assert_true(!call || call->depth <= INLINED_DEPTH_LIMIT);
+            assert_true(!call || text_function(call->name, 20).columns <= 20);
+        }
+    }
+    source_lines_close(lines);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
 {
     struct elf_file *file =
@@ -47,14 +68,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
     if (!file)
         return 0;
     struct symbol_table symbols = {0};
-    elf_load_symbols(file, NULL, &symbols);
+    struct elf_file *mini = mini_debug_open(file);
+    elf_load_symbols(file, mini, &symbols);
     uint64_t free_offset = 0;
     vec_foreach(symbol, &symbols.symbols) {
         assert_in_range(symbol->start, free_offset, symbol->end);
         free_offset = symbol->end;
-        assert_true(strlen(symbol->name) <= size_bytes);
+        assert_true(strlen(symbol->name) <= (mini ? size_bytes + mini->size_bytes : size_bytes));
     }
+    read_inlined_calls(file, &symbols);
     symbol_table_fini(&symbols);
+    elf_file_close(mini);
 
     struct usdt_names marks = {0};
     usdt_names_read(file, &marks);

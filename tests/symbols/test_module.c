@@ -138,6 +138,50 @@ static void stripped_functions_are_neither_merged_nor_split(void **state)
     close_module(&full);
 }
 
+static void gnu_debugdata_adds_to_the_dynamic_symbols(void **state)
+{
+    (void)state;
+    workshop_run(BUILD_SAMPLE
+                 "-o full.so && objcopy --only-keep-debug full.so mini && "
+                 "objcopy -S -K first_hidden mini && xz mini && strip full.so -o s.so && "
+                 "objcopy --add-section .gnu_debugdata=mini.xz s.so lib.so && "
+                 "truncate -s -20 mini.xz && "
+                 "objcopy --add-section .gnu_debugdata=mini.xz s.so cut.so");
+    const uint64_t hidden = objdump_offset("full.so", "first_hidden");
+    expect_name("lib.so", NO_ID, NULL, hidden, "first_hidden");
+    expect_name("lib.so", NO_ID, NULL, objdump_offset("full.so", "__internal_work"), "work");
+    expect_name("cut.so", NO_ID, NULL, hidden, NULL);
+}
+
+static void a_library_without_section_headers_has_its_exports_and_ranges(void **state)
+{
+    (void)state;
+    static const char *const styles[] = {"gnu", "sysv"};
+    for (size_t i = 0; i < ARRAY_SIZE(styles); i++) {
+        /* Clears e_shoff, then e_shnum and e_shstrndx. */
+        workshop_run(BUILD_SAMPLE "-Wl,--hash-style=%s -o full.so && strip full.so -o lib.so && "
+                                  "for at in 40 44 60; do dd if=/dev/zero of=lib.so bs=1 count=4 "
+                                  "seek=$at conv=notrunc status=none; done",
+                     styles[i]);
+        expect_name("lib.so", NO_ID, NULL, objdump_offset("full.so", "__internal_work"), "work");
+        struct opened opened = open_module("lib.so", NO_ID, NULL);
+        const uint64_t start = objdump_offset("full.so", "first_hidden");
+        assert_int_equal(module_function_at(opened.module, start + 2).start_offset, start);
+        close_module(&opened);
+    }
+}
+
+static void a_symbol_without_a_size_ends_with_its_code(void **state)
+{
+    (void)state;
+    workshop_run("echo '.globl fill; .type fill, @function; fill: jz 1f; ret; 1: nop; ret; "
+                 "hidden: nop; ret' | gcc -shared -nostdlib -x assembler - -o full.so && "
+                 "strip full.so -o lib.so");
+    const uint64_t end = objdump_offset("full.so", "hidden");
+    expect_name("lib.so", NO_ID, NULL, end - 1, "fill");
+    expect_name("lib.so", NO_ID, NULL, end, NULL);
+}
+
 static void every_kind_of_dwarf_gives_file_and_line(void **state)
 {
     (void)state;
@@ -341,6 +385,9 @@ int main(void)
         workshop_test(a_cold_part_belongs_to_the_best_alias_of_its_function),
         workshop_test(libc_functions_have_their_usual_names),
         workshop_test(stripped_functions_are_neither_merged_nor_split),
+        workshop_test(gnu_debugdata_adds_to_the_dynamic_symbols),
+        workshop_test(a_library_without_section_headers_has_its_exports_and_ranges),
+        workshop_test(a_symbol_without_a_size_ends_with_its_code),
         workshop_test(every_kind_of_dwarf_gives_file_and_line),
         workshop_test(damaged_dwarf_costs_only_the_lines),
         workshop_test(a_file_damaged_anywhere_never_gives_a_wrong_range),

@@ -254,6 +254,21 @@ static void generated_code_is_crossed_by_its_frame_pointer(void **state)
     assert_string_equal(rig_function(rig, frames[result.count - 1])->name, "_start");
 }
 
+static void a_trampoline_is_crossed_without_a_frame_pointer(void **state)
+{
+    struct rig *rig = *state;
+    /* push %rbp; mov $1,%ebp; call *%rdi; pop %rbp; ret */
+    static const uint8_t code[] = {0x55, 0xbd, 1, 0, 0, 0, 0xff, 0xd7, 0x5d, 0xc3};
+    rig_locate(rig, getpid(), (uint64_t)trap);
+    void *page =
+        mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANON, -1, 0);
+    call_generated_code((void (*)(void (*)(void)))memcpy(page, code, sizeof(code)));
+    struct location frames[FRAME_LIMIT];
+    assert_true(unwind_copy(rig, &seen.snapshots.items[0].stack, frames, FRAME_LIMIT).count > 2);
+    munmap(page, 4096);
+    assert_non_null(strstr(rig_function(rig, frames[2])->name, "call_generated_code"));
+}
+
 static void a_scrambled_stack_gives_only_mapped_code(void **state)
 {
     recurse(20);
@@ -279,6 +294,7 @@ int main(void)
         unwind_test(a_thread_unwinds_to_its_entry),
         unwind_test(a_cut_stack_says_why_it_ends),
         unwind_test(generated_code_is_crossed_by_its_frame_pointer),
+        unwind_test(a_trampoline_is_crossed_without_a_frame_pointer),
         unwind_test(a_scrambled_stack_gives_only_mapped_code),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -2,6 +2,7 @@
  * calls. */
 #include "analysis/context.h"
 #include "arch/x86_64/syscall.h"
+#include "runtimes/frames.h"
 
 static void add_latency(struct report *report, const struct model *model,
                         const struct thread *thread, const struct interval *sleep)
@@ -62,6 +63,27 @@ static void add_syscalls(struct report *report, const struct model *model,
     }
 }
 
+/* A tick counts for the innermost frame that is not its runtime's. */
+static void add_ticks(struct report *report, const struct model *model, const struct thread *thread,
+                      struct map *own_functions)
+{
+    vec_foreach(sample, &thread->samples) {
+        if (sample->kind != SAMPLE_TICK || !sample->user || !model_owns(model, sample->time_ns))
+            continue;
+        report->counts.target_ticks++;
+        const struct function *own = map_get_pointer(own_functions, (uintptr_t)sample->user);
+        if (!own) {
+            const struct stack *frame = sample->user;
+            while (frame->caller && function_is_runtime(frame->function))
+                frame = frame->caller;
+            own = frame->function;
+            map_set_pointer(own_functions, (uintptr_t)sample->user, own);
+        }
+        if (own->flags & FUNCTION_UNNAMED && *own->module && !function_is_runtime(own))
+            report_count_unnamed(report, own->module, 1);
+    }
+}
+
 static void add_life(struct report *report, const struct thread *thread)
 {
     struct state_times times =
@@ -82,6 +104,7 @@ void thread_totals_add(struct analysis *analysis)
 {
     struct report *report = analysis->report;
     const struct model *model = analysis->index.model;
+    struct map own_functions = {0}; /* by stack */
     vec_foreach(thread, &analysis->index.covered) {
         report->has_tracer |= thread->is_tracer;
         if ((thread->is_target || thread->is_tracer) && model_is_last(model))
@@ -93,5 +116,7 @@ void thread_totals_add(struct analysis *analysis)
         report->has_waits_only = model->has_waits_only;
         add_waits(report, model, thread, task);
         add_syscalls(report, model, thread, task);
+        add_ticks(report, model, thread, &own_functions);
     }
+    map_fini(&own_functions);
 }

@@ -47,7 +47,7 @@ static void tell_thread(struct explainer *explainer, const struct trigger *trigg
     const struct code_place place = place_of(explainer->index, trigger, thread, timed);
     const struct stack *own = frames_own(place.user);
     if (!trigger->duration_ns && place.user != own && place.user->caller != own) {
-        phrase_name(&explainer->story.text, place.user->function->name, STORY_COLUMNS / 3);
+        phrase_function(&explainer->story.text, place.user->function->name, STORY_COLUMNS / 3);
         phrase_add(&explainer->story.text, " < ... < ");
     }
     explain_place(explainer, thread, place, call, "in");

@@ -166,7 +166,8 @@ static struct conversion_options conversion_options_of(const struct results *res
         .input_name = input_name,
         .reading =
             {
-                .without_lines = true, /* a capture has its own; DWARF would slow every import */
+                .without_lines =
+                    true, /* a capture has its own; line tables would slow every import */
                 .symfs = options->symfs,
                 .perf_map = options->perf_map,
                 .pids = options->pids.items,

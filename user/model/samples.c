@@ -6,6 +6,16 @@
 /* A sample that belongs further back waits for the sort at the end. */
 #define NEAR_SAMPLES 64
 
+/* Within an exec, the registers are still the old program's when its code has gone. */
+static const struct stack *user_stack_of(const struct event *event)
+{
+    static const char *const execs[] = {"execve", NULL};
+    const struct stack *user = event->sample.user;
+    const bool is_nowhere =
+        user && user->function->flags & FUNCTION_UNNAMED && !*user->function->module;
+    return is_nowhere && stack_find(event->sample.kernel, UINT32_MAX, execs) ? NULL : user;
+}
+
 void samples_add(struct model_builder *builder, const struct event *event)
 {
     struct track *track = identity_current(builder, event->tid, event->cpu);
@@ -15,7 +25,7 @@ void samples_add(struct model_builder *builder, const struct event *event)
     const struct sample sample = {
         .time_ns =
             max_u64(sub_or_zero(builder->now_ns, event->sample.age_ns), track->thread.start_ns),
-        .user = event->sample.user,
+        .user = user_stack_of(event),
         .kernel = event->sample.kernel,
         .event_name = event->sample.kind == SAMPLE_MARK
                           ? string_pool_add(&builder->model->strings, name, strlen(name))

@@ -3,6 +3,11 @@
 #include "base/text.h"
 #include "report/phrase.h"
 
+#include <string.h>
+
+/* A module is hot with a quarter of the ticks, and at least so many. */
+#define HOT_TICKS 20
+
 static void add(struct report *report, const char *sentence)
 {
     *vec_add(&report->verdict.unseen) = store_text(&report->store, sentence);
@@ -63,9 +68,31 @@ static void tell_unpaired(struct report *report, enum unpaired_reason reason)
     add(report, text.text);
 }
 
+static void tell_unnamed(struct report *report)
+{
+    struct unnamed_module hottest = {"", 0};
+    vec_foreach(unnamed, &report->unnamed_modules)
+        if (unnamed->ticks > hottest.ticks ||
+            (unnamed->ticks == hottest.ticks && strcmp(unnamed->module, hottest.module) < 0))
+            hottest = *unnamed;
+    if (hottest.ticks < max_u64(HOT_TICKS, report->counts.target_ticks / 4))
+        return;
+    const bool is_jit = strcmp(hottest.module, "[jit]") == 0;
+    struct phrase text = {0};
+    phrase_add(&text, "names in ");
+    phrase_name(&text, is_jit ? "JIT code" : hottest.module, 32);
+    phrase_add(&text, " (");
+    phrase_percent(&text, hottest.ticks, report->counts.target_ticks);
+    phrase_add(&text, " of samples); %s",
+               is_jit ? "have the runtime write /tmp/perf-PID.map"
+                      : "install its -dbgsym or -debuginfo package");
+    add(report, text.text);
+}
+
 void blind_spots_list(struct report *report)
 {
     tell_tracer(report);
+    tell_unnamed(report);
     if (report->lacks_times)
         add(report, "when anything happened, as the input has no times; samples are evenly spaced");
     if (!report->counts.switches && !report->has_wakeups) {

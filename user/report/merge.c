@@ -151,6 +151,8 @@ static void add_report(struct report *into, const struct report *from)
     wall_clock_add_all(&into->wall_clock, &from->wall_clock);
     add_counts(&into->counts, &from->counts);
     histogram_merge(&into->wakeup_latency, &from->wakeup_latency);
+    vec_foreach(unnamed, &from->unnamed_modules)
+        report_count_unnamed(into, unnamed->module, unnamed->ticks);
     add_threads(into, from);
     add_lists(into, from);
 }

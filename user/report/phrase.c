@@ -1,6 +1,6 @@
 #include "report/phrase.h"
 
-#include "base/text.h"
+#include "base/function_name.h"
 #include "report/report.h"
 
 #include <inttypes.h>
@@ -26,6 +26,11 @@ void phrase_add(struct phrase *phrase, const char *format, ...)
 void phrase_name(struct phrase *phrase, const char *name, uint32_t max_columns)
 {
     phrase_add(phrase, "%s", text_name(name, max_columns).text);
+}
+
+void phrase_function(struct phrase *phrase, const char *name, uint32_t max_columns)
+{
+    phrase_add(phrase, "%s", text_function(name, max_columns).text);
 }
 
 static bool fits(const char *name, uint32_t columns)
@@ -92,7 +97,7 @@ void phrase_place(struct phrase *phrase, const struct report_place *place)
         phrase_add(phrase, " in %s", text_name(place->work, FUNCTION_COLUMNS).text);
     else if (place->function && !(place->syscall && place->function->flags & FUNCTION_UNNAMED))
         phrase_add(phrase, "%s in %s", place->is_inferred ? " probably" : "",
-                   text_name(place->function->name, FUNCTION_COLUMNS).text);
+                   text_function(place->function->name, FUNCTION_COLUMNS).text);
     else if (place->syscall)
         phrase_add(phrase, " in %s", place->syscall);
 }

@@ -15,6 +15,8 @@ struct phrase {
 /* Names must go through one of the others, which escape them. */
 void phrase_add(struct phrase *phrase, const char *format, ...) PRINTF_LIKE(2, 3);
 void phrase_name(struct phrase *phrase, const char *name, uint32_t max_columns);
+/* The same for a function, which loses its templates and namespaces first. */
+void phrase_function(struct phrase *phrase, const char *name, uint32_t max_columns);
 /* The same for a path, which loses its start rather than its end. */
 void phrase_path(struct phrase *phrase, const char *path, uint32_t max_columns);
 /* "worker (7012)", or "cc1 big.c (7013, build.service)". */

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#define UNNAMED_MODULE_LIMIT 256
+
 struct report *report_new(const struct report_options *options)
 {
     struct report *report = xmalloc(sizeof(*report));
@@ -67,6 +69,19 @@ static int compare_probes(const void *left, const void *right)
     return order ? order : strcmp(a->function, b->function);
 }
 
+void report_count_unnamed(struct report *report, const char *module, uint64_t ticks)
+{
+    module = store_text(&report->store, module);
+    vec_foreach(known, &report->unnamed_modules) {
+        if (known->module == module) {
+            known->ticks += ticks;
+            return;
+        }
+    }
+    if (report->unnamed_modules.count < UNNAMED_MODULE_LIMIT)
+        *vec_add(&report->unnamed_modules) = (struct unnamed_module){module, ticks};
+}
+
 void report_finish(struct report *report)
 {
     const uint32_t top = report->options.top;
@@ -97,6 +112,7 @@ void report_free(struct report *report)
     vec_fini(&report->verdict.sentences);
     vec_fini(&report->verdict.unseen);
     vec_fini(&report->gaps);
+    vec_fini(&report->unnamed_modules);
     vec_fini(&report->triggers);
     vec_fini(&report->threads);
     histogram_fini(&report->wakeup_latency);

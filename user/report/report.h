@@ -29,6 +29,7 @@ struct report_counts {
     uint64_t kernel_events;
     uint64_t switches;
     uint64_t samples;
+    uint64_t target_ticks;
     uint64_t calls;
     uint64_t pt_bytes;
     uint64_t pt_skipped_bytes;
@@ -113,6 +114,12 @@ struct report_trigger {
     uint64_t pt_before_ns;
 };
 
+/* How many of the targets' ticks were in a module's functions that have no names. */
+struct unnamed_module {
+    const char *module;
+    uint64_t ticks;
+};
+
 enum verdict_kind {
     VERDICT_NONE,
     VERDICT_STALL,
@@ -155,6 +162,7 @@ struct report {
     VEC(struct report_trigger) triggers;
     VEC(struct report_thread) threads; /* by pid, tid and start */
     struct histogram wakeup_latency;
+    VEC(struct unnamed_module) unnamed_modules;
     /* These are ranked, longest first. */
     VEC(struct cause_total) causes;
     struct service_totals services; /* of the targets; empty unless has_services */
@@ -182,6 +190,8 @@ static inline size_t report_explained_groups(const struct report_options *option
 {
     return max_u64(options->top, 10);
 }
+
+void report_count_unnamed(struct report *report, const char *module, uint64_t ticks);
 
 /* The least latency in that decade. */
 uint64_t latency_decade_ns(size_t decade);

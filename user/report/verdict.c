@@ -160,14 +160,14 @@ static void add_what_happened(struct phrase *text, const struct report *report,
         phrase_add(text, " without a pause");
     if (what->function) {
         phrase_add(text, " for a call of ");
-        phrase_name(text, what->function, 40);
+        phrase_function(text, what->function, 40);
     } else {
         phrase_add(text, finding->place.function || finding->place.syscall ? "," : "");
         phrase_place(text, &finding->place);
     }
     if (finding->caller) {
         phrase_add(text, " under ");
-        phrase_name(text, finding->caller, 40);
+        phrase_function(text, finding->caller, 40);
     }
     if (what->kind == VERDICT_WAIT && !finding->usual_ns)
         phrase_add(text, ", %s", finding->remark);

@@ -1,5 +1,7 @@
 #include "runtimes/frames.h"
 
+#include "base/function_name.h"
+#include "runtimes/native_names.h"
 #include "runtimes/runtime.h"
 
 #include <string.h>
@@ -14,8 +16,7 @@ bool function_is_runtime(const struct function *function)
                                           "libstdc++",   "libc++",      "libgcc_s", "librt.so",
                                           "ld-linux",    "ld-musl",     "[vdso]",   "linux-vdso",
                                           "libjemalloc", "libtcmalloc", NULL};
-    static const char *const names[] = {"__",         "pthread_", "std::",       "<std::",
-                                        "core::",     "<core::",  "parking_lot", "absl::Mutex",
+    static const char *const names[] = {"__",         "pthread_", "absl::Mutex",
                                         "futex_wait", "lll_",     NULL};
     /* Every wait of PostgreSQL ends in these, and their caller says what it is for. */
     static const char *const waits[] = {"WaitEventSetWait", "WaitLatch", "pg_usleep",
@@ -32,7 +33,9 @@ bool function_is_runtime(const struct function *function)
             return true;
     return function->flags & (FUNCTION_KERNEL | FUNCTION_PLT) ||
            function->role == FN_ROLE_PROGRAM_ENTRY || starts_with_any(function->module, modules) ||
-           starts_with_any(function->name, names) || starts_with_any(function->name, waits);
+           starts_with_any(function->name, names) || starts_with_any(function->name, waits) ||
+           name_is_standard_library(function->name) ||
+           (*function->module && name_is_of_static_libc(function->name));
 }
 
 const struct stack *frames_own(const struct stack *stack)
@@ -62,8 +65,10 @@ const struct stack *frames_own(const struct stack *stack)
 /* In a stripped program _start has no name, but the function that it calls has. */
 bool frames_are_startup(const struct stack *stack)
 {
+    static const char *const starters[] = {"__libc_start_", "libc_start_main",
+                                           "std::rt::lang_start", NULL};
     for (; stack && function_is_runtime(stack->function); stack = stack->caller)
-        if (strstr(stack->function->name, "__libc_start_") == stack->function->name)
+        if (starts_with_any(stack->function->name, starters))
             return true;
     return !stack;
 }
@@ -121,6 +126,22 @@ static bool has_any(const struct stack *stack, uint32_t depth, const char *const
     return parts && stack_find(stack, depth, parts);
 }
 
+/* Neither a template's arguments nor the way of mangling may decide. */
+static bool is_named_with(const struct stack *frame, const char *const *parts)
+{
+    const struct plain_name name = function_name_plain(frame->function->name);
+    for (; *parts; parts++)
+        if (strstr(name.text, *parts))
+            return true;
+    return false;
+}
+
+/* A standard library wraps a lock in any number of inlined calls, which add no distance. */
+static uint32_t distance_across(const struct stack *frame)
+{
+    return !name_is_standard_library(frame->function->name);
+}
+
 static bool is_lock(const struct stack *frame)
 {
     static const char *const locks[] = {
@@ -135,7 +156,7 @@ static bool is_lock(const struct stack *frame)
     for (size_t i = 0; i < RUNTIMES; i++)
         if (has_any(frame, 1, runtime_frames_table[i]->locks))
             return true;
-    return stack_find(frame, 1, locks);
+    return is_named_with(frame, locks);
 }
 
 static bool is_under_condition(const struct stack *lock)
@@ -154,7 +175,12 @@ static bool is_under_condition(const struct stack *lock)
     for (size_t i = 0; i < RUNTIMES; i++)
         if (has_any(lock, 1 + CONDITION_DEPTH, runtime_frames_table[i]->conditions))
             return true;
-    return stack_find(lock, 1 + CONDITION_DEPTH, conditions);
+    for (uint32_t depth = 0; lock && depth <= CONDITION_DEPTH; lock = lock->caller) {
+        if (is_named_with(lock, conditions))
+            return true;
+        depth += distance_across(lock);
+    }
+    return false;
 }
 
 bool frames_take_lock(const struct stack *stack)
@@ -163,9 +189,11 @@ bool frames_take_lock(const struct stack *stack)
         if (runtime_frames_table[i]->takes_lock && runtime_frames_table[i]->takes_lock(stack))
             return true;
     /* A lock may be built on a condition variable, and a condition variable retakes its lock. */
-    for (uint32_t depth = 0; stack && depth < LOCK_DEPTH; stack = stack->caller, depth++)
+    for (uint32_t depth = 0; stack && depth < LOCK_DEPTH; stack = stack->caller) {
         if (is_lock(stack))
             return !is_under_condition(stack);
+        depth += distance_across(stack);
+    }
     return false;
 }
 

@@ -1,10 +1,14 @@
 #include "symbols/elf_symbols.h"
 
 #include "base/map.h"
-#include "symbols/elf/eh_frame.h"
+#include "symbols/elf/dynamic_symbols.h"
+#include "symbols/elf/frame_sections.h"
 #include "symbols/elf/go_table.h"
+#include "symbols/unwind/inference.h"
 
 #include <limits.h>
+
+#define MEASURED_SYMBOL_LIMIT 256
 
 /* A symbol section with its strings. */
 struct symbol_section {
@@ -95,6 +99,28 @@ static size_t add_symbols(struct loader *loader, const struct elf_file *source, 
     return section.entries ? section.entries->d_size : 0;
 }
 
+static void add_dynamic_symbols(struct loader *loader)
+{
+    const struct dynamic_symbols symbols = dynamic_symbols_read(loader->file, &loader->table->text);
+    for (size_t i = 0; i < symbols.count; i++) {
+        const Elf64_Sym *symbol = &symbols.entries[i];
+        const int type = ELF64_ST_TYPE(symbol->st_info);
+        if ((type == STT_FUNC || type == STT_GNU_IFUNC) && symbol->st_shndx != SHN_UNDEF &&
+            symbol->st_name < symbols.strings_bytes)
+            add_range(loader->file, loader->table, symbol->st_value, symbol->st_size,
+                      symbols.strings + symbol->st_name, 0);
+    }
+}
+
+/* In a stripped file, the functions that follow a symbol without a size may have lost their own. */
+static void measure_unsized(const struct elf_file *file, struct symbol_table *table)
+{
+    size_t count = 0;
+    vec_foreach(symbol, &table->symbols)
+        if (symbol->flags & SYMBOL_UNSIZED && count++ < MEASURED_SYMBOL_LIMIT)
+            symbol->end = code_reachable_end(file, symbol->start, symbol->end);
+}
+
 static bool read_relocation(const struct elf_section *section, int index, GElf_Rela *relocation)
 {
     if (section->header.sh_type == SHT_RELA)
@@ -183,17 +209,15 @@ static void add_plt(struct loader *loader)
 
 static void add_unnamed(const struct elf_file *file, struct symbol_table *table)
 {
-    const struct elf_section section = elf_read_section(elf_find_section(file, ".eh_frame"));
-    if (!section.data)
-        return;
-    struct eh_frame_reader reader = eh_frame_begin(section.data->d_buf, section.data->d_size,
-                                                   section.header.sh_addr, file->is_64_bit);
+    struct arena memory = {0};
+    struct eh_frame_reader reader = elf_eh_frame(file, &memory);
     struct symbol_table ranges = {0};
     for (struct eh_frame_entry range; eh_frame_next(&reader, &range);)
         add_range(file, &ranges, range.address, range.size_bytes, "", 0);
     symbol_table_settle(&ranges);
     symbol_table_fill(table, &ranges);
     symbol_table_fini(&ranges);
+    arena_fini(&memory);
 }
 
 /* Gives Go's functions their lines, and adds those that have no symbol. */
@@ -231,14 +255,18 @@ void elf_load_symbols(const struct elf_file *file, const struct elf_file *debug,
     size_t symtab_bytes = debug ? add_symbols(&loader, debug, ".symtab") : 0;
     if (!symtab_bytes)
         symtab_bytes = add_symbols(&loader, file, ".symtab");
-    /* .symtab repeats all of .dynsym, unless it was cut down to a chosen few. */
+    /* .symtab repeats all of .dynsym, unless it was cut down, as that in .gnu_debugdata is. */
     GElf_Shdr dynsym;
-    if (gelf_getshdr(elf_find_section(file, ".dynsym"), &dynsym) && dynsym.sh_size > symtab_bytes)
+    if (!gelf_getshdr(elf_find_section(file, ".dynsym"), &dynsym))
+        add_dynamic_symbols(&loader);
+    else if (dynsym.sh_size > symtab_bytes || elf_find_section(file, ".gnu_debugdata"))
         add_symbols(&loader, file, ".dynsym");
     add_plt(&loader);
     map_fini(&loader.resolvers);
     map_fini(&loader.slot_names);
     symbol_table_settle(table);
+    if (!symtab_bytes)
+        measure_unsized(file, table);
     add_go_functions(file, table);
     add_unnamed(file, table);
 }

@@ -20,6 +20,7 @@ enum module_record_kind {
     RECORD_PATCH,
     RECORD_LOAD,
     RECORD_UNLOAD,
+    RECORD_INLINED,
 };
 
 static void begin_record(struct buffer *record, const struct module *module,
@@ -103,6 +104,69 @@ static void choose_used(struct module *module, const struct map *offsets,
     }
 }
 
+static struct inlined_call *shared_caller(struct inlined_call *a, struct inlined_call *b)
+{
+    while (a && b && a != b) {
+        if (a->depth > b->depth)
+            a = a->caller;
+        else
+            b = b->caller;
+    }
+    return a == b ? a : NULL;
+}
+
+/* Outermost first, from below `shared` down to `call`. */
+static void put_calls(struct buffer *record, const struct inlined_call *call,
+                      const struct inlined_call *shared)
+{
+    if (call == shared)
+        return;
+    put_calls(record, call->caller, shared);
+    put_name(record, call->name);
+    put_name(record, call->file ? call->file : "");
+    buffer_varint(record, call->line);
+}
+
+static int compare_offsets(const void *left, const void *right)
+{
+    return compare_u64(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+/* Neighbours share most of their calls, so each offset gives only how it differs from the last. */
+static void write_inlined(struct module *module, const struct map *offsets,
+                          const struct module_sink *sink)
+{
+    VEC(uint64_t) sorted = {0};
+    for (size_t i = 0; i < offsets->capacity; i++)
+        if (offsets->slots[i].value)
+            *vec_add(&sorted) = offsets->slots[i].key;
+    vec_sort(&sorted, compare_offsets);
+    struct buffer record = {0};
+    struct inlined_call *last = NULL;
+    uint64_t last_offset = 0;
+    vec_foreach(offset, &sorted) {
+        struct inlined_call *call = module_local_inlined(module, *offset);
+        if (!call)
+            continue;
+        if (!record.count) {
+            begin_record(&record, module, RECORD_INLINED);
+            last = NULL;
+            last_offset = 0;
+        }
+        const struct inlined_call *shared = shared_caller(call, last);
+        buffer_varint(&record, *offset - last_offset);
+        buffer_varint(&record, shared ? shared->depth : 0);
+        buffer_varint(&record, call->depth);
+        put_calls(&record, call, shared);
+        last = call;
+        last_offset = *offset;
+        if (record.count >= RECORD_BYTES)
+            end_record(&record, sink);
+    }
+    end_record(&record, sink);
+    vec_fini(&sorted);
+}
+
 void module_export_names(struct module *module, const struct map *offsets, bool all,
                          const struct module_sink *sink)
 {
@@ -118,6 +182,8 @@ void module_export_names(struct module *module, const struct map *offsets, bool 
         symbol_table_keep_latest(&chosen);
         module_export_symbols(module, &chosen, sink);
         symbol_table_fini(&chosen);
+        if (offsets && module->identity.kind == MODULE_FILE)
+            write_inlined(module, offsets, sink);
         struct buffer record = {0};
         if (all)
             begin_record(&record, module, RECORD_ALL_SYMBOLS_GIVEN);
@@ -268,6 +334,37 @@ static bool import_symbols(struct module *module, struct cursor *given)
     return !record.failed;
 }
 
+static bool import_inlined(struct module *module, struct cursor *given)
+{
+    struct arena *memory = &module->saved.text;
+    const size_t size_bytes = cursor_left(given);
+    struct cursor record =
+        cursor_over(arena_text(memory, (const char *)given->next, size_bytes), size_bytes);
+    struct inlined_call *call = NULL;
+    for (uint64_t offset = 0; cursor_left(&record);) {
+        offset += cursor_varint(&record);
+        const uint64_t shared_depth = cursor_varint(&record);
+        const uint64_t depth = cursor_varint(&record);
+        if (shared_depth > (call ? call->depth : 0) || shared_depth > depth ||
+            depth > INLINED_DEPTH_LIMIT)
+            return false;
+        while (call && call->depth > shared_depth)
+            call = call->caller;
+        for (uint64_t level = shared_depth + 1; level <= depth && !record.failed; level++) {
+            struct inlined_call *inner = arena_alloc(memory, sizeof(*inner));
+            *inner = (struct inlined_call){.caller = call, .depth = (uint32_t)level};
+            inner->name = cursor_string(&record);
+            const char *file = cursor_string(&record);
+            inner->file = file[0] ? file : NULL;
+            inner->line = (uint32_t)cursor_varint(&record);
+            call = inner;
+        }
+        if (!record.failed)
+            map_set_pointer(&module->saved_inlined, offset, call);
+    }
+    return !record.failed;
+}
+
 static bool import_code(struct module *module, struct cursor *record)
 {
     const uint64_t offset = cursor_varint(record);
@@ -329,6 +426,8 @@ static bool import_record(struct module_set *set, struct cursor *record)
     case RECORD_ALL_SYMBOLS_GIVEN:
         module->has_all_symbols = true;
         return true;
+    case RECORD_INLINED:
+        return import_inlined(module, record);
     case RECORD_CODE:
         return import_code(module, record);
     case RECORD_PATCH:

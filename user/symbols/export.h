@@ -20,7 +20,8 @@ void module_load_perf_map(struct module *module, int fd);
 
 /* Comes before the module's other records. */
 void module_export_identity(const struct module *module, const struct module_sink *sink);
-/* The functions that hold the keys of `offsets`; with `all`, the others as well. */
+/* The functions that hold the keys of `offsets`, and what is inlined there; with `all`, the other
+ * functions as well. */
 void module_export_names(struct module *module, const struct map *offsets, bool all,
                          const struct module_sink *sink);
 /* Symbols that are sorted, and do not overlap. */

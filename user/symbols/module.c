@@ -33,6 +33,7 @@ static void module_free(struct module *module)
     close_if_open(module->root_fd);
     kcore_close(module->kcore);
     symbol_table_fini(&module->saved);
+    map_fini(&module->saved_inlined);
     vec_foreach(code, &module->code)
         vec_fini(&code->bytes);
     vec_fini(&module->code);
@@ -285,6 +286,31 @@ struct source_line module_local_line(struct module *module, const struct symbol 
     return lines ? source_lines_find(lines, address) : (struct source_line){0};
 }
 
+/* Its insides tell a reader nothing, and its DWARF would cost every import 30 ms. */
+static bool is_c_library(const struct module *module)
+{
+    static const char *const prefixes[] = {"libc.so", "libc-2",   "libm.so",
+                                           "ld-musl", "ld-linux", "libpthread"};
+    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+        if (strncmp(module_name(module), prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
+}
+
+struct inlined_call *module_local_inlined(struct module *module, uint64_t offset)
+{
+    if (module->identity.kind != MODULE_FILE || is_c_library(module))
+        return NULL;
+    const struct symbol *symbol = symbol_table_find(module_local_symbols(module), offset);
+    uint64_t start;
+    if (!symbol || !module->file || !elf_address_of(module->file, symbol->start, &start))
+        return NULL;
+    struct source_lines *lines = module_lines(module);
+    return lines ? source_lines_inlined(lines, start, start + (offset - symbol->start),
+                                        !module->set->options.without_lines)
+                 : NULL;
+}
+
 void module_unload(struct module *module)
 {
     symbol_table_fini(&module->local);
@@ -324,13 +350,37 @@ static const struct function *make_function(const struct module *module,
     return function;
 }
 
-struct function_range module_function_at(struct module *module, uint64_t offset)
+static struct symbol *find_saved(struct module *module, uint64_t offset)
 {
-    pthread_mutex_lock(&module->lock);
     if (module->is_saved_unsorted)
         symbol_table_keep_latest(&module->saved);
     module->is_saved_unsorted = false;
-    struct symbol *saved = symbol_table_find(&module->saved, offset);
+    return symbol_table_find(&module->saved, offset);
+}
+
+size_t module_inlined_at(struct module *module, uint64_t offset,
+                         const struct function *functions[INLINED_DEPTH_LIMIT])
+{
+    pthread_mutex_lock(&module->lock);
+    /* A capture that names a place says all that is known of it, on any machine. */
+    struct inlined_call *call = module->has_all_symbols || find_saved(module, offset)
+                                    ? map_get_pointer(&module->saved_inlined, offset)
+                                    : module_local_inlined(module, offset);
+    size_t count = 0;
+    for (; call; call = call->caller) {
+        if (!call->function)
+            call->function = make_function(module, &(struct symbol){.name = call->name},
+                                           (struct source_line){call->file, call->line});
+        functions[count++] = call->function;
+    }
+    pthread_mutex_unlock(&module->lock);
+    return count;
+}
+
+struct function_range module_function_at(struct module *module, uint64_t offset)
+{
+    pthread_mutex_lock(&module->lock);
+    struct symbol *saved = find_saved(module, offset);
     struct symbol *local = saved || module->has_all_symbols
                                ? NULL
                                : symbol_table_find(module_local_symbols(module), offset);

@@ -18,7 +18,7 @@ struct module_set_options {
     const char *symfs;               /* root under which to look for files; NULL for "/" */
     const struct notifier *notifier; /* may be NULL */
     bool is_recording;               /* so an unnamed kernel is left for the analysis to mention */
-    bool without_lines;              /* saves reading DWARF where only names are shown */
+    bool without_lines;              /* saves reading line tables where only names are shown */
     bool keeps_quiet_about_missing;  /* the caller asks module_is_missing instead */
 };
 

@@ -15,6 +15,13 @@
  */
 void module_attach(struct module *module, struct elf_file *file, int root_fd);
 
+/*
+ * Writes the functions whose calls are inlined at `offset`, innermost first, and gives their
+ * number. The caller of the last is module_function_at's. Unlike the others, this takes the lock.
+ */
+size_t module_inlined_at(struct module *module, uint64_t offset,
+                         const struct function *functions[INLINED_DEPTH_LIMIT]);
+
 /* Never NULL. Valid until the module's names are exported. */
 struct symbol_table *module_local_symbols(struct module *module);
 /* The separate file that those symbols came from, or NULL. */

@@ -33,6 +33,7 @@ struct module {
     struct symbol_table saved;
     bool is_saved_unsorted; /* sorting after each record would be quadratic */
     bool has_all_symbols;
+    struct map saved_inlined; /* offset -> the innermost inlined_call, in `saved.text` */
     VEC(struct saved_code) code;
     struct code_history history;
 
@@ -53,5 +54,6 @@ struct module *module_set_insert(struct module_set *set, uint32_t id,
 /* These load what is local. The caller holds the lock, or is the only thread. */
 struct elf_file *module_local_file(struct module *module);
 struct source_line module_local_line(struct module *module, const struct symbol *symbol);
+struct inlined_call *module_local_inlined(struct module *module, uint64_t offset);
 /* Frees the symbols and lines, so that they are read anew if needed. */
 void module_unload(struct module *module);

@@ -76,7 +76,8 @@ static bool copy_stack(pid_t pid, void *bytes, struct stack_copy *stack)
                                    r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip},
                                   UNWIND_ALL_REGISTERS},
                                  bytes,
-                                 got > 0 ? (size_t)got : 0};
+                                 got > 0 ? (size_t)got : 0,
+                                 NULL};
     return ptrace(PTRACE_CONT, pid, 0, (long)(status >> 16 ? 0 : WSTOPSIG(status))) == 0;
 }
 

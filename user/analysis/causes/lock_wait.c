@@ -4,6 +4,7 @@
 #include "analysis/causes/kernel_lock.h"
 #include "analysis/index/kernel_frames.h"
 #include "analysis/index/locks.h"
+#include "base/function_name.h"
 #include "runtimes/frames.h"
 
 /* How long a woken waiter takes to find the lock taken and sleep again. */
@@ -98,8 +99,8 @@ static void advise_holder(struct story *story, const struct cause_view *view)
     const char *holder = story_name_apart(story, view->culprits->thread, view->segment->thread);
     const struct report_place *place = &view->shown->place;
     if (place->function && !place->is_inferred)
-        story_advise(story, "have %s hold the lock for less time in %.100s", holder,
-                     place->function->name);
+        story_advise(story, "have %s hold the lock for less time in %s", holder,
+                     text_function(place->function->name, STORY_COLUMNS / 2).text);
     else
         story_advise(story, "have %s hold the lock for less time", holder);
 }

@@ -3,6 +3,7 @@
  * lasted, but not when; it is taken to be the start of the wait.
  */
 #include "analysis/causes/run_queue.h"
+#include "base/function_name.h"
 #include "base/text.h"
 
 #include <string.h>
@@ -143,7 +144,8 @@ static void advise(struct story *story, const struct cause_view *view)
         story_advise(story, "move %s to another cgroup", story_name_apart(story, spender, held));
     else if (place->function && !place->is_inferred &&
              (spender->pid == held->pid || spent_most(view)))
-        story_advise(story, "spend less CPU time in %.100s", place->function->name);
+        story_advise(story, "spend less CPU time in %s",
+                     text_function(place->function->name, STORY_COLUMNS / 2).text);
 }
 
 const struct cause_rules throttled_rules = {

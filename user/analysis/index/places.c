@@ -299,10 +299,14 @@ struct report_place place_for_report(const struct thread *thread, struct code_pl
                                      const char *syscall)
 {
     const struct stack *stack = thread->is_kernel_thread && !place.user ? place.kernel : place.user;
+    const struct function *function = stack ? frames_own(stack)->function : NULL;
+    /* An address in no known code tells a reader nothing. */
+    if (function && function->flags & FUNCTION_UNNAMED && !*function->module)
+        function = NULL;
     return (struct report_place){.syscall = syscall,
                                  .stack = stack,
                                  .kernel_stack = place.kernel,
-                                 .function = stack ? frames_own(stack)->function : NULL,
+                                 .function = function,
                                  .is_partial = place.is_partial,
                                  .is_inferred = place.is_inferred};
 }

@@ -1,6 +1,6 @@
 #include "analysis/index/stack_text.h"
 
-#include "base/text.h"
+#include "base/function_name.h"
 #include "runtimes/frames.h"
 
 #include <string.h>
@@ -11,7 +11,7 @@
 
 static void add_frame(struct phrase *frames, const char *name, uint32_t max_columns)
 {
-    phrase_add(frames, "%s%s", *frames->text ? " < " : "", text_name(name, max_columns).text);
+    phrase_add(frames, "%s%s", *frames->text ? " < " : "", text_function(name, max_columns).text);
 }
 
 static bool is_named(const struct stack *frame)
@@ -46,6 +46,10 @@ static void add_outer_frames(struct phrase *frames, const struct stack *own, uin
         if (is_program && frames_are_startup(frame))
             break;
         if (!is_named(frame) && !is_named(last) && is_named(own))
+            continue;
+        /* Templates and iterators put a dozen frames between two of the program's. */
+        if (is_program && function_is_runtime(frame->function) && frame->caller &&
+            function_is_runtime(frame->caller->function))
             continue;
         struct phrase longer = *frames;
         add_frame(&longer, is_named(frame) || !is_named(own) ? frame->function->name : "?",

@@ -3,7 +3,7 @@
 #include "analysis/causes/runtime_pause.h"
 #include "analysis/index/stack_text.h"
 #include "arch/x86_64/syscall.h"
-#include "base/text.h"
+#include "base/function_name.h"
 
 #include <string.h>
 
@@ -126,7 +126,7 @@ static void add_doing(struct phrase *text, struct explainer *explainer,
             phrase_add(text, ", before its stacks were being taken");
         if (group->caller && !strstr(text->text, group->caller->name)) {
             phrase_add(text, " under ");
-            phrase_name(text, group->caller->name, NAME_COLUMNS);
+            phrase_function(text, group->caller->name, NAME_COLUMNS);
         }
     } else {
         if (place.function && detail == NARRATE_BRIEFLY) {
@@ -148,7 +148,7 @@ static void add_lock(struct phrase *text, const struct model_index *index,
         place_for_report(wait->thread, place_of_wait(index, wait->thread, wait->interval), NULL);
     phrase_add(text, " held the %s", wait->cause == CAUSE_GIL ? "GIL" : "lock");
     if (place.function && !place.is_inferred && !(place.function->flags & FUNCTION_UNNAMED))
-        phrase_add(text, " that %s wanted", text_name(place.function->name, NAME_COLUMNS).text);
+        phrase_add(text, " that %s wanted", text_function(place.function->name, NAME_COLUMNS).text);
     phrase_add(text, " and");
 }
 

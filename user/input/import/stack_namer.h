@@ -12,6 +12,16 @@ struct stack_namer {
     struct frame_roles roles;
 };
 
+/* The functions that are active at a location: those inlined there, innermost first, and its own.
+ */
+struct location_names {
+    const struct function *const *functions;
+    size_t count; /* at least 1 */
+};
+
+/* Valid until stack_namer_fini. */
+struct location_names stack_namer_names(struct stack_namer *namer, struct location location);
+/* The last of those. */
 const struct function *stack_namer_function(struct stack_namer *namer, struct location location);
 /* Sets `user` and `kernel` of an EVENT_SAMPLE from its frames. */
 void stack_namer_name(struct stack_namer *namer, struct event *event);

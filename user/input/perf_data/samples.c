@@ -130,7 +130,7 @@ static void add_unwound(struct frames *frames, struct process_code *code,
 {
     const struct stack_copy copy = {
         registers_from_perf(sample->user_registers.values, register_mask), sample->user_stack.next,
-        cursor_left(&sample->user_stack)};
+        cursor_left(&sample->user_stack), NULL};
     const uint32_t needed = UNWIND_BIT(UNWIND_IP) | UNWIND_BIT(UNWIND_SP);
     if ((copy.registers.valid & needed) != needed || frames->kernel_count == SAMPLE_FRAME_LIMIT)
         return;
@@ -169,16 +169,25 @@ const struct call_chain *perf_samples_chain(struct perf_samples *samples,
 {
     struct frames frames;
     find_frames(&frames, &(struct process_code){samples, record->origin.pid}, &event->attr, record);
+    struct call_chain *chain = &samples->chain;
+    *chain = (struct call_chain){samples->frames, 0, 0, frames.end};
     for (size_t i = 0; i < frames.count; i++) {
-        if (i > frames.kernel_count && !frames.items[i].module) {
-            samples->frames[i] = NULL;
-            frames.count = i + 1;
-        } else {
-            samples->frames[i] = stack_namer_function(&samples->namer, frames.items[i]);
+        const struct function *const in_no_code = NULL;
+        const struct location_names names =
+            i > frames.kernel_count && !frames.items[i].module
+                ? (struct location_names){&in_no_code, 1}
+                : stack_namer_names(&samples->namer, frames.items[i]);
+        if (chain->count + names.count > SAMPLE_FRAME_LIMIT) {
+            chain->end = CHAIN_END_CUT;
+            break;
         }
+        for (size_t j = 0; j < names.count; j++)
+            samples->frames[chain->count++] = names.functions[j];
+        if (i < frames.kernel_count)
+            chain->kernel_count = chain->count;
+        if (!*names.functions)
+            break;
     }
-    samples->chain =
-        (struct call_chain){samples->frames, frames.count, frames.kernel_count, frames.end};
     return &samples->chain;
 }
 

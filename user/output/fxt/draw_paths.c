@@ -46,7 +46,7 @@ static void add_stack(struct fxt *fxt, const struct report_place *place)
     struct phrase frames = {0};
     for (const struct stack *frame = place->stack; frame; frame = frame->caller) {
         phrase_add(&frames, "%s", frame == place->stack ? "" : " < ");
-        phrase_name(&frames, frame->function->name, NAME_COLUMNS);
+        phrase_function(&frames, frame->function->name, NAME_COLUMNS);
     }
     fxt_arg_text(fxt, "stack", frames.text);
     if (place->is_partial)

@@ -92,7 +92,7 @@ void text_probes(const struct page *page)
     vec_foreach(probe, &page->report->probes) {
         struct phrase title = {0}, note = {0};
         phrase_add(&title, "Slowest calls of ");
-        phrase_name(&title, probe->function, PAGE_COLUMNS / 3);
+        phrase_function(&title, probe->function, PAGE_COLUMNS / 3);
         phrase_add(&note, ": ");
         if (probe->durations.count)
             phrase_add(&note, "p50 %s, of ",

@@ -2,6 +2,7 @@
 
 #include "base/safe_open.h"
 #include "base/threads.h"
+#include "record/code/remapped_text.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -94,12 +95,20 @@ void process_root_release(struct process_root *root)
     free(root);
 }
 
-/* "START-END rwxp OFFSET MAJOR:MINOR INODE PATH"; false unless it is executable. */
-static bool parse_maps_line(char *line, struct code_mapping *mapping)
+/* "START-END rwxp OFFSET MAJOR:MINOR INODE PATH". */
+struct maps_line {
+    struct code_mapping mapping; /* its path is NULL if the line is malformed or missing */
+    bool is_code;
+};
+
+static struct maps_line parse_maps_line(uint32_t pid, char *line)
 {
-    const char *rights = strchr(line, ' ');
-    if (!rights || strnlen(rights, 6) < 6 || rights[3] != 'x')
-        return false;
+    struct maps_line parsed = {.mapping.pid = pid};
+    struct code_mapping *mapping = &parsed.mapping;
+    const char *rights = line ? strchr(line, ' ') : NULL;
+    if (!rights || strnlen(rights, 6) < 6)
+        return parsed;
+    parsed.is_code = rights[3] == 'x';
     mapping->address = strtoull(line, &line, 16);
     mapping->size_bytes = strtoull(line + 1, &line, 16) - mapping->address;
     mapping->offset = strtoull(rights + 5, &line, 16);
@@ -108,7 +117,24 @@ static bool parse_maps_line(char *line, struct code_mapping *mapping)
     mapping->inode = strtoull(line, &line, 10);
     line += strspn(line, " ");
     mapping->path = line[0] ? line : "//anon";
-    return true;
+    return parsed;
+}
+
+static bool adjoin(const struct code_mapping *lower, const struct code_mapping *upper)
+{
+    return lower->path && upper->path && lower->address + lower->size_bytes == upper->address;
+}
+
+static struct code_mapping code_between(const struct maps_line *before, struct code_mapping code,
+                                        const struct maps_line *after)
+{
+    if (!mapping_path_is_anonymous(code.path) ||
+        (adjoin(&before->mapping, &code) &&
+         remapped_text_adopt(&code, &before->mapping, before->is_code)))
+        return code;
+    if (adjoin(&code, &after->mapping))
+        remapped_text_adopt(&code, &after->mapping, after->is_code);
+    return code;
 }
 
 void process_each_mapping(uint32_t pid, void (*take)(void *context, struct code_mapping *mapping),
@@ -118,10 +144,16 @@ void process_each_mapping(uint32_t pid, void (*take)(void *context, struct code_
     const bool was_idle = thread_leave_idle();
     read_proc(living_thread(pid), "maps", MAPS_LIMIT_BYTES, &text);
     thread_resume_idle(was_idle);
-    for (char *rest = (char *)text.items; rest;) {
-        struct code_mapping mapping = {.pid = pid};
-        if (parse_maps_line(strsep(&rest, "\n"), &mapping))
+    char *rest = (char *)text.items;
+    struct maps_line before = {0}, line = parse_maps_line(pid, strsep(&rest, "\n"));
+    while (line.mapping.path || rest) {
+        const struct maps_line after = parse_maps_line(pid, strsep(&rest, "\n"));
+        if (line.is_code) {
+            struct code_mapping mapping = code_between(&before, line.mapping, &after);
             take(context, &mapping);
+        }
+        before = line;
+        line = after;
     }
     vec_fini(&text);
 }

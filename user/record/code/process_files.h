@@ -24,7 +24,7 @@ void process_root_update(struct process_root **root, uint32_t pid);
 struct process_root *process_root_share(struct process_root *root);
 void process_root_release(struct process_root *root);
 
-/* Reports each executable mapping in /proc. */
+/* Reports each executable mapping in /proc, and remapped text as its file. */
 void process_each_mapping(uint32_t pid, void (*take)(void *context, struct code_mapping *mapping),
                           void *context);
 bool process_exists(uint32_t pid);

@@ -1,5 +1,7 @@
 #include "record/code/process_image.h"
 
+#include "record/code/remapped_text.h"
+
 /* Ended mappings wait for late stacks, but fewer of them while many files are held open. */
 #define ENDED_MAPPING_LIMIT 65536
 #define CROWDED_ENDED_MAPPING_LIMIT 256
@@ -147,11 +149,24 @@ static const struct mapping *add(struct process_image *image, struct module_stor
     return address_space_at(&image->space, added.address, UINT64_MAX);
 }
 
+static bool copies_mapped_code(const struct process_image *image, const struct module_store *store,
+                               const struct code_mapping *reported)
+{
+    const struct mapping *old = mapping_path_is_anonymous(reported->path)
+                                    ? address_space_at(&image->space, reported->address, UINT64_MAX)
+                                    : NULL;
+    if (!old || reported->address + reported->size_bytes > mapping_end_address(old))
+        return false;
+    const struct elf_file *file = module_file(module_store_get(store, old->module)->module);
+    return file && remapped_text_replaces(reported, file);
+}
+
 const struct mapping *process_image_map(struct process_image *image, struct module_store *store,
                                         const struct code_mapping *reported,
                                         const struct mapping_losses *losses, uint64_t since_ns)
 {
-    if (reported->address + reported->size_bytes <= reported->address)
+    if (reported->address + reported->size_bytes <= reported->address ||
+        copies_mapped_code(image, store, reported))
         return NULL;
     return add(image, store, resolve(image, store, reported), losses, since_ns);
 }

@@ -21,6 +21,7 @@ struct code_mapping {
     uint64_t inode;           /* else these, or 0 */
     uint32_t device_major;
     uint32_t device_minor;
+    bool is_remapped; /* it is an anonymous copy of that file's code, where no uprobe can go */
 };
 
 struct code_tracker;

@@ -100,7 +100,7 @@ static int read_hit(void *context, void *data, size_t size_bytes)
     const uint64_t skipped_bytes = hit->registers.sp % HIT_PAGE_BYTES;
     const struct stack_copy user = {bpf_registers_in_dwarf_order(&hit->registers),
                                     whole->stack + skipped_bytes,
-                                    sub_or_zero(whole->stack_bytes, skipped_bytes)};
+                                    sub_or_zero(whole->stack_bytes, skipped_bytes), NULL};
     struct raw_stack stack = {.time_ns = own_time(triggers, hit->time_ns),
                               .pid = hit->pid,
                               .tid = hit->tid,

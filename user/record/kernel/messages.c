@@ -76,7 +76,15 @@ static void read_stack(struct bpf_messages *messages, const struct stack_message
                        uint64_t time_ns)
 {
     struct stack_copy user = {bpf_registers_in_dwarf_order(&message->registers), message + 1,
-                              message->user_bytes};
+                              message->user_bytes, NULL};
+    struct stack_copy interrupted = {.registers.values[UNWIND_SP] = message->interrupted_sp,
+                                     .registers.valid = UNWIND_BIT(UNWIND_SP)};
+    if (message->signal_stack_bytes && message->signal_stack_bytes < user.size_bytes) {
+        interrupted.bytes = (const uint8_t *)user.bytes + message->signal_stack_bytes;
+        interrupted.size_bytes = user.size_bytes - message->signal_stack_bytes;
+        user.size_bytes = message->signal_stack_bytes;
+        user.interrupted = &interrupted;
+    }
     if (message->user_part == USER_PART_REGISTERS) {
         const struct iovec into = {messages->stack_bytes, sizeof(messages->stack_bytes)};
         user.bytes = messages->stack_bytes;

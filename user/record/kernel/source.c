@@ -1,5 +1,6 @@
 #include "record/kernel/source.h"
 
+#include "arch/x86_64/signal_frame.h"
 #include "record/kernel/messages.h"
 #include "record/kernel/triggers.h"
 
@@ -363,6 +364,7 @@ int bpf_source_new(const struct source_context *context, const struct bpf_option
              .callee_wait_ns = options->window_ns ? 0 : 2 * options->long_wait_ns,
              .describe_every_ns = options->window_ns / 8,
              .socket_salt = (__u32)(hash_keyed(1) >> 32),
+             .signal_vector_bytes = signal_frame_vector_bytes(),
              .follows_sockets = options->follows_sockets,
              .infers_requests = options->infers_requests,
              .waits_only = options->waits_only,

@@ -90,7 +90,7 @@ struct raw_stack sampler_stack_of(const struct perf_set *set, const struct perf_
     const struct perf_sample *sample = &record->sample;
     *user = (struct stack_copy){
         registers_from_perf(sample->user_registers.values, set->attr.sample_regs_user),
-        sample->user_stack.next, cursor_left(&sample->user_stack)};
+        sample->user_stack.next, cursor_left(&sample->user_stack), NULL};
     return (struct raw_stack){
         .time_ns = record->origin.time_ns,
         .pid = record->origin.pid,

@@ -194,6 +194,7 @@ static void add_mapping(void *context, struct code_mapping *mapping)
     if (!file && !(file = intern_mapped(files, mapping)))
         return;
     map_set_pointer(&files->batch, batch_key(mapping), file);
+    file->is_remapped |= mapping->is_remapped;
     add_user(file, mapping->pid);
 }
 

@@ -14,6 +14,7 @@ struct probe_file {
     void *own_mapping; /* see probe_file_locate; or NULL */
     bool is_program;   /* of a process that the user named, or of any if none was named */
     bool is_late;      /* no target had it mapped at the start */
+    bool is_remapped;  /* a target runs an anonymous copy of its code */
     bool is_used;      /* it has a breakpoint's site */
 };
 

@@ -1,5 +1,6 @@
 #include "record/probes/source.h"
 
+#include "base/text.h"
 #include "bpf/abi/probed_targets.h"
 #include "record/kernel/loader.h"
 #include "record/perf/proc.h"
@@ -324,6 +325,12 @@ static int arm(struct bpf_probes *probes, const struct probe_options *options, s
     if (!result)
         result = request_bounds_start(probes->bounds, error);
     probe_files_close_unused(&plan->files);
+    vec_foreach(file, &plan->files.files)
+        if ((*file)->is_remapped)
+            notify(context->notifier,
+                   "the code of %s was moved to anonymous memory, as for huge pages, and no probe "
+                   "fires there; start the program without that, or use samples",
+                   text_name(module_path((*file)->module), 200).text);
     if (!result)
         result = attach_sites(probes, 0, error);
     return result ? result : uprobes_settle(probes->uprobes, error);

@@ -1,4 +1,4 @@
-/* Lists the entries of an .eh_frame section: the code that each describes, and its program. */
+/* Lists the entries of an .eh_frame or .debug_frame section: each one's code and program. */
 #pragma once
 
 #include "base/cursor.h"
@@ -18,6 +18,7 @@ struct eh_frame_reader {
     const uint8_t *section;
     uint64_t section_address;
     bool is_64_bit;
+    bool is_debug_frame;
     struct cursor rest;
     const uint8_t *cie;            /* the last one used, and */
     struct eh_frame_common common; /* what it says */

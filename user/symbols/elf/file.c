@@ -198,6 +198,20 @@ bool elf_address_of(const struct elf_file *file, uint64_t offset, uint64_t *addr
     return segment != NULL;
 }
 
+uint64_t elf_bytes_at_address(const struct elf_file *file, uint64_t address, uint64_t *offset)
+{
+    GElf_Phdr segment;
+    *offset = 0;
+    for (int i = 0; elf_program_header(file, i, &segment); i++) {
+        const uint64_t into = address - segment.p_vaddr;
+        if (segment.p_type == PT_LOAD && into < segment.p_filesz) {
+            *offset = segment.p_offset + into;
+            return min_u64(segment.p_filesz - into, sub_or_zero(file->size_bytes, *offset));
+        }
+    }
+    return 0;
+}
+
 Elf_Scn *elf_find_section(const struct elf_file *file, const char *name)
 {
     size_t names;

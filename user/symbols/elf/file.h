@@ -56,6 +56,9 @@ const struct code_segment *elf_segment_at_offset(const struct elf_file *file, ui
 /* The address, as linked, of the code at `offset`. */
 bool elf_address_of(const struct elf_file *file, uint64_t offset, uint64_t *address);
 
+/* How many bytes of any loaded segment the file has from that address on, and their offset. */
+uint64_t elf_bytes_at_address(const struct elf_file *file, uint64_t address, uint64_t *offset);
+
 /* False past the last. */
 bool elf_program_header(const struct elf_file *file, int index, GElf_Phdr *header);
 /* NULL if there is none with contents. */

@@ -3,6 +3,7 @@
 #include "base/cursor.h"
 #include "base/safe_open.h"
 #include "symbols/elf/debuginfod.h"
+#include "symbols/elf/mini_debug.h"
 
 #include <limits.h>
 #include <stdarg.h>
@@ -164,7 +165,7 @@ struct elf_file *find_debug_file(const struct search_roots *roots, const struct 
     try_stores(&search, ".debug", "debug");
     try_debug_link(&search, file, path);
     try_debuginfod(&search, DEBUGINFOD_DEBUG_FILE);
-    return search.found;
+    return search.found || elf_find_section(file, ".symtab") ? search.found : mini_debug_open(file);
 }
 
 struct elf_file *find_shared_dwarf(const struct search_roots *roots, const struct elf_file *file)

@@ -11,7 +11,7 @@ struct search_roots {
 /* The caller closes the result, which is NULL if there is none. */
 struct elf_file *find_module_file(const struct search_roots *roots,
                                   const struct module_identity *identity);
-/* By build-id, by .gnu_debuglink, and from debuginfod if DEBUGINFOD_URLS is set. */
+/* By build-id, by .gnu_debuglink, from debuginfod if DEBUGINFOD_URLS is set, or .gnu_debugdata. */
 struct elf_file *find_debug_file(const struct search_roots *roots, const struct elf_file *file,
                                  const char *path);
 /* The DWARF that `file` shares with others through .gnu_debugaltlink. */

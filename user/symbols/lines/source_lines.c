@@ -2,6 +2,7 @@
 
 #include "base/map.h"
 #include "symbols/lines/dwarf_image.h"
+#include "symbols/lines/inlined_index.h"
 #include "symbols/lines/source_lines_private.h"
 
 #include <dwarf.h>
@@ -21,6 +22,7 @@ struct source_lines {
     VEC(struct unit_range) ranges; /* sorted; made here, as clang writes no .debug_aranges */
     struct map indexed_units;
     struct map functions; /* start of each range of a function -> offset of its entry */
+    struct inlined_index inlined;
 };
 
 static int compare_ranges(const void *a, const void *b)
@@ -90,6 +92,7 @@ void source_lines_close(struct source_lines *lines)
     vec_fini(&lines->ranges);
     map_fini(&lines->indexed_units);
     map_fini(&lines->functions);
+    inlined_index_fini(&lines->inlined);
     free(lines);
 }
 
@@ -122,17 +125,35 @@ const char *source_lines_declared_file(Dwarf_Die *function)
     return dwarf_filesrc(files, index, NULL, NULL);
 }
 
-struct source_line source_lines_find(struct source_lines *lines, uint64_t address)
+/* Indexes the unit's functions too. */
+static bool find_unit(struct source_lines *lines, uint64_t address, Dwarf_Die *unit)
 {
     const size_t count = vec_count_up_to(&lines->ranges, start, address);
     const struct unit_range *range = count ? &lines->ranges.items[count - 1] : NULL;
-    Dwarf_Die unit;
-    if (!range || address >= range->end || !dwarf_offdie(lines->dwarf, range->unit, &unit))
-        return (struct source_line){0};
+    if (!range || address >= range->end || !dwarf_offdie(lines->dwarf, range->unit, unit))
+        return false;
     if (!map_get(&lines->indexed_units, range->unit)) {
         map_set(&lines->indexed_units, range->unit, 1);
-        dwarf_getfuncs(&unit, index_function, lines, 0);
+        dwarf_getfuncs(unit, index_function, lines, 0);
     }
+    return true;
+}
+
+struct inlined_call *source_lines_inlined(struct source_lines *lines, uint64_t start,
+                                          uint64_t address, bool with_lines)
+{
+    Dwarf_Die unit, function;
+    const Dwarf_Off entry = find_unit(lines, start, &unit) ? map_get(&lines->functions, start) : 0;
+    return entry && dwarf_offdie(lines->dwarf, entry, &function)
+               ? inlined_index_find(&lines->inlined, &function, address, with_lines)
+               : NULL;
+}
+
+struct source_line source_lines_find(struct source_lines *lines, uint64_t address)
+{
+    Dwarf_Die unit;
+    if (!find_unit(lines, address, &unit))
+        return (struct source_line){0};
     const Dwarf_Off entry = map_get(&lines->functions, address);
     Dwarf_Die function;
     const char *file = NULL;

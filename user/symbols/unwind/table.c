@@ -1,28 +1,37 @@
 #include "symbols/unwind/table.h"
 
 #include "base/map.h"
-#include "symbols/unwind/frame_program.h"
+#include "symbols/elf/frame_sections.h"
 #include "symbols/unwind/go_rules.h"
-
-#include <dwarf.h>
 
 #define CACHED_RULE_LIMIT 65536
 /* The longest known, that of glibc's loader, makes its last call within this. */
 #define ENTRY_CODE_BYTES 80
-#define FRAMES_LIMIT_BYTES (256 * MIB)
+/* Each takes about a millisecond, and a C library has only a few functions that need one. */
+#define PROLOGUE_SEARCH_LIMIT 128
 
 struct indexed_entry {
     uint64_t address;
     const uint8_t *start;
 };
 
+struct frame_index {
+    bool is_read;
+    struct eh_frame_reader frames;     /* at its beginning */
+    VEC(struct indexed_entry) entries; /* by address */
+};
+
 struct unwind_table {
     const struct elf_file *file;
-    bool is_indexed;
-    struct eh_frame_reader frames;     /* at its beginning */
-    uint8_t *own_frames;               /* what `frames` reads, unless that is libelf's */
-    VEC(struct indexed_entry) entries; /* by address */
-    struct map rules;                  /* by offset */
+    bool is_usable; /* once `eh_frame` is read */
+    struct frame_index eh_frame;
+    struct frame_index debug_frame; /* read only for code that the other lacks */
+    struct arena section_memory;
+    struct map rules;                /* by offset */
+    struct map inferred[INFERENCES]; /* likewise */
+    struct map calls;                /* offset -> 1 + enum call_kind */
+    size_t cached_count;
+    uint32_t prologue_searches;
     struct arena memory;
     struct go_table go;
 };
@@ -37,51 +46,31 @@ struct unwind_table *unwind_table_new(const struct elf_file *file)
     return table;
 }
 
+static void empty_caches(struct unwind_table *table)
+{
+    map_fini(&table->rules);
+    for (size_t i = 0; i < INFERENCES; i++)
+        map_fini(&table->inferred[i]);
+    map_fini(&table->calls);
+    arena_fini(&table->memory);
+    table->cached_count = table->prologue_searches = 0;
+}
+
+static void make_room(struct unwind_table *table)
+{
+    if (table->cached_count++ >= CACHED_RULE_LIMIT)
+        empty_caches(table);
+}
+
 void unwind_table_free(struct unwind_table *table)
 {
     if (!table)
         return;
-    free(table->own_frames);
-    vec_fini(&table->entries);
-    map_fini(&table->rules);
-    arena_fini(&table->memory);
+    empty_caches(table);
+    vec_fini(&table->eh_frame.entries);
+    vec_fini(&table->debug_frame.entries);
+    arena_fini(&table->section_memory);
     free(table);
-}
-
-/* As .eh_frame_hdr gives it, in the one encoding that linkers use; or 0. */
-static uint64_t frames_address(const struct elf_file *file)
-{
-    struct {
-        uint8_t version;
-        uint8_t encodings[3];
-        int32_t distance;
-    } head;
-    GElf_Phdr segment;
-    for (int i = 0; elf_program_header(file, i, &segment); i++)
-        if (segment.p_type == PT_GNU_EH_FRAME &&
-            elf_file_read(file, segment.p_offset, &head, sizeof(head)) &&
-            head.encodings[0] == (DW_EH_PE_pcrel | DW_EH_PE_sdata4))
-            return segment.p_vaddr + sizeof(head) - sizeof(head.distance) + (uint64_t)head.distance;
-    return 0;
-}
-
-/* For a file without section headers: from there to the end of the segment. */
-static void read_frames_of_segment(struct unwind_table *table)
-{
-    const struct elf_file *file = table->file;
-    const uint64_t address = frames_address(file);
-    GElf_Phdr segment;
-    for (int i = 0; address && elf_program_header(file, i, &segment); i++) {
-        const uint64_t into = address - segment.p_vaddr;
-        if (segment.p_type != PT_LOAD || into >= segment.p_filesz)
-            continue;
-        const size_t size_bytes =
-            min_u64(segment.p_filesz - into, min_u64(file->size_bytes, FRAMES_LIMIT_BYTES));
-        table->own_frames = xmalloc(size_bytes);
-        if (elf_file_read(file, segment.p_offset + into, table->own_frames, size_bytes))
-            table->frames = eh_frame_begin(table->own_frames, size_bytes, address, true);
-        return;
-    }
 }
 
 static int compare_entries(const void *left, const void *right)
@@ -90,23 +79,28 @@ static int compare_entries(const void *left, const void *right)
     return compare_u64(a->address, b->address);
 }
 
-static void index_entries(struct unwind_table *table)
+static void index_entries(struct frame_index *index, struct eh_frame_reader reader)
 {
-    table->is_indexed = true;
-    if (!table->file->is_64_bit || elf_file_changed(table->file))
-        return;
-    go_table_open(table->file, &table->go);
-    const struct elf_section section = elf_read_section(elf_find_section(table->file, ".eh_frame"));
-    if (section.data)
-        table->frames =
-            eh_frame_begin(section.data->d_buf, section.data->d_size, section.header.sh_addr, true);
-    else
-        read_frames_of_segment(table);
-    struct eh_frame_reader reader = table->frames;
+    index->is_read = true;
+    index->frames = reader;
+    /* In .debug_frame, code that the linker dropped is at address 0. */
     for (struct eh_frame_entry entry; eh_frame_next(&reader, &entry);)
-        if (entry.size_bytes)
-            *vec_add(&table->entries) = (struct indexed_entry){entry.address, entry.start};
-    vec_sort(&table->entries, compare_entries);
+        if (entry.size_bytes && (entry.address || !reader.is_debug_frame))
+            *vec_add(&index->entries) = (struct indexed_entry){entry.address, entry.start};
+    vec_sort(&index->entries, compare_entries);
+}
+
+static bool is_usable(struct unwind_table *table)
+{
+    if (!table->eh_frame.is_read) {
+        table->eh_frame.is_read = true;
+        table->is_usable = table->file->is_64_bit && !elf_file_changed(table->file);
+        if (table->is_usable) {
+            go_table_open(table->file, &table->go);
+            index_entries(&table->eh_frame, elf_eh_frame(table->file, &table->section_memory));
+        }
+    }
+    return table->is_usable;
 }
 
 static const struct frame_rule *keep_row(struct unwind_table *table, struct frame_row *row,
@@ -129,47 +123,99 @@ static const struct frame_rule *keep_row(struct unwind_table *table, struct fram
     return rule;
 }
 
+/* NULL if the section has no entry for the address. */
+static const struct frame_rule *run_entry(struct unwind_table *table,
+                                          const struct frame_index *index, uint64_t address)
+{
+    const size_t count = vec_count_up_to(&index->entries, address, address);
+    if (!count)
+        return NULL;
+    struct eh_frame_reader reader = index->frames;
+    reader.rest.next = index->entries.items[count - 1].start;
+    struct eh_frame_entry entry;
+    struct frame_row row;
+    if (!eh_frame_next(&reader, &entry) || address - entry.address >= entry.size_bytes)
+        return NULL;
+    return frame_program_run(&reader.common, &entry, address, &row)
+               ? keep_row(table, &row, reader.common.is_signal_frame)
+               : &no_rule;
+}
+
 static const struct frame_rule *compile(struct unwind_table *table, uint64_t offset)
 {
-    if (!table->is_indexed)
-        index_entries(table);
     uint64_t address;
-    if (!elf_address_of(table->file, offset, &address))
+    if (!is_usable(table) || !elf_address_of(table->file, offset, &address))
         return &no_rule;
     struct frame_row row;
     const enum go_rule go = go_rule_at(&table->go, address, &row);
     if (go != GO_RULE_FOREIGN)
         return go == GO_RULE_NONE ? &no_rule : keep_row(table, &row, go == GO_RULE_INJECTED);
-    const size_t count = vec_count_up_to(&table->entries, address, address);
-    if (!count)
-        return &no_rule;
-    struct eh_frame_reader reader = table->frames;
-    reader.rest.next = table->entries.items[count - 1].start;
-    struct eh_frame_entry entry;
-    if (!eh_frame_next(&reader, &entry) || address - entry.address >= entry.size_bytes ||
-        !frame_program_run(&reader.common, &entry, address, &row))
-        return &no_rule;
-    return keep_row(table, &row, reader.common.is_signal_frame);
+    const struct frame_rule *rule = run_entry(table, &table->eh_frame, address);
+    if (rule)
+        return rule;
+    /* A return address is looked up as the byte before it. */
+    if (infer_signal_frame(table->file, offset + 1, &row) ||
+        infer_signal_frame(table->file, offset, &row))
+        return keep_row(table, &row, true);
+    if (!table->debug_frame.is_read)
+        index_entries(&table->debug_frame, elf_debug_frame(table->file));
+    rule = run_entry(table, &table->debug_frame, address);
+    return rule ? rule : &no_rule;
 }
 
 const struct frame_rule *unwind_table_rule(struct unwind_table *table, uint64_t offset)
 {
     const struct frame_rule *rule = map_get_pointer(&table->rules, offset);
     if (UNLIKELY(!rule)) {
-        if (table->rules.count >= CACHED_RULE_LIMIT) {
-            map_clear(&table->rules);
-            arena_fini(&table->memory);
-        }
+        make_room(table);
         rule = compile(table, offset);
         map_set_pointer(&table->rules, offset, rule);
     }
     return rule == &no_rule ? NULL : rule;
 }
 
+static bool infer(struct unwind_table *table, enum inference how, uint64_t offset,
+                  struct frame_row *row)
+{
+    /* Those of Go's functions that have no rule switch stacks, which their code would not show. */
+    uint64_t address;
+    if (!is_usable(table) || unwind_table_is_entry(table, offset) ||
+        !elf_address_of(table->file, offset, &address) ||
+        go_rule_at(&table->go, address, row) != GO_RULE_FOREIGN)
+        return false;
+    if (how != INFER_FROM_PROLOGUE)
+        return infer_from_epilogue(table->file, offset, how == INFER_AFTER_CALL, row);
+    return table->prologue_searches++ < PROLOGUE_SEARCH_LIMIT &&
+           infer_from_prologue(table->file, offset, row);
+}
+
+const struct frame_rule *unwind_table_infer(struct unwind_table *table, enum inference how,
+                                            uint64_t offset)
+{
+    const struct frame_rule *rule = map_get_pointer(&table->inferred[how], offset);
+    if (!rule) {
+        make_room(table);
+        struct frame_row row;
+        rule = infer(table, how, offset, &row) ? keep_row(table, &row, false) : &no_rule;
+        map_set_pointer(&table->inferred[how], offset, rule);
+    }
+    return rule == &no_rule ? NULL : rule;
+}
+
+enum call_kind unwind_table_call_before(struct unwind_table *table, uint64_t offset)
+{
+    uint64_t known = map_get(&table->calls, offset);
+    if (!known) {
+        make_room(table);
+        known = 1 + (uint64_t)code_call_before(table->file, offset);
+        map_set(&table->calls, offset, known);
+    }
+    return (enum call_kind)(known - 1);
+}
+
 const struct go_table *unwind_table_go(struct unwind_table *table)
 {
-    if (!table->is_indexed)
-        index_entries(table);
+    is_usable(table);
     return &table->go;
 }
 

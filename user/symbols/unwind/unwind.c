@@ -87,29 +87,126 @@ static bool step_out_of_stub(struct unwind_state *state, const struct code_finde
     return true;
 }
 
+/* The code that the current ip returns to. False if none is mapped there. */
+static bool find_caller(const struct unwind_walk *walk, struct unwind_code *caller)
+{
+    return walk->finder->find(walk->finder->context, walk->state.registers.values[UNWIND_IP] - 1,
+                              true, caller);
+}
+
+/* Whether the current ip can be a return address. Code without a file cannot be looked at. */
+static bool has_arrived(const struct unwind_walk *walk)
+{
+    struct unwind_code caller;
+    if (!find_caller(walk, &caller))
+        return false;
+    if (!caller.table ||
+        unwind_table_call_before(caller.table, caller.location.offset + 1) != CALL_KIND_NONE)
+        return true;
+    const struct frame_rule *rule = unwind_table_rule(caller.table, caller.location.offset);
+    return rule && rule->is_signal_frame;
+}
+
+/*
+ * Python's perf trampolines have 16 bytes of frame and no frame pointer. The interpreter calls one
+ * through a pointer, and it calls the interpreter.
+ */
+static bool step_out_of_trampoline(struct unwind_walk *walk)
+{
+    struct unwind_state *state = &walk->state;
+    uint64_t *values = state->registers.values;
+    struct unwind_code caller;
+    if (!unwind_read_stack(state, values[UNWIND_SP] + WORD_BYTES, &values[UNWIND_IP]))
+        return false;
+    values[UNWIND_SP] += 2 * WORD_BYTES;
+    return find_caller(walk, &caller) && caller.table && caller.table == walk->callee_table &&
+           unwind_table_call_before(caller.table, caller.location.offset + 1) == CALL_KIND_INDIRECT;
+}
+
+enum guess {
+    GUESS_EPILOGUE,
+    GUESS_STUB,
+    GUESS_CHECKED_FRAME_POINTER,
+    GUESS_PROLOGUE,
+    GUESS_TRAMPOLINE,
+    GUESS_FRAME_POINTER,
+    GUESSES
+};
+
+/* It may leave the registers changed even if it fails. */
+static bool step_by_guess(struct unwind_walk *walk, const struct unwind_code *code,
+                          enum guess guess, bool *is_outermost)
+{
+    struct unwind_state *state = &walk->state;
+    const bool may_be_trampoline = !code->table && walk->callee_table && !walk->was_interrupted;
+    if (guess == GUESS_STUB)
+        return walk->was_interrupted && code->table && step_out_of_stub(state, walk->finder);
+    if (guess == GUESS_CHECKED_FRAME_POINTER)
+        return (code->table || may_be_trampoline) && step_by_frame_pointer(state) &&
+               has_arrived(walk);
+    if (guess == GUESS_TRAMPOLINE)
+        return may_be_trampoline && step_out_of_trampoline(walk);
+    if (guess == GUESS_FRAME_POINTER)
+        return step_by_frame_pointer(state);
+    const enum inference how = guess == GUESS_PROLOGUE ? INFER_FROM_PROLOGUE
+                               : walk->was_interrupted ? INFER_AT_INSTRUCTION
+                                                       : INFER_AFTER_CALL;
+    const struct frame_rule *rule =
+        code->table
+            ? unwind_table_infer(code->table, how, code->location.offset + !walk->was_interrupted)
+            : NULL;
+    *is_outermost = rule && rule->is_outermost;
+    return rule && !*is_outermost && step_by_rule(state, rule) && has_arrived(walk);
+}
+
+/* For code without a rule: tries each way in turn, the surest first. */
+static bool guess_step(struct unwind_walk *walk, const struct unwind_code *code,
+                       enum unwind_end *end)
+{
+    struct unwind_state *state = &walk->state;
+    const struct unwind_registers before = state->registers;
+    /* A chain of frame pointers ends with 0. */
+    bool is_outermost = walk->is_guess && !before.values[UNWIND_BP];
+    for (enum guess guess = 0; guess < GUESSES && !is_outermost; guess++) {
+        if (step_by_guess(walk, code, guess, &is_outermost)) {
+            walk->is_guess =
+                guess != GUESS_EPILOGUE && guess != GUESS_PROLOGUE && guess != GUESS_TRAMPOLINE;
+            walk->was_interrupted = false;
+            walk->callee_table = NULL;
+            return true;
+        }
+        state->registers = before;
+    }
+    /* The entry of glibc's loader, and of musl's programs, has no rule to mark it. */
+    if (is_outermost || (code->table && unwind_table_is_entry(code->table, code->location.offset)))
+        *end = UNWIND_REACHED_ENTRY;
+    else
+        *end = state->read_past_copy ? UNWIND_COPY_ENDED : UNWIND_LOST;
+    return false;
+}
+
 /* Moves to the caller of the frame in `code`; false, with the reason, if there is none. */
 static bool step(struct unwind_walk *walk, const struct unwind_code *code,
                  const struct frame_rule *rule, enum unwind_end *end)
 {
     struct unwind_state *state = &walk->state;
-    const uint64_t *values = state->registers.values;
-    *end = UNWIND_REACHED_ENTRY;
-    /* A chain of frame pointers ends with 0. */
-    if (rule ? rule->is_outermost : walk->is_guess && !values[UNWIND_BP])
-        return false;
     state->read_past_copy = false;
-    const bool stepped =
-        rule ? step_by_rule(state, rule)
-             : (walk->was_interrupted && code->table && step_out_of_stub(state, walk->finder)) ||
-                   step_by_frame_pointer(state);
-    if (!stepped) {
-        /* The entry of glibc's loader, and of musl's programs, has no rule to mark it. */
-        if (rule || !code->table || !unwind_table_is_entry(code->table, code->location.offset))
-            *end = state->read_past_copy ? UNWIND_COPY_ENDED : UNWIND_LOST;
+    if (!rule)
+        return guess_step(walk, code, end);
+    *end = UNWIND_REACHED_ENTRY;
+    if (rule->is_outermost)
+        return false;
+    if (!step_by_rule(state, rule)) {
+        *end = state->read_past_copy ? UNWIND_COPY_ENDED : UNWIND_LOST;
         return false;
     }
-    walk->was_interrupted = rule && rule->is_signal_frame;
-    walk->is_guess = !rule;
+    const struct stack_copy *interrupted = state->stack->interrupted;
+    if (interrupted &&
+        interrupted->registers.values[UNWIND_SP] == state->registers.values[UNWIND_SP])
+        state->stack = interrupted;
+    walk->was_interrupted = rule->is_signal_frame;
+    walk->is_guess = false;
+    walk->callee_table = code->table;
     return true;
 }
 
@@ -146,6 +243,7 @@ static bool take_frame(struct unwind_walk *walk, const struct frame_stepper *ste
         *end = UNWIND_LOST;
         return has_stack && step(walk, code, rule, end);
     }
+    walk->callee_table = NULL;
     *end = result == STEP_OUTERMOST     ? UNWIND_REACHED_ENTRY
            : walk->state.read_past_copy ? UNWIND_COPY_ENDED
                                         : UNWIND_LOST;

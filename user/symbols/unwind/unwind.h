@@ -8,6 +8,8 @@ struct stack_copy {
     struct unwind_registers registers;
     const void *bytes; /* from sp up */
     size_t size_bytes;
+    /* Under a handler on an alternate signal stack, the thread's own; else NULL. It has only sp. */
+    const struct stack_copy *interrupted;
 };
 
 enum unwind_end {

@@ -9,7 +9,8 @@ struct unwind_walk {
     bool was_interrupted; /* ip is the next instruction, not a return address */
     bool is_guess;        /* a mere frame pointer led to this frame */
     bool is_full;
-    struct location *frames; /* so far, innermost first */
+    const struct unwind_table *callee_table; /* whose rule led to this frame; or NULL */
+    struct location *frames;                 /* so far, innermost first */
     size_t count;
     size_t capacity;
 };
