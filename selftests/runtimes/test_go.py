@@ -14,7 +14,7 @@ from selftests.runtimes import go_shop, versions
 from selftests.runtimes.go_shop import get, timed
 
 ENTRIES = re.compile(r"runtime\.(goexit|mstart|mcall|morestack|rt0_go|sigtramp)")
-SHARES = ["main.priceCart", "main.renderPage", "main.watchClock"]
+SHARES = ["main.priceCart", "main.renderPage", "main.signReply", "main.watchClock"]
 
 
 def pprof_counts(profile: Path) -> dict[str, int]:

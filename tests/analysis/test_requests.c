@@ -127,6 +127,40 @@ static void a_handler_that_sleeps_is_no_idleness(void **state)
     assert_contains(plot->text, "server (7), from 127.0.0.1:50001,");
 }
 
+#define NO_GOROUTINE "runtime.futex<runtime.stopm<runtime.schedule<runtime.mcall"
+
+/* The server's thread is woken for other things while the request's goroutine is parked. */
+static void a_parked_goroutine_waited_for_the_one_that_readied_it(void **state)
+{
+    struct plot *plot = cast(state);
+    plot_run(plot, 0, 1, WORKER);
+    for (uint64_t at_us = 500; at_us < 81000; at_us += 1000)
+        plot_tick(plot, at_us, 1, "main.rebuild<runtime.goexit");
+    receive(plot, 1100, 1100, 0, OURS);
+    wait_in(plot, 1200, 40000, 0, NULL, CONTEXT_SOFTIRQ, NO_GOROUTINE);
+    receive(plot, 40000, 40010, 0, OTHERS);
+    send_on(plot, 40100, 0, OTHERS);
+    plot_sleep(plot, 40200, 0);
+    plot_wake(plot, 81200, SERVER, 0, 1);
+    plot_run(plot, 81200, 0, SERVER);
+    send_on(plot, 81500, 0, OURS);
+    assert_our_path(plot, "worker running/main.rebuild 80100, server running 300");
+    assert_true(endpoint_of(plot, "127.0.0.1:80")->slowest.items[0]->is_inferred);
+    assert_contains(plot_text(plot), "Not seen: goroutines parking");
+}
+
+static void a_goroutine_s_timer_may_wake_another_thread(void **state)
+{
+    struct plot *plot = cast(state);
+    plot_run(plot, 0, 1, WORKER);
+    receive(plot, 1100, 1100, 0, OURS);
+    plot_sleep(plot, 1200, 0);
+    wait_in(plot, 80000, 81200, 1, "epoll_wait", CONTEXT_TIMER, NO_GOROUTINE);
+    send_on(plot, 81500, 1, OURS);
+    assert_our_path(plot, "server running 100, worker timer 80000, worker running 300");
+    assert_contains(plot_text(plot), "had parked its goroutine until a timer ran out");
+}
+
 static void time_in_the_socket_is_blamed_on_the_work_ahead(void **state)
 {
     struct plot *plot = cast(state);
@@ -439,6 +473,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         plot_test(a_handler_that_sleeps_is_no_idleness),
+        plot_test(a_parked_goroutine_waited_for_the_one_that_readied_it),
+        plot_test(a_goroutine_s_timer_may_wake_another_thread),
         plot_test(time_in_the_socket_is_blamed_on_the_work_ahead),
         plot_test(a_batch_is_held_up_by_a_later_command_of_its_round),
         plot_test(a_loop_is_blamed_only_while_the_answer_lay_ready),

@@ -2,6 +2,7 @@
 
 #include "base/safe_open.h"
 #include "symbols/demangle.h"
+#include "symbols/elf/go_table.h"
 #include "symbols/elf_symbols.h"
 #include "symbols/export.h"
 #include "symbols/text_symbols.h"
@@ -297,6 +298,24 @@ static bool is_c_library(const struct module *module)
     return false;
 }
 
+/* Go's own table has them even without DWARF, and is far quicker to read. */
+static struct inlined_call *inlined_in_go(struct module *module, const struct go_table *table,
+                                          uint64_t address)
+{
+    struct go_function found[INLINED_DEPTH_LIMIT];
+    struct inlined_call *call = NULL;
+    for (size_t i = go_inlined_at(table, module->file, address, found, ARRAY_SIZE(found)); i--;) {
+        struct inlined_call *inner = arena_alloc(&module->local.text, sizeof(*inner));
+        *inner = (struct inlined_call){.caller = call,
+                                       .name = found[i].name,
+                                       .file = found[i].file,
+                                       .line = found[i].line,
+                                       .depth = call ? call->depth + 1 : 1};
+        call = inner;
+    }
+    return call;
+}
+
 struct inlined_call *module_local_inlined(struct module *module, uint64_t offset)
 {
     if (module->identity.kind != MODULE_FILE || is_c_library(module))
@@ -305,6 +324,10 @@ struct inlined_call *module_local_inlined(struct module *module, uint64_t offset
     uint64_t start;
     if (!symbol || !module->file || !elf_address_of(module->file, symbol->start, &start))
         return NULL;
+    /* Only Go's symbols come with their files. */
+    const struct go_table *go = symbol->file ? unwind_table_go(module_unwind_table(module)) : NULL;
+    if (go && go->data_address)
+        return inlined_in_go(module, go, start + (offset - symbol->start));
     struct source_lines *lines = module_lines(module);
     return lines ? source_lines_inlined(lines, start, start + (offset - symbol->start),
                                         !module->set->options.without_lines)
