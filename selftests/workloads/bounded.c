@@ -112,7 +112,7 @@ static void idle(uint64_t unused)
         fact("semaphores", (uint64_t)shop_order__start_semaphore + shop_order__done_semaphore);
 }
 
-static void serve_stock(int listener)
+static PART_OF_CALLER void serve_stock(int listener)
 {
     const int fd = accept(listener, NULL, NULL);
     for (char byte = 0; read(fd, &byte, 1) == 1;) {

@@ -81,7 +81,7 @@ static VISIBLE void *take_connections(void *unused)
     return unused;
 }
 
-static void enqueue(int fd)
+static PART_OF_CALLER void enqueue(int fd)
 {
     pthread_mutex_lock(&queue.lock);
     MUST(queue.head - queue.tail < QUEUE_SLOTS);

@@ -27,7 +27,7 @@ static size_t held_bytes;
 static void *table;
 static int shared_fd;
 
-static void *map_memory(size_t size_bytes, int flags)
+static PART_OF_CALLER void *map_memory(size_t size_bytes, int flags)
 {
     void *memory =
         mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
@@ -46,7 +46,7 @@ static VISIBLE void make_buffer(void)
 }
 
 /* In pieces, so that this is no long run of its own. */
-static void drop_table(void)
+static PART_OF_CALLER void drop_table(void)
 {
     for (size_t at = 0; at < held_bytes; at += 16 * MIB) {
         MUST(munmap((char *)table + at, 16 * MIB) == 0);
@@ -64,7 +64,7 @@ static VISIBLE void write_entry(void)
     MUST(pwrite(shared_fd, "x", 1, 0) == 1);
 }
 
-static void drop_snapshot(void)
+static PART_OF_CALLER void drop_snapshot(void)
 {
     MUST(ftruncate(shared_fd, 0) == 0);
 }

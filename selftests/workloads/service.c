@@ -36,7 +36,7 @@ static pid_t fork_named(const char *name)
 }
 
 /* Returns once all other writers of the pipe have closed it. */
-static void await_close(const int gate[2])
+static PART_OF_CALLER void await_close(const int gate[2])
 {
     char byte = 0;
     close(gate[1]);

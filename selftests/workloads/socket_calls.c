@@ -82,7 +82,7 @@ static ssize_t through_io_uring(uint8_t opcode, int fd, struct iovec bytes)
     return results[(*completed)++ % ring.cq_entries].res;
 }
 
-static ssize_t read_request(int fd, enum calls calls, struct iovec bytes)
+static PART_OF_CALLER ssize_t read_request(int fd, enum calls calls, struct iovec bytes)
 {
     struct mmsghdr message = {.msg_hdr = {.msg_iov = &bytes, .msg_iovlen = 1}};
     switch (calls) {
@@ -114,7 +114,7 @@ static ssize_t through_pipe(int fd, struct iovec bytes)
     return size_bytes;
 }
 
-static ssize_t write_reply(int fd, enum calls calls, struct iovec bytes)
+static PART_OF_CALLER ssize_t write_reply(int fd, enum calls calls, struct iovec bytes)
 {
     struct mmsghdr message = {.msg_hdr = {.msg_iov = &bytes, .msg_iovlen = 1}};
     switch (calls) {
