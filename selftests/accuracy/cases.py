@@ -126,7 +126,7 @@ CASES = [
     Case("node/blocked-loop", node.shop(), node.blocked_loop,
          says=["Requests", r"queued: [^:]*? ran in rankProducts", "event loop"]),
     Case("node/blocking-call", node.shop(), node.blocking_call,
-         says=["Requests", "queued"], shows=["convertImage"]),
+         says=["Requests", "queued", "convertImage blocked the event loop"]),
     Case("node/full-pool", node.shop(pool_size=1), node.full_pool,
          says=["Requests", "queued", "libuv's thread pool"], shows=["UV_THREADPOOL_SIZE"]),
     Case("node/full-pool-on-one-cpu", node.shop(), node.full_pool,

@@ -338,6 +338,20 @@ static void a_stall_keeps_its_cause_and_culprit(void **state)
     assert_lacks(plot->text, "Also,");
 }
 
+static void a_thread_that_is_preempted_in_a_collection_prolongs_it(void **state)
+{
+    struct plot *plot = cast(state);
+    receive(plot, 1000, 1000, 0, OURS);
+    plot_run(plot, 1100, 0, HOG);
+    plot_run(plot, 31100, 0, SERVER);
+    plot_sample(plot, SAMPLE_WAIT, 1100, 31100, 0, "v8::internal::Heap::MarkCompact<load", NULL);
+    send_on(plot, 31200, 0, OURS);
+    assert_our_path(plot,
+                    "server running 100, server runtime_pause/load 30000, server running 100");
+    assert_contains(plot_text(plot), "prolonged");
+    assert_lacks(plot->text, "the lock");
+}
+
 static void a_locks_holder_may_be_waiting_for_its_client(void **state)
 {
     struct plot *plot = cast(state);
@@ -486,6 +500,7 @@ int main(void)
         plot_test(what_a_loop_waited_for_may_be_unknown),
         plot_test(a_job_waits_for_the_workers_earlier_one),
         plot_test(a_stall_keeps_its_cause_and_culprit),
+        plot_test(a_thread_that_is_preempted_in_a_collection_prolongs_it),
         plot_test(a_locks_holder_may_be_waiting_for_its_client),
         plot_test(an_interrupted_wait_for_a_lock_keeps_its_holder),
         plot_test(the_excess_is_what_the_typical_request_lacks),

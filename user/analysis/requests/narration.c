@@ -4,6 +4,7 @@
 #include "analysis/index/stack_text.h"
 #include "arch/x86_64/syscall.h"
 #include "base/function_name.h"
+#include "runtimes/frames.h"
 
 #include <string.h>
 
@@ -175,6 +176,9 @@ void narrate_group(struct phrase *text, struct explainer *explainer, const struc
         phrase_add(text, ", for work that was ahead");
     if (queue_of(group))
         phrase_add(text, " in %s", queue_of(group)->name);
+    if (step->blocker)
+        phrase_add(text, ", while %s blocked the event loop",
+                   text_name(frames_own(step->blocker)->function->name, NAME_COLUMNS).text);
 }
 
 /* ---- Findings ---- */

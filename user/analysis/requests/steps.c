@@ -78,6 +78,16 @@ static bool is_preempted_in_pause(const struct model_index *index, const struct 
                PAUSE_WORKS;
 }
 
+static const struct stack *blocker_of(const struct model_index *index, const struct leg *leg,
+                                      const struct segment *root)
+{
+    if (leg->kind != LEG_QUEUED || root->thread == leg->thread)
+        return NULL;
+    const struct interval *sleep = thread_interval_at(leg->thread, root->window.start_ns);
+    const struct stack *stack = sleep ? place_sampled_at_wait(leg->thread, sleep).user : NULL;
+    return index_stack_is(index, stack, frames_block_loop) ? stack : NULL;
+}
+
 static struct path_step label(const struct model_index *index, const struct path *path,
                               const struct segment *segment, const struct leg *leg)
 {
@@ -100,6 +110,7 @@ static struct path_step label(const struct model_index *index, const struct path
     }
     step.cause = root->cause;
     step.pool = leg->pool;
+    step.blocker = blocker_of(index, leg, root);
     const uint32_t held = root->link ? path_link(path, root->link)->held : 0;
     if (held && path_link(path, held)->sleep.cause == CAUSE_LOCK_WAIT) {
         step.wait = path_link(path, held)->sleep;
@@ -110,7 +121,7 @@ static struct path_step label(const struct model_index *index, const struct path
         step.cause = step.wait.cause;
     } else if (is_preempted_in_pause(index, root)) {
         step.wait = *root;
-        step.cause = CAUSE_RUNTIME_PAUSE;
+        step.cause = step.wait.cause = CAUSE_RUNTIME_PAUSE;
     } else if (leg->kind == LEG_QUEUED && !root->is_stall && !is_delivery &&
                root->cause != CAUSE_TRACER) {
         step.cause = CAUSE_QUEUED;

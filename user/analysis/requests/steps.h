@@ -16,6 +16,7 @@ struct path_step {
     struct window window;
     struct segment longest; /* of those that it is made of; its cause is the root cause */
     const struct transfer *answer;
+    const struct stack *blocker;   /* the event loop's callback that waited for this thread */
     const struct work_queue *pool; /* as in its leg */
     struct segment wait;           /* the sleep for a lock that this thread held, or in a pause */
     uint8_t cause;                 /* enum cause: queued or that of `wait`, else the root cause */
