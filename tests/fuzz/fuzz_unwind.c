@@ -88,8 +88,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size_bytes)
 
     struct unwind_table *table = unwind_table_new(file);
     const struct code_segment *code = file->segments.count ? file->segments.items : NULL;
+    const uint8_t *stack = data + size_bytes - STACK_BYTES;
     for (uint64_t i = 0; code && i < min_u64(code->size_bytes, START_LIMIT); i++)
-        unwind_from(table, code->offset + code->size_bytes - i, data + size_bytes - STACK_BYTES);
+        if (unwind_table_rule(table, code->offset + code->size_bytes - i))
+            unwind_from(table, code->offset + code->size_bytes - i, stack);
+    /* Inferring a rule is slow, so the input picks one place, if any. */
+    if (code && code->size_bytes && stack[0] % 4 == 0)
+        unwind_from(table, code->offset + (stack[1] | (uint64_t)stack[2] << 8) % code->size_bytes,
+                    stack);
     unwind_table_free(table);
     elf_file_close(file);
     return 0;
