@@ -2,7 +2,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from selftests.accuracy import (go, inlined, kernel_waits, node, plants, python, requests,
+from selftests.accuracy import (go, inlined, jvm, kernel_waits, node, plants, python, requests,
                                 services, targets)
 from selftests.accuracy.stage import Stage
 
@@ -69,6 +69,16 @@ CASES = [
          says=["redis-server", r"keysCommand|stringmatchlen\w*"], shows=["keysCommand"]),
     Case("long_command/redis-lua-amid-noise", targets.redis, plants.amid_light_noise(LUA_LOOP),
          says=["redis-server", IN_LUA]),
+
+    Case("lock_wait/java-synchronized", jvm.shop(), jvm.trouble("monitor"), says=jvm.LOCK_WAIT),
+    Case("lock_wait/java-reentrant-lock", jvm.shop(), jvm.trouble("lock"), says=jvm.LOCK_WAIT),
+    Case("runtime_pause/java-collection", jvm.shop("-XX:+UseG1GC"), jvm.pause("fill", "collect"),
+         says=["runtime_pause", "full garbage collection", jvm.PAUSED_FUNCTION]),
+    Case("runtime_pause/java-straggler", jvm.shop("-XX:+UseSerialGC"),
+         jvm.pause("compile", "straggle"),
+         says=["runtime_pause", "auditor", r"Shop\.sumLedger", jvm.PAUSED_FUNCTION]),
+    Case("runtime_pause/java-straggler-preempted", jvm.shop("-XX:+UseSerialGC"),
+         jvm.preempted_straggler, says=["runtime_pause", "auditor", "sha256sum"]),
 
     Case("service/postgres-quota", services.postgres_under_a_quota, services.pgbench("-c", 4),
          says=["postgres", "throttled"], shows=[r"hybridtrace-\w+"]),

@@ -2,9 +2,13 @@
 
 #include "analysis/causes/gil.h"
 #include "analysis/causes/kernel_lock.h"
+#include "runtimes/frames.h"
 
 /* Enough for a moment that is not handed over, and for a chain of ordinary length. */
 #define LEAST_STEPS_PER_MOMENT 16
+/* These bound the search for who had a lock before the thread that passed it on. */
+#define MAX_HANDS 32
+#define MAX_INTERVALS_WITH_LOCK 8
 
 #define RESUMED_LOOKS 96
 #define RESUMED_WITHIN_NS (250 * NS_PER_US)
@@ -129,6 +133,23 @@ static uint64_t woken_before_ns(const struct path *path, uint32_t link)
     return link ? path_link(path, link)->woken_ns : UINT64_MAX;
 }
 
+static const struct function *parked_in(const struct segment *sleep)
+{
+    return frames_parked_function(place_sampled_at_wait(sleep->thread, sleep->interval).user);
+}
+
+/*
+ * Where futexes do not tell locks apart: the thread that ended the wait `before` at `woken_ns` had
+ * itself waited in the same function, or in the one from which it woke the other.
+ */
+static bool is_parked_for_same_lock(const struct segment *before, uint64_t woken_ns,
+                                    const struct segment *sleep)
+{
+    const struct function *own = parked_in(sleep);
+    return own && (own == parked_in(before) ||
+                   own == frames_parked_function(place_of_waking(sleep->thread, woken_ns).user));
+}
+
 /* A waiter that only passes a lock on, where the lock's address does not show that. */
 static bool is_convoy(const struct path_walk *walk, const struct segment *sleep)
 {
@@ -148,7 +169,8 @@ static bool is_convoy(const struct path_walk *walk, const struct segment *sleep)
     const struct syscall *own = thread_syscall_at(sleep->thread, sleep->interval->start_ns);
     return !its || !own ||
            (its->number == own->number &&
-            (its->args[0] == own->args[0] || before->thread->process != sleep->thread->process));
+            (its->args[0] == own->args[0] || before->thread->process != sleep->thread->process ||
+             is_parked_for_same_lock(before, path_link(path, sleep->link)->woken_ns, sleep)));
 }
 
 static void hand_over(struct path_walk *walk, struct segment sleep, struct lock_release release)
@@ -201,6 +223,41 @@ static const struct interval *resumed_lock_wait(const struct path_walk *walk,
     return NULL;
 }
 
+/* The wait for a lock from which a thread had come, as it released one; else no interval. */
+static struct segment wait_before(const struct path_walk *walk, struct lock_release release)
+{
+    const struct thread *holder = index_thread(walk->index, release.holder);
+    const struct interval *at = thread_interval_at(holder, release.time_ns);
+    for (uint32_t looks = 0; at && at > holder->intervals.items && looks < MAX_INTERVALS_WITH_LOCK;
+         looks++) {
+        if (!state_is_blocked((--at)->state))
+            continue;
+        const struct sleep_class class = sleep_class_of(&walk->attributor->sleeps, holder, at);
+        if (class.cause == CAUSE_LOCK_WAIT && class.has_waker)
+            return (struct segment){.thread = holder, .interval = at};
+    }
+    return (struct segment){0};
+}
+
+/* A waiter that came later may get the lock first, and is not to blame for the time before that. */
+static struct lock_release first_release(const struct path_walk *walk, const struct segment *sleep,
+                                         struct lock_release release)
+{
+    if (!parked_in(sleep))
+        return release;
+    struct segment waiter = *sleep;
+    for (uint32_t hands = 0; hands < MAX_HANDS; hands++) {
+        const struct segment its = wait_before(walk, release);
+        if (!its.interval || its.interval->woken_ns <= sleep->window.start_ns ||
+            index_thread(walk->index, its.interval->waker) == sleep->thread ||
+            !is_parked_for_same_lock(&waiter, release.time_ns, &its))
+            break;
+        release = (struct lock_release){its.interval->woken_ns, its.interval->waker};
+        waiter = its;
+    }
+    return release;
+}
+
 /* Who ended the sleep, or released its lock next. `holder` is THREAD_NONE if nobody is known to. */
 static struct lock_release find_release(const struct path_walk *walk, const struct segment *sleep,
                                         struct sleep_class class)
@@ -216,7 +273,11 @@ static struct lock_release find_release(const struct path_walk *walk, const stru
     const struct interval *resumed =
         class.cause == CAUSE_LOCK_WAIT && !class.has_waker ? resumed_lock_wait(walk, sleep) : NULL;
     if (resumed)
-        return (struct lock_release){sleep_window(sleep->thread, resumed).end_ns, resumed->waker};
+        return first_release(
+            walk, sleep,
+            (struct lock_release){sleep_window(sleep->thread, resumed).end_ns, resumed->waker});
+    if (class.cause == CAUSE_LOCK_WAIT && class.has_waker)
+        return first_release(walk, sleep, (struct lock_release){end_ns, sleep->interval->waker});
     const struct cause_rules *rules = cause_table[class.cause];
     uint64_t until_ns = 0;
     const struct thread *first =

@@ -192,7 +192,8 @@ void runs_add(struct analysis *analysis)
 {
     struct outliers runs = {.analysis = analysis, .groups = &analysis->report->runs};
     vec_foreach(thread, &analysis->index.covered)
-        if (thread->is_target && !thread->is_tracer)
+        if (thread->is_target && !thread->is_tracer &&
+            !thread_is_background(&analysis->index, thread))
             find_runs(&runs, thread);
     outliers_finish(&runs, explain_run);
 }

@@ -153,7 +153,7 @@ void stalls_find(struct stalls *stalls, struct breakdown *breakdown,
     vec_foreach(thread, &index->covered) {
         search.thread = thread;
         search.over_ns = 0;
-        if (thread->is_target && !thread->is_tracer)
+        if (thread->is_target && !thread->is_tracer && !thread_is_background(index, thread))
             search_thread(&search);
     }
     path_fini(&search.own);

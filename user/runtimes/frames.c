@@ -59,6 +59,13 @@ const struct stack *frames_own(const struct stack *stack)
     }
     if (library && library->function->flags & FUNCTION_MANAGED)
         return library;
+    const bool is_native = library && !(library->function->flags & FUNCTION_MANAGED);
+    for (size_t i = 0; i < RUNTIMES && !unnamed && is_native; i++) {
+        const struct runtime_frames *runtime = runtime_frames_table[i];
+        const struct stack *telling = runtime->telling_frame ? runtime->telling_frame(stack) : NULL;
+        if (telling)
+            return telling;
+    }
     return unnamed ? unnamed : library ? library : stack;
 }
 
@@ -124,6 +131,21 @@ bool frames_run_goroutines(const struct stack *stack)
 static bool has_any(const struct stack *stack, uint32_t depth, const char *const *parts)
 {
     return parts && stack_find(stack, depth, parts);
+}
+
+bool frames_are_background(const struct stack *stack)
+{
+    for (size_t i = 0; i < RUNTIMES; i++)
+        if (has_any(stack, UINT32_MAX, runtime_frames_table[i]->background))
+            return true;
+    return false;
+}
+
+const struct function *frames_parked_function(const struct stack *stack)
+{
+    const struct stack *own = frames_own(stack);
+    const struct runtime_frames *runtime = own ? runtime_of_function(own->function) : NULL;
+    return runtime && runtime->parks_threads_apart ? own->function : NULL;
 }
 
 /* Neither a template's arguments nor the way of mangling may decide. */

@@ -25,6 +25,10 @@ bool frames_are_idle(const struct stack *stack);
 bool frames_block_loop(const struct stack *stack);
 /* Its runtime parks work, and moves it between threads, without the kernel. */
 bool frames_run_goroutines(const struct stack *stack);
+/* Its thread never runs the application, as a JIT compiler's does not. */
+bool frames_are_background(const struct stack *stack);
+/* The application's function, if its runtime has one futex for each thread; else NULL. */
+const struct function *frames_parked_function(const struct stack *stack);
 /* A lock is being taken. Condition variables, joins and semaphores wait for work instead. */
 bool frames_take_lock(const struct stack *stack);
 /* Its outermost frame is one in which a program or a thread begins. */

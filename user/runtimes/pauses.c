@@ -4,6 +4,7 @@
 
 static const struct pause_rule *const languages[] = {
     go_pauses,
+    jvm_pauses,
     python_pauses,
     v8_pauses,
 };

@@ -24,6 +24,7 @@ struct pause_rule {
 };
 
 extern const struct pause_rule go_pauses[];
+extern const struct pause_rule jvm_pauses[];
 extern const struct pause_rule python_pauses[];
 extern const struct pause_rule v8_pauses[];
 

@@ -34,12 +34,19 @@ struct runtime_frames {
     /* Parts of names. These take a lock, unless one of the next is among their nearest callers. */
     const char *const *locks;
     const char *const *conditions;
-    const char *const *entries; /* a program or a thread begins in them */
+    const char *const *entries;    /* a program or a thread begins in them */
+    const char *const *background; /* the main loops of threads that never run the application */
+    /* Each thread sleeps on a futex of its own, whose address therefore tells no lock from another.
+     */
+    bool parks_threads_apart;
 
     /* These are asked about the stacks of every program, and never about NULL. */
     bool (*blocks_loop)(const struct stack *stack);
     bool (*takes_lock)(const struct stack *stack); /* where `locks` cannot say it */
     bool (*is_housekeeping)(const struct stack *stack);
+    /* The frame that best names a stack of native libraries alone; NULL if it is not the runtime's.
+     */
+    const struct stack *(*telling_frame)(const struct stack *stack);
     bool (*is_idle)(const struct stack *stack);
     bool (*runs_goroutines)(const struct stack *stack);
     const struct work_queue *(*queue_of)(const struct stack *stack); /* that its work holds up */

@@ -19,6 +19,7 @@ public class Shop {
     static Item[] catalog;
     static volatile long sink, heldUpNs, checkoutTid, culpritTid;
     static volatile boolean isOver;
+    static volatile int auditCount;
 
     static long tid() {
         try {
@@ -115,20 +116,31 @@ public class Shop {
         return sum;
     }
 
-    static void auditLedger(CountDownLatch begun) {
-        culpritTid = tid();
-        begun.countDown();
-        sink = sumLedger(150_000_000);
+    /** Answers with the straggler's tid, and reads how many entries it is to sum. */
+    static void startAuditor(Scanner input) throws InterruptedException {
+        CountDownLatch known = new CountDownLatch(1), go = new CountDownLatch(1);
+        start("auditor", () -> {
+            culpritTid = tid();
+            known.countDown();
+            try {
+                go.await();
+            } catch (InterruptedException error) {
+                throw new IllegalStateException(error);
+            }
+            sink = sumLedger(auditCount);
+        });
+        known.await();
+        System.out.println(culpritTid);
+        auditCount = Integer.parseInt(input.nextLine());
+        go.countDown();
     }
 
     /** The thread that asks for the pause is held up as long as "checkout" is. */
-    static void pauseAll(boolean hasStraggler) throws InterruptedException {
+    static void pauseAll(boolean hasStraggler, Scanner input) throws InterruptedException {
         Thread checkout = start("checkout", Shop::takeOrders);
         pause(20);
         if (hasStraggler) {
-            CountDownLatch begun = new CountDownLatch(1);
-            start("auditor", () -> auditLedger(begun));
-            begun.await();
+            startAuditor(input);
             pause(10);
         }
         System.gc();
@@ -151,12 +163,12 @@ public class Shop {
                 case "monitor" -> contend(true);
                 case "lock" -> contend(false);
                 case "fill" -> fillCatalog();
-                case "collect" -> pauseAll(false);
+                case "collect" -> pauseAll(false, input);
                 case "compile" -> {
                     for (int i = 0; i < 30_000; i++)
                         sink = sumLedger(2000);
                 }
-                case "straggle" -> pauseAll(true);
+                case "straggle" -> pauseAll(true, input);
                 default -> {}
             }
             System.out.println(heldUpNs + " " + checkoutTid + " " + culpritTid);

@@ -9,6 +9,7 @@
 
 /* How long a woken waiter takes to find the lock taken and sleep again. */
 #define LONGEST_RETRY_NS (50 * NS_PER_US)
+#define LONGEST_RESUMING_NS (500 * NS_PER_US)
 
 static bool is_shown(const struct model_index *index, const struct thread *thread,
                      const struct syscall *call, struct code_place place)
@@ -32,6 +33,18 @@ static bool claims_sleep(const struct model_index *index, const struct sleep *sl
            kernel_lock_slept_for(index, sleep->thread, sleep->interval);
 }
 
+/* HotSpot waits for a monitor in sleeps that time out. */
+static bool is_resumed(const struct segment *last, const struct segment *next)
+{
+    const struct thread *thread = last->thread;
+    if (last->interval->state != THREAD_SLEEPING || last->interval->context == CONTEXT_TASK)
+        return false;
+    const struct stack *place = place_sampled_at_wait(thread, last->interval).user;
+    const struct window between = {last->window.end_ns, next->window.start_ns};
+    return place && place == place_sampled_at_wait(thread, next->interval).user &&
+           state_times_within(thread, between).running_ns <= LONGEST_RESUMING_NS;
+}
+
 /*
  * A waiter that is woken may find the lock taken again. Had it got the lock, it would have made
  * a syscall to wake the next waiter before it could wait once more.
@@ -39,6 +52,8 @@ static bool claims_sleep(const struct model_index *index, const struct sleep *sl
 static bool continues(const struct model_index *index, const struct segment *last,
                       const struct segment *next)
 {
+    if (is_resumed(last, next))
+        return true;
     const struct thread *thread = last->thread;
     const struct syscall *before = thread_syscall_at(thread, last->interval->start_ns);
     const struct syscall *after = thread_syscall_at(thread, next->interval->start_ns);

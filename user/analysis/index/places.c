@@ -290,6 +290,11 @@ bool thread_runs_goroutines(const struct model_index *index, const struct thread
     return has_stack_that(index, thread, frames_run_goroutines);
 }
 
+bool thread_is_background(const struct model_index *index, const struct thread *thread)
+{
+    return has_stack_that(index, thread, frames_are_background);
+}
+
 bool thread_keeps_house(const struct model_index *index, const struct thread *thread)
 {
     return has_stack_that(index, thread, frames_are_housekeeping);

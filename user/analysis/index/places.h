@@ -48,6 +48,8 @@ struct code_place place_of_holder(const struct model_index *index, const struct 
 bool thread_runs_goroutines(const struct model_index *index, const struct thread *thread);
 /* They show one that only serves its runtime. */
 bool thread_keeps_house(const struct model_index *index, const struct thread *thread);
+/* They show one that can never run the application, and matters only when that waits for it. */
+bool thread_is_background(const struct model_index *index, const struct thread *thread);
 
 /* Borrows the stacks. `syscall` is its name, or NULL. A kernel thread is named by its only stack.
  */

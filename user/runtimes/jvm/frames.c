@@ -8,6 +8,18 @@ static const char *const modules[] = {
     "libjvm.so",    "libjli.so",    "libjava.so",   "libnio.so",     "libnet.so", "libzip.so",
     "libjimage.so", "libverify.so", "libextnet.so", "libmanagement", NULL};
 
+static const char *const background[] = {"CompileBroker::compiler_thread_loop",
+                                         "VMThread::run",
+                                         "VMThread::loop",
+                                         "GangWorker::",
+                                         "WorkerThread::run",
+                                         "ConcurrentGCThread::run",
+                                         "WatcherThread::run",
+                                         "NMethodSweeper::sweeper_loop",
+                                         "ServiceThread::service_thread_entry",
+                                         "MonitorDeflationThread::",
+                                         NULL};
+
 static bool is_library(const struct function *function)
 {
     static const char *const packages[] = {"java/",    "javax/",  "jdk/",   "sun/",
@@ -50,6 +62,27 @@ static bool is_housekeeping(const struct stack *stack)
     return true;
 }
 
+/* HotSpot's innermost that does more than wait, or hand work out. */
+static const struct stack *telling_frame(const struct stack *stack)
+{
+    static const char *const plumbing[] = {"os::",
+                                           "Platform",
+                                           "Posix",
+                                           "Monitor::",
+                                           "Mutex::",
+                                           "WorkGang::",
+                                           "GangTaskDispatcher::",
+                                           "WorkerThreads::",
+                                           "WorkerTaskDispatcher::",
+                                           NULL};
+    for (; stack; stack = stack->caller)
+        if (strcmp(stack->function->module, "libjvm.so") == 0 &&
+            !(stack->function->flags & FUNCTION_UNNAMED) &&
+            !starts_with_any(stack->function->name, plumbing))
+            return stack;
+    return NULL;
+}
+
 static bool is_idle(const struct stack *stack)
 {
     static const char *const waits[] = {
@@ -65,7 +98,10 @@ const struct runtime_frames jvm_frames = {
     .native_modules = modules,
     .locks = (const char *const[]){"ObjectMonitor::enter", NULL},
     .conditions = (const char *const[]){"ObjectMonitor::wait", NULL},
+    .background = background,
+    .parks_threads_apart = true,
     .takes_lock = takes_lock,
     .is_housekeeping = is_housekeeping,
+    .telling_frame = telling_frame,
     .is_idle = is_idle,
 };
