@@ -62,7 +62,7 @@ class GoTest(LiveTest):
             self.assertGreater(under("runtime.nanotime1", "main.watchClock")
                                + under("time.now", "main.watchClock"), 10, program)
             if "cgo" in program.parent.name:
-                self.assertGreater(under("scramble", "main.callC"), 5, program)
+                self.assertGreater(under("runtime.asmcgocall", "main.callC"), 5, program)
                 self.assertGreater(under("main.calledBack", "main.callC"), 5, program)
 
             theirs = pprof_counts(profile)
