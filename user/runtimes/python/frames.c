@@ -84,12 +84,20 @@ static bool blocks_loop(const struct stack *stack)
     return false;
 }
 
+static const struct work_queue *queue_of(const struct stack *stack)
+{
+    static const struct work_queue loop = {
+        .name = "the event loop", .remedy = "move that call to a thread with asyncio.to_thread"};
+    return blocks_loop(stack) ? &loop : NULL;
+}
+
 const struct runtime_frames python_frames = {
     .module = "[python]",
     .is_library = is_library,
     .native_modules = (const char *const[]){"python3", "libpython3", NULL},
     .blocks_loop = blocks_loop,
     .takes_lock = takes_lock,
+    .queue_of = queue_of,
 };
 
 const struct pause_rule python_pauses[] = {
