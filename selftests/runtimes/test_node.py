@@ -12,7 +12,7 @@ from selftests.runtimes import versions
 SCRIPT = Path(__file__).parent / "programs/frames.js"
 CONDA_VERSIONS = ("22", "24", "25", "26")
 # Each of V8's tiers has frames of its own.
-TIERS = ((), ("--no-sparkplug", "--no-opt"), ("--always-sparkplug",))
+TIERS = ((), ("--jitless",), ("--always-sparkplug",))
 
 
 def within(stacks: list[list[str]], function: str) -> list[list[str]]:

@@ -178,7 +178,7 @@ void narrate_group(struct phrase *text, struct explainer *explainer, const struc
         phrase_add(text, " in %s", queue_of(group)->name);
     if (step->blocker)
         phrase_add(text, ", while %s blocked the event loop",
-                   text_name(frames_own(step->blocker)->function->name, NAME_COLUMNS).text);
+                   text_function(frames_own(step->blocker)->function->name, NAME_COLUMNS).text);
 }
 
 /* ---- Findings ---- */
