@@ -12,8 +12,11 @@ from selftests.runtimes import versions
 SOURCES = Path(__file__).parent / "go"
 DEBIAN = Path("/usr/bin/go")
 # Whether each has C in it, and its flags. With C, the system's linker lays the file out.
-BUILDS = {"stripped": (False, ["-ldflags=-s -w"]), "cgo": (True, []),
-          "cgo-pie": (True, ["-buildmode=pie", "-ldflags=-s -w"])}
+BUILDS: dict[str, tuple[bool, list[str]]] = {
+    "stripped": (False, ["-ldflags=-s -w"]),
+    "cgo": (True, []),
+    "cgo-pie": (True, ["-buildmode=pie", "-ldflags=-s -w"]),
+}
 
 
 def toolchains() -> list[Path]:
