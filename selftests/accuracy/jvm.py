@@ -85,11 +85,12 @@ def preempted_straggler(_: Stage, target: targets.Target) -> plants.Planted:
             hog = stage.start(*ON_SERVER_CPU, "chrt", "-f", 10, "sh", "-c",
                               "read _; echo; read _; exec sha256sum /dev/zero")
             hog.ask("")
-            assert program.process.stdin and program.process.stdout and hog.process.stdin
+            assert program.process.stdin and hog.process.stdin
             program.process.stdin.write(f"{SHORT_AUDIT}\n".encode())
             time.sleep(0.008)
             hog.process.stdin.write(b"\n")
             time.sleep(plants.TROUBLE_S)
             hog.process.kill()
+        assert program.process.stdout
         return Truth(_truth(program.process.stdout.readline().decode()).length_ms, None, hog.pid)
     return plants.Planted(strike)
