@@ -143,9 +143,10 @@ bool frames_are_background(const struct stack *stack)
 
 const struct function *frames_parked_function(const struct stack *stack)
 {
-    const struct stack *own = frames_own(stack);
-    const struct runtime_frames *runtime = own ? runtime_of_function(own->function) : NULL;
-    return runtime && runtime->parks_threads_apart ? own->function : NULL;
+    while (stack && !(stack->function->flags & FUNCTION_MANAGED))
+        stack = stack->caller;
+    const struct runtime_frames *runtime = stack ? runtime_of_function(stack->function) : NULL;
+    return runtime && runtime->parks_threads_apart ? frames_own(stack)->function : NULL;
 }
 
 /* Neither a template's arguments nor the way of mangling may decide. */
