@@ -86,8 +86,8 @@ static struct script_lines *lines_of(struct v8_scripts *scripts, const struct v8
         map_set_pointer(&scripts->by_pointer, script->pointer, lines);
     }
     if (lines->script_id != v8_word(script, V8_SCRIPT_ID)) {
-        vec_fini(&lines->ends);
-        *lines = (struct script_lines){.script_id = v8_word(script, V8_SCRIPT_ID)};
+        lines->script_id = v8_word(script, V8_SCRIPT_ID);
+        lines->ends.count = lines->counted_units = lines->last_unit = 0;
     }
     return lines;
 }

@@ -2,6 +2,7 @@
 
 #define WORD_BYTES sizeof(uint64_t)
 #define STACK_BUDGET 16384
+#define MARKER_LIMIT 128
 #define MAX_INTERPRETER_RETURNS 256
 /* Code without a frame has pushed at most so many words on top of its return address. */
 #define MAX_PUSHED_WORDS 6
@@ -157,11 +158,21 @@ static uint64_t find_return_slot(struct frame_step *step, uint32_t pushed_words)
     return 0;
 }
 
-/* The top of a V8 frame may hold a stale return address, which must not be taken for a stub's. */
+/* The unwinder's guesses from instructions and from the top of the stack go wrong in V8's code. */
 static enum step_result leave_frame(struct frame_step *step)
 {
-    step->walk->was_interrupted = false;
-    return STEP_NAMED;
+    const uint64_t ip = stack_word(step, step->fp + WORD_BYTES);
+    if (!ip)
+        return STEP_NAMED;
+    unwind_move_to(step->walk, ip, step->fp + 2 * WORD_BYTES, stack_word(step, step->fp));
+    step->walk->is_guess = true;
+    return STEP_DONE;
+}
+
+static enum step_result leave_unnamed(struct frame_step *step, const struct unwind_code *code)
+{
+    unwind_add_frame(step->walk, code->location);
+    return leave_frame(step);
 }
 
 /* Most builtins, and the handlers of bytecodes, run in their caller's frame. */
@@ -179,7 +190,7 @@ static enum step_result step_from_builtin(struct frame_step *step, const struct 
         returns_to_frame(step, stack_word(step, step->sp), RETURN_IS_SURE, &caller))
         return_slot = step->sp;
     if (!return_slot)
-        return STEP_DECLINED;
+        return leave_unnamed(step, code);
     unwind_add_frame(step->walk, code->location);
     return leave_frameless(step, return_slot);
 }
@@ -223,8 +234,10 @@ enum step_result v8_step(struct v8_stepper *stepper, uint64_t time_ns, struct un
         !unwind_read_register(&walk->state, UNWIND_BP, &step.fp) || step.fp < step.sp)
         return STEP_DECLINED;
     const bool is_being_built = step.fp == step.sp && walk->was_interrupted;
-    if (!is_being_built && !v8_is_pointer(slot(&step, SLOT_CONTEXT)))
-        return STEP_DECLINED;
+    const uint64_t context = slot(&step, SLOT_CONTEXT);
+    if (!is_being_built && !v8_is_pointer(context))
+        return context && context < MARKER_LIMIT && context % 2 == 0 ? leave_unnamed(&step, code)
+                                                                     : STEP_DECLINED;
     step.frame = (struct v8_frame){time_ns,
                                    slot(&step, SLOT_CLOSURE),
                                    slot(&step, SLOT_BYTECODE),
@@ -236,7 +249,7 @@ enum step_result v8_step(struct v8_stepper *stepper, uint64_t time_ns, struct un
     struct running running;
     if (!(is_compiled(code) ? find_in_compiled(&step, address, RETURN_IS_SURE, &running)
                             : find_in_builtin(&step, address, RETURN_IS_SURE, &running)))
-        return STEP_DECLINED;
+        return leave_unnamed(&step, code);
     add_frames(walk, &running);
-    return STEP_NAMED;
+    return leave_frame(&step);
 }

@@ -1,6 +1,6 @@
 /*
- * Puts JavaScript functions in the place of V8's frames. V8 always keeps frame pointers, so the
- * unwinder finds the callers itself, but for an innermost frame that has none of its own.
+ * Puts JavaScript functions in the place of V8's frames. V8 always keeps frame pointers, which
+ * lead to the callers, but for innermost code that has no frame of its own.
  */
 #pragma once
 
