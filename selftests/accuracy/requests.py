@@ -157,12 +157,13 @@ def build(stage: Stage) -> Target:
     for name in "abcdef":
         (folder / f"{name}.c").write_text(f"int {name}(int x) {{ return x + 1; }}\n")
     (folder / "big.c").write_text("".join(
-        f"int f{i}(int *p, int n) {{ int s = {i}; while (n--) s = s * {i + 3} + p[n]; return s; }}\n"
+        f"int f{i}(int *p, int n) "
+        f"{{ int s = {i}; while (n--) s = s * {i + 3} + p[n]; return s; }}\n"
         for i in range(200)))
     timed = 'start=$(date +%s%N); "$@"; echo $(($(date +%s%N) - start)) >"$0.new"; mv "$0.new" "$0"'
     return Target(0, folder, lambda: lambda: None,
-                  traced=words("--", "sh", "-c", timed, folder / "took", need("make"), "-sBj8", "-C",
-                               folder))
+                  traced=words("--", "sh", "-c", timed, folder / "took", need("make"),
+                               "-sBj8", "-C", folder))
 
 
 def whole_build(_: Stage, target: Target) -> Planted:

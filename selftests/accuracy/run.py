@@ -23,6 +23,8 @@ from selftests.lib.tracing import Tracer
 MISSES = BUILD / "accuracy"
 # A plant that held its target up for less did not take.
 LEAST_TROUBLE_MS = 10
+# A plant that fails so often in a row is broken. Each try counts as a miss.
+PLANT_TRIES = 4
 NOT_PLANTED = "the plant did not take"
 TABLE_HEAD = "| Case | Right | Planted | Misses |\n| --- | --- | --- | --- |\n"
 
@@ -98,7 +100,9 @@ def run_case(case: Case, runs: int, syscalls: str) -> Score:
             planted = case.plant(stage, target)
             for _ in range(runs):
                 run_once(case, target, planted, score, syscalls)
-        assert score.mistakes[NOT_PLANTED] < runs, f"{NOT_PLANTED} in any run: {score.planted_ms}"
+            while score.mistakes[NOT_PLANTED] == score.runs < PLANT_TRIES:
+                run_once(case, target, planted, score, syscalls)
+        assert score.mistakes[NOT_PLANTED] < score.runs, f"{NOT_PLANTED}: {score.planted_ms}"
     except Unavailable as reason:
         score.not_run = str(reason)
     except Exception:

@@ -145,7 +145,7 @@ def postgres_backend(stage: Stage) -> Target:
     stage.callback(os.kill, server.pid, signal.SIGINT)  # SIGTERM would wait for its clients
     address = words("-h", folder, "-U", "postgres")
     wait_for(lambda: subprocess.run([programs / "pg_isready", "-q", *address]).returncode == 0,
-              "PostgreSQL")
+             "PostgreSQL")
     psql = stage.start(*ON_CLIENT_CPU, programs / "psql", "-XAt", *address)
     return Target(int(psql.ask("select pg_backend_pid();")), folder,
                   lambda: lambda: psql.ask("select 1;"))

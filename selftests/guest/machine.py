@@ -15,6 +15,7 @@ CPU = "max,-erms,-fsrm,vendor=GenuineIntel,family=6,model=85,stepping=4,level=0x
 # With a thread per vCPU, QEMU 7.2 crashes a guest kernel that patches its own text.
 ACCELERATOR = "tcg,thread=single"
 KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 oops=panic tsc=reliable cryptomgr.notests"
+KERNEL_OPTIONS += " no_timer_check"  # the check fails while the host is busy
 DISK_BYTES = 1 << 30
 DISK_ID = "out"
 

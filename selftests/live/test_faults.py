@@ -677,8 +677,9 @@ class Crowds(FaultTest):
         tracers = [self.tracer("-p", f"{first.pid},{second.pid}", *mode)
                    for mode in (EVENTS_ONLY, ())]
         first.finish()
-        Path("/proc/sys/kernel/ns_last_pid").write_text(str(first.pid - 1))
-        heir = self.start(SURVIVOR)
+        with tracers[0].paused(), tracers[1].paused():  # a new thread of theirs would take the id
+            Path("/proc/sys/kernel/ns_last_pid").write_text(str(first.pid - 1))
+            heir = self.start(SURVIVOR)
         self.assertEqual(heir.pid, first.pid)
         heir.finish()
         second.finish()

@@ -30,7 +30,7 @@ VISIBLE void rare_path(uint64_t value)
         sink = 77; /* the line never reached */
 
     sink = value; /* the rare line */
-    only_inlined(value);
+    only_inlined(sink);
 }
 
 VISIBLE void never_called(void)
