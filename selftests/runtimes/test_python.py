@@ -154,9 +154,6 @@ class Python(LiveTest):
         data[offset + 2] = 99
         future.write_bytes(data)
         self.assert_native_with_one_line(future, "is no release of Python", "--kernel")
-
-    def test_a_free_threaded_build_keeps_native_frames(self) -> None:
-        if not versions.wants_all():
-            self.skipTest("Debian has no free-threaded Python; pass VERSIONS=all")
-        python = versions.from_conda_forge("python-freethreading", "3.14") / "bin/python3"
-        self.assert_native_with_one_line(python, "is a free-threaded build", "--kernel")
+        if versions.wants_all():  # Debian has no free-threaded build
+            python = versions.from_conda_forge("python-freethreading", "3.14") / "bin/python3"
+            self.assert_native_with_one_line(python, "is a free-threaded build", "--kernel")

@@ -274,7 +274,8 @@ void verdict_give(struct report *report)
     const struct candidate *next =
         all[1].length_ns < ROUTINE_STALL_NS && background.finding ? &background : &all[1];
     if (verdict_lead_with_requests(report, lead->length_ns)) {
-        if (lead->length_ns >= max_u64(ROUTINE_STALL_NS, report->verdict.duration_ns / 2) &&
+        if (lead->finding &&
+            lead->length_ns >= max_u64(ROUTINE_STALL_NS, report->verdict.duration_ns / 2) &&
             !requests_tell_of(report, lead->finding))
             tell_runner_up(report, lead);
         tell_totals(report, &(struct candidate){.kind = VERDICT_STALL});

@@ -37,13 +37,14 @@ function waitForReply() {
     Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 150);
 }
 
-// Each task is new code with young closures, and a few of them last.
+// Each task is new code with young closures, and a few of them last long enough for a
+// recorder that is kept waiting to see them twice.
 function churn(lengthMs) {
     const end = Date.now() + lengthMs;
     for (let n = 990; Date.now() < end; n++) {
         new Function(`return function task${n}() {
             let sum = 0;
-            const until = Date.now() + ${n % 30 ? 0 : 200};
+            const until = Date.now() + ${n % 30 ? 0 : 700};
             for (let i = 0; i < 3000 || Date.now() < until; i++)
                 sum += (function step${n}(k) { return new Array(200).fill(k).length; })(i);
             return sum;
@@ -78,7 +79,7 @@ const scenes = {
         waitForReply();
     },
     profile: () => profiled(() => serveOrders(1500)),
-    churn: () => churn(1500),
+    churn: () => churn(2500),
 };
 
 // V8's profiler overlooks the code that was compiled before it started.

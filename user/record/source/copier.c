@@ -36,15 +36,15 @@ struct copier {
     int epoll_fd;
     int wake_fd; /* eventfds, for the worker */
     int quit_fd; /* and for the copier */
-    pthread_t thread;
     bool has_thread;
+    pthread_t thread;
     uint64_t last_copy_ns;
 
     pid_t worker;
+    int low_policy;
     int own_policy; /* these three as the worker came to us */
     int own_nice;
     cpu_set_t own_cpus;
-    int low_policy;
 
     uint64_t due_ns;     /* both threads use these four */
     uint64_t late_ns;    /* when the worker should long have ended its round */
@@ -52,9 +52,9 @@ struct copier {
     bool is_raised;
 
     cpu_set_t preferred_cpus; /* the worker's alone */
-    bool uses_all_cpus;
     uint64_t impatient_until_ns;
     struct time_slice slice;
+    bool uses_all_cpus;
 };
 
 void copier_give_way(struct copier *copier)

@@ -28,13 +28,13 @@ static struct unwind_result unwind_user(struct stack_writer *writer, const struc
     if (probes)
         user.registers.values[UNWIND_IP] = probes->ops->true_ip(
             probes, stack->pid, stack->tid, stack->time_ns - stack->age_ns, &user.registers);
-    const struct thread_stack taken = {.pid = stack->pid,
-                                       .tid = stack->tid,
-                                       .time_ns = stack->time_ns,
-                                       .copy = &user,
-                                       .extra = stack->extra,
-                                       .waiting_tls_base = stack->waiting_tls_base,
-                                       .sample_flags = flags};
+    struct thread_stack taken = {.pid = stack->pid,
+                                 .tid = stack->tid,
+                                 .time_ns = stack->time_ns,
+                                 .copy = &user,
+                                 .extra = stack->extra,
+                                 .waiting_tls_base = stack->waiting_tls_base};
+    taken.sample_flags = flags;
     if (!stack->is_32_bit)
         return code_tracker_unwind(code, &taken, frames, MAX_USER_FRAMES);
     *frames = code_tracker_locate(code, stack->pid, stack->time_ns,
