@@ -102,7 +102,7 @@ CASES = [
          says=["Requests", "lock_wait", "idle in transaction", "waited for its client"]),
     Case("request/postgres-slow-query", targets.postmaster, requests.slow_query,
          says=["Requests", "running: postgres", "numeric_fac"]),
-    Case("request/redis-debug-sleep", targets.redis, requests.behind("DEBUG", "SLEEP", 0.08),
+    Case("request/redis-debug-sleep", targets.redis, requests.behind("DEBUG", "SLEEP", "0.08"),
          says=["Requests", r"queued: redis-server .*? slept in debugCommand"]),
     Case("request/redis-keys", targets.redis,
          requests.behind("KEYS", "*?*?*x", once=("DEBUG", "POPULATE", 200_000)),

@@ -253,7 +253,7 @@ class Redis(RequestTest):
     def test_they_fire_no_trigger(self) -> None:
         tracer = self.trace(self.redis.pid, "--trigger", f"request:{30 * SLOWDOWN}ms")
         self.publish(2)
-        length_ns = timed_ns(lambda: self.client.call("DEBUG", "SLEEP", 2 * SLOW_S))
+        length_ns = timed_ns(lambda: self.client.call("DEBUG", "SLEEP", str(2 * SLOW_S)))
         [trigger] = tracer.wait().report["triggers"]
         self.assertAlmostEqual(trigger["duration_ns"], length_ns, delta=length_ns * 0.05)
 
