@@ -78,6 +78,6 @@ def mistakes_in_control(screen: str, report: Json, explained_ms: float) -> list[
         mistakes.append("verdict is no scheduler delay")
     elif length_ms > min(SHORT_DELAY_MS, explained_ms):
         mistakes.append("delay is longer than noise explains")
-    elif "hybridtrace" in "".join(verdict.splitlines()[:2]):
+    elif re.search(r"\b(hybridtrace|ht-\w+) \(|was tracer", " ".join(verdict.splitlines()[:2])):
         mistakes.append("the tracer is the headline")
     return mistakes

@@ -38,7 +38,7 @@ class Kernels(unittest.TestCase):
     def test_6_1_with_cgroup_v1(self) -> None:
         output = self.run_subset("6.1", 1, then=WITHOUT_PERF_EVENTS)
         self.assertRegex(output, r"no stacks or calls: .*kernel.perf_event_paranoid=2")
-        self.assertRegex(output, r"\n  syscalls \(\d+\) .* 1,0\d\d\n")
+        self.assertRegex(output, r"\n  syscalls 1000 \(\d+\) .* 1,0\d\d\n")
 
     def test_6_12_with_cgroup_v2(self) -> None:
         self.run_subset("6.12", 2)

@@ -293,7 +293,7 @@ static void say_evidence(struct narration *narration, const struct step_group *g
     if (!group->longest.longest.is_stall || !explain_cause(explainer, group))
         return;
     const struct segment *root = &group->longest.longest;
-    if (root->interval) {
+    if (root->interval && (group->place.user || group->place.kernel)) {
         const uint64_t at_ns = window_middle_ns(root->observed);
         const bool is_own = root->thread->tid == narration->finding.task.tid;
         if (!is_own) {
