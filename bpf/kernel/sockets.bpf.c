@@ -28,6 +28,13 @@ struct {
 /* Set once a target has read a request. Until then, what it waits for is no callee. */
 volatile __u32 serves_requests;
 
+/* Set once a client's socket has a state. Until then, no answer needs looking up. */
+volatile __u32 follows_clients;
+
+#define SERVER_SLOTS 65536
+/* With --all: by root-namespace pid, whether a process has used an accepted socket. */
+__u8 is_server_process[SERVER_SLOTS];
+
 static __always_inline bool has_open_call(const struct cpu_state *cpu, identity_t identity)
 {
     return !settings.waits_only && identity & IDENTITY_TARGET && cpu->call.is_open;
@@ -67,9 +74,11 @@ static __always_inline int note_arrival(const struct sock *sk, bool is_unix)
     if (is_unix && !sk->sk_receive_queue.qlen)
         return 0;
     const __u64 address = address_of(sk);
-    struct socket_state *state = bpf_map_lookup_elem(&sockets, &address);
     const bool is_server =
         is_unix ? socket_role(address) == SOCKET_ROLE_SERVER : sk->sk_max_ack_backlog;
+    if (!is_server && !follows_clients)
+        return 0;
+    struct socket_state *state = bpf_map_lookup_elem(&sockets, &address);
     if (!state && is_server)
         state = new_state(address, SOCKET_ROLE_SERVER);
     if (!state || (!is_server && (!state->inode || state->inode != inode_of(sk))))
@@ -246,6 +255,8 @@ VERIFIED_ONCE int meet_socket(__u64 address, __u32 inode)
         state->role = socket_role(address);
         state->since_ns = state->described_ns = state->has_written = state->has_leftover = 0;
         state->inode = inode;
+        if (state->role == SOCKET_ROLE_CLIENT)
+            follows_clients = 1;
         if (state->role != SOCKET_ROLE_SERVER)
             state->arrival_ns = 0;
     }
@@ -310,6 +321,21 @@ VERIFIED_ONCE int note_transfer(__u64 address, __u32 inode, identity_t identity,
     return 0;
 }
 
+/* On a whole machine, half of all transfers are those of clients that serve nobody. */
+static __always_inline bool is_mere_client(const struct sock *sk)
+{
+    if (settings.scope != KERNEL_SCOPE_MACHINE || !settings.infers_requests)
+        return false;
+    __u8 *is_server = &is_server_process[(__u16)(bpf_get_current_pid_tgid() >> 32)];
+    if (*is_server)
+        return false;
+    const bool is_unix = sk->__sk_common.skc_family == AF_UNIX;
+    if (is_unix ? socket_role(address_of(sk)) != SOCKET_ROLE_SERVER : !sk->sk_max_ack_backlog)
+        return true;
+    *is_server = true;
+    return false;
+}
+
 static __always_inline int on_transfer(const __u64 *args, bool is_sent)
 {
     const identity_t identity = recall_current();
@@ -318,6 +344,8 @@ static __always_inline int on_transfer(const __u64 *args, bool is_sent)
         return 0;
     const struct sock *sk = (const struct sock *)args[0];
     if (!is_followed_kind(sk->__sk_common.skc_family, sk->sk_type))
+        return 0;
+    if (is_mere_client(sk))
         return 0;
     return note_transfer(address_of(sk), inode_of(sk), identity, args[1], is_sent);
 }

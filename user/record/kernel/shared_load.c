@@ -8,9 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The programs on these tracepoints are about half of the verifier's work. */
-#define FIRST_SHARE_PREFIX "tp_btf/sched_"
-
 struct share_job {
     struct kernel_bpf *copy;
     int result;
@@ -32,8 +29,9 @@ static struct bpf_program **program_at(const struct kernel_bpf *skeleton, int in
 
 static size_t share_of(const struct bpf_program *program)
 {
-    return strncmp(bpf_program__section_name(program), FIRST_SHARE_PREFIX,
-                   strlen(FIRST_SHARE_PREFIX)) != 0;
+    /* The programs of the scheduler and of syscalls are about half of the verifier's work. */
+    const char *section = bpf_program__section_name(program);
+    return !strstr(section, "/sched_") && !strstr(section, "/sys_");
 }
 
 static void hand_out_programs(const struct shared_load *load, const struct kernel_bpf *skeleton)
