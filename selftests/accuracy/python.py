@@ -2,7 +2,6 @@
 import sys
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from http.client import HTTPConnection
 
@@ -102,17 +101,5 @@ def requests_during_reindex(_: Stage, target: Target) -> Planted:
 
 
 def requests_behind_a_blocking_call(stage: Stage, target: Target) -> Planted:
-    blocking = keep_alive(stage, target.port, "/price")
-    others = [target.connect() for _ in range(3)]
-    pool = stage.enter_context(ThreadPoolExecutor(len(others)))
-
-    def late(request: Callable[[], object]) -> None:
-        time.sleep(0.003)
-        request()
-
-    def contend() -> float:
-        waits = pool.map(late, others)
-        length_ms = requests.timed_ms(blocking)
-        list(waits)
-        return length_ms
-    return Planted(lambda: Truth(requests.among_fast(others[0], contend), None))
+    strike = requests.followed_closely(stage, target, keep_alive(stage, target.port, "/price"))
+    return Planted(lambda: Truth(strike(), None))

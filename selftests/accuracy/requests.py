@@ -119,24 +119,31 @@ def row_lock(holding: str) -> Plant:
     return plant
 
 
+def followed_closely(stage: Stage, target: Target,
+                     slow: Callable[[], object]) -> Callable[[], float]:
+    """Returns what times a slow request among fast ones, with three more sent just after it."""
+    others = [target.connect() for _ in range(3)]
+    pool = stage.enter_context(ThreadPoolExecutor(len(others)))
+
+    def late(request: Callable[[], object]) -> None:
+        time.sleep(0.003)
+        request()
+
+    def contend() -> float:
+        waits = pool.map(late, others)
+        length_ms = timed_ms(slow)
+        list(waits)
+        return length_ms
+    return lambda: among_fast(others[0], contend)
+
+
 def behind(*command: Word, once: Sequence[Word] = ("PING",)) -> Plant:
     """Three redis clients ask for a key just after another has sent a slow command."""
     def plant(stage: Stage, target: Target) -> Planted:
         slow = RedisClient(stage, target.port)
         slow.call(*once)
-        others = [target.connect() for _ in range(3)]
-        pool = stage.enter_context(ThreadPoolExecutor(len(others)))
-
-        def late(request: Callable[[], object]) -> None:
-            time.sleep(0.003)
-            request()
-
-        def contend() -> float:
-            waits = pool.map(late, others)
-            length_ms = timed_ms(lambda: slow.call(*command))
-            list(waits)
-            return length_ms
-        return Planted(lambda: Truth(among_fast(others[0], contend), target.pid))
+        strike = followed_closely(stage, target, lambda: slow.call(*command))
+        return Planted(lambda: Truth(strike(), target.pid))
     return plant
 
 
