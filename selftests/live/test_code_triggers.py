@@ -272,8 +272,11 @@ class Slow(CodeTriggerTest):
 
 class Care(CodeTriggerTest):
     def test_they_are_armed_again(self) -> None:
+        """Real-time priority makes the first hit come at once, as a hot function's would."""
+        os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(1))
+        self.addCleanup(os.sched_setscheduler, 0, os.SCHED_OTHER, os.sched_param(0))
         for options in BOTH_WAYS:
-            target = self.start(SERVER)
+            target = self.start(["chrt", "--fifo", "1", *SERVER])
             tracer = self.tracer("-p", target.pid, *options, "--window", "100ms", "--snapshots", 0,
                                  *triggering("rare_path"))
             for number in (1, 2):

@@ -96,7 +96,6 @@ static void *convert_all(void *context)
     struct converter *converter = context;
     pthread_setname_np(pthread_self(), "ht-convert");
     for (struct queued_take job; await_job(converter, &job);) {
-        placement_give_way(converter->target);
         const uint32_t number = job.take->number;
         placement_give_way(converter->target);
         const bool is_converted = convert(converter, job);

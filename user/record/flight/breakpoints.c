@@ -10,7 +10,9 @@
 
 /* Room for three hits. A full ring wakes no one, so a hot function cannot flood the recorder. */
 #define HIT_RING_BYTES (32 * KIB)
-/* Each hit costs the target a debug exception. So code that is hit as soon as it is watched rests.
+/*
+ * Each hit costs the target a debug exception. So code that is hit as soon as it is watched rests,
+ * if that happens twice in a row: once can be chance, and a rest would lose a rare function's hit.
  */
 #define HOT_NS NS_PER_MS
 #define REST_NS NS_PER_S
@@ -33,6 +35,7 @@ struct breakpoints {
     struct stack_writer stacks;
     uint64_t armed_ns; /* or 0 */
     uint64_t rests_until_ns;
+    bool was_hit_at_once; /* the last time that they were armed */
     bool has_scanned;
     int result; /* of the first breakpoint that could not be set */
     struct error error;
@@ -134,8 +137,10 @@ static void read_hits(struct breakpoints *breakpoints, struct breakpoint *breakp
             if (breakpoints->context->target->scope != TARGET_TREES &&
                 !stack_writer_is_of_target(&breakpoints->stacks, &stack))
                 continue;
-            if (record.origin.time_ns < breakpoints->armed_ns + HOT_NS)
+            const bool is_hit_at_once = record.origin.time_ns < breakpoints->armed_ns + HOT_NS;
+            if (is_hit_at_once && breakpoints->was_hit_at_once)
                 breakpoints->rests_until_ns = record.origin.time_ns + REST_NS;
+            breakpoints->was_hit_at_once = is_hit_at_once;
             breakpoints_set_armed(breakpoints, false);
             trigger_site_report(breakpoint->site, &breakpoints->stacks, &stack, 0);
         }
