@@ -219,6 +219,24 @@ static void a_syscall_stacks_on_the_user_frames_and_a_return_thunk_is_no_call(vo
     assert_int_equal(f->counts.decode_errors, 0);
 }
 
+static void thunks_without_symbols_are_followed_and_data_is_not_copied(void **state)
+{
+    struct fixture *f = *state;
+    SCENE(f, NOTHING);
+    enter_by_syscall(f);
+    go(f, 1100, "dispatch guarded copy guarded.1");
+    script_tnt(&f->ring, "T");
+    go(f, 1200, "guarded work guarded.1");
+    script_tnt(&f->ring, "N");
+    go(f, 1300, "copy dispatch.1 entry_SYSCALL_64.1 sys.1");
+    finish_in_user_code(f, 2100);
+    assert_string_equal(shape(f, A),
+                        UNDER_SYS("entry_SYSCALL_64{dispatch{guarded{copy work} copy}}"));
+    size_t size_bytes;
+    assert_null(
+        module_code(module_set_kernel(f->modules), (uintptr_t)at("thunk.data"), &size_bytes));
+}
+
 static void a_fault_and_the_interrupts_within_it_leave_every_frame_intact(void **state)
 {
     struct fixture *f = *state;
@@ -555,6 +573,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_syscall_stacks_on_the_user_frames_and_a_return_thunk_is_no_call),
+        TEST(thunks_without_symbols_are_followed_and_data_is_not_copied),
         TEST(a_fault_and_the_interrupts_within_it_leave_every_frame_intact),
         TEST(a_fault_that_the_kernel_fixes_up_elsewhere_keeps_the_user_frames),
         TEST(a_signal_handler_runs_on_top_of_what_it_interrupted),

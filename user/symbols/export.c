@@ -2,6 +2,7 @@
 #include "symbols/export.h"
 
 #include "base/cursor.h"
+#include "symbols/its_thunks.h"
 #include "symbols/module_private.h"
 
 #include <errno.h>
@@ -184,10 +185,8 @@ void module_export_names(struct module *module, const struct map *offsets, bool 
         symbol_table_fini(&chosen);
         if (offsets && module->identity.kind == MODULE_FILE)
             write_inlined(module, offsets, sink);
-        struct buffer record = {0};
         if (all)
-            begin_record(&record, module, RECORD_ALL_SYMBOLS_GIVEN);
-        end_record(&record, sink);
+            module_export_no_more_symbols(module, sink);
     }
     module_unload(module);
 }
@@ -212,22 +211,50 @@ void module_export_code(struct module *module, const struct module_sink *sink)
     vec_fini(&record);
 }
 
-static bool write_kernel_code(const struct module *module, const struct kcore *kcore,
+void module_export_bytes(const struct module *module, uint64_t offset, const uint8_t *code,
+                         size_t size_bytes, const struct module_sink *sink)
+{
+    struct buffer record = {0};
+    begin_record(&record, module, RECORD_CODE);
+    buffer_varint(&record, offset);
+    buffer_bytes(&record, code, size_bytes);
+    end_record(&record, sink);
+}
+
+void module_export_no_more_symbols(const struct module *module, const struct module_sink *sink)
+{
+    struct buffer record = {0};
+    begin_record(&record, module, RECORD_ALL_SYMBOLS_GIVEN);
+    end_record(&record, sink);
+}
+
+static bool write_kernel_code(const struct module *module, struct its_search *thunks,
                               uint64_t start, uint64_t end, const struct module_sink *sink)
 {
     bool is_whole = true;
-    for (size_t size_bytes; start < end; start += size_bytes) {
-        struct buffer record = {0};
-        size_bytes = min_u64(RECORD_BYTES, end - start);
-        begin_record(&record, module, RECORD_CODE);
-        buffer_varint(&record, start);
-        const bool was_read =
-            kcore_read(kcore, start, buffer_room(&record, size_bytes), size_bytes);
-        record.count = was_read ? record.count + size_bytes : 0;
-        is_whole &= was_read;
-        end_record(&record, sink);
+    struct buffer code = {0};
+    for (; start < end; start += min_u64(RECORD_BYTES, end - start)) {
+        const size_t size_bytes = min_u64(RECORD_BYTES + ITS_OVERLAP_BYTES, end - start);
+        if (!kcore_read(thunks->kcore, start, buffer_room(&code, size_bytes), size_bytes)) {
+            is_whole = false;
+            continue;
+        }
+        its_search_scan(thunks, start, code.items, size_bytes);
+        module_export_bytes(module, start, code.items, min_u64(RECORD_BYTES, size_bytes), sink);
     }
+    vec_fini(&code);
     return is_whole;
+}
+
+static void write_thunks(struct module *module, struct its_search *thunks,
+                         const struct module_sink *sink)
+{
+    struct symbol_table names = {0};
+    its_search_name(thunks, module_local_symbols(module), &names);
+    module_export_symbols(module, &names, sink);
+    symbol_table_fini(&names);
+    vec_foreach(page, &thunks->pages)
+        module_export_bytes(module, page->address, page->code, sizeof(page->code), sink);
 }
 
 bool module_export_kernel(struct module *module, const struct kcore *kcore, struct map *saved,
@@ -243,19 +270,21 @@ bool module_export_kernel(struct module *module, const struct kcore *kcore, stru
         map_set(saved, symbol->start, stamp);
     }
     module_export_symbols(module, &fresh, sink);
-    struct buffer record = {0};
     if (fresh.symbols.count)
-        begin_record(&record, module, RECORD_ALL_SYMBOLS_GIVEN);
-    end_record(&record, sink);
+        module_export_no_more_symbols(module, sink);
 
     bool is_whole = true;
+    struct its_search thunks;
+    its_search_init(&thunks, kcore, local);
     const struct symbol *first = fresh.symbols.items;
     vec_foreach(last, &fresh.symbols) {
         if (last != vec_last(&fresh.symbols) && last[1].start == last->end)
             continue;
-        is_whole &= write_kernel_code(module, kcore, first->start, last->end, sink);
+        is_whole &= write_kernel_code(module, &thunks, first->start, last->end, sink);
         first = last + 1;
     }
+    write_thunks(module, &thunks, sink);
+    its_search_fini(&thunks);
     symbol_table_fini(&fresh);
     return is_whole;
 }

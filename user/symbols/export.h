@@ -27,11 +27,18 @@ void module_export_names(struct module *module, const struct map *offsets, bool 
 /* Symbols that are sorted, and do not overlap. */
 void module_export_symbols(const struct module *module, const struct symbol_table *table,
                            const struct module_sink *sink);
+/* Keeps a reader from looking for more names in its own files. */
+void module_export_no_more_symbols(const struct module *module, const struct module_sink *sink);
+/* The code of its file. */
 void module_export_code(struct module *module, const struct module_sink *sink);
+/* A piece of its code, of a MiB at most. */
+void module_export_bytes(const struct module *module, uint64_t offset, const uint8_t *code,
+                         size_t size_bytes, const struct module_sink *sink);
 
 /*
- * The names and code of the kernel's functions as they are now, except those that `saved`, which
- * starts empty, has by address from an earlier call. False if some code could not be read.
+ * The names and code of the kernel's functions as they are now, and of the thunks that they branch
+ * to, except those that `saved`, which starts empty, has by address from an earlier call. False if
+ * some code could not be read.
  */
 bool module_export_kernel(struct module *module, const struct kcore *kcore, struct map *saved,
                           const struct module_sink *sink);
