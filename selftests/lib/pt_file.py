@@ -6,7 +6,7 @@ from pathlib import Path
 PMU_TYPE = 8
 MMAP, COMM, AUX, SWITCH_CPU_WIDE, TEXT_POKE = 1, 3, 11, 15, 20
 ATTR, AUXTRACE_INFO, AUXTRACE, FEATURE = 64, 70, 71, 80
-FEATURE_CPUID = 9
+FEATURE_HOSTNAME, FEATURE_OSRELEASE, FEATURE_CPUID = 3, 4, 9
 MISC_USER, MISC_SWITCH_OUT = 2, 1 << 13
 NO_CPU = 0xffffffff
 TID_TIME_CPU_IDENTIFIER = 0x10086
@@ -44,8 +44,7 @@ class PtFile:
         self.add(ATTR, struct.pack("<IIQQQQQ16xQ", PMU_TYPE, 64, machine.config, 1,
                                    TID_TIME_CPU_IDENTIFIER, 0,
                                    sample_id_all | (0 if kernel else exclude_kernel), 1))
-        cpu = text(machine.cpu)
-        self.add(FEATURE, struct.pack("<QI", FEATURE_CPUID, len(cpu)) + cpu)
+        self.describe(FEATURE_CPUID, machine.cpu)
         self.add(AUXTRACE_INFO, struct.pack(
             "<18Q", 1, PMU_TYPE, machine.time_shift, machine.time_mult, machine.time_zero, True,
             CONFIG_TSC, CONFIG_NORETCOMP, per_cpu, snapshot, per_cpu, CONFIG_MTC,
@@ -53,6 +52,9 @@ class PtFile:
 
     def add(self, kind: int, body: bytes, misc: int = 0) -> None:
         self.data += struct.pack("<IHH", kind, misc, 8 + len(body)) + body
+
+    def describe(self, feature: int, value: str) -> None:
+        self.add(FEATURE, struct.pack("<QI", feature, len(text(value))) + text(value))
 
     def sideband(self, kind: int, body: bytes, *, pid: int = 0, tid: int = 0, time_ns: int = 0,
                  cpu: int = 0, misc: int = 0) -> None:

@@ -1,4 +1,5 @@
 """What perf records here, against perf's own reading of the same file."""
+import os
 import re
 import shutil
 import struct
@@ -43,7 +44,7 @@ class Samples(PerfImport):
         for done in self.convert(), self.convert(source=self.data.read_bytes()):
             self.assertEqual((done.counts["samples"], done.report["call_source"]),
                              (expected, "samples"))
-            self.assertEqual([line for line in done.warnings if "[vdso]" not in line], [])
+            self.assertEqual(done.warnings, [])
 
     def test_each_way_to_record_gives_perfs_count_times_and_functions(self) -> None:
         for options in "", "-g", "--call-graph dwarf", "-z", "-z -g -m 8", "-s -d -W --sample-cpu":
@@ -72,6 +73,23 @@ class Samples(PerfImport):
                 self.data.write_bytes(perf("record", *RECORD_OPTIONS, *CLOCK, options, "-o", "-",
                                            "--", *BUSY))
                 self.assert_counts_agree()
+
+    def test_without_build_ids_the_vdso_is_this_kernels(self) -> None:
+        clock = "/usr/bin/python3", "-Sc", "import time\nwhile time.process_time() < 0.1:\n" \
+            " for _ in range(1000): time.monotonic()"
+        for options in "-B", "-o -", "-z", "-B --switch-output=1G":
+            with self.subTest(options):
+                piped = perf("record", *RECORD_OPTIONS, *CLOCK, "--all-user", "-o", self.data,
+                             *options.split(), "--", *clock)
+                for numbered in self.folder.glob("perf.data.2*"):
+                    numbered.rename(self.data)
+                if piped:
+                    self.data.write_bytes(piped)
+                self.assertIn("[vdso]", script(self.data, "-F", "ip,dso"))
+                self.assertEqual(self.convert().warnings, [])
+                release = os.uname().release.encode()
+                foreign = self.data.read_bytes().replace(release + b"\0", release[::-1] + b"\0")
+                self.assertIn("[vdso]", "".join(self.convert(source=foreign).warnings))
 
     def test_samples_of_idle_cpus_and_hidden_tasks_count(self) -> None:
         self.record("-a", *CLOCK, "--", "sleep", "0.1")

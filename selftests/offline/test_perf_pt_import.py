@@ -1,4 +1,5 @@
 """Generated PT in each layout that perf writes, against the generator's truth."""
+import os
 import struct
 import tempfile
 import unittest
@@ -130,6 +131,46 @@ class PtImport(unittest.TestCase):
         calls = self.calls_in(done)[1]
         self.assertGreater(len(calls), len(self.calls[1]) // 3)
         self.assertEqual(calls, self.calls[1][:len(calls)])
+
+
+class VdsoWithoutBuildId(unittest.TestCase):
+    folder: Path
+    log: Path
+
+    @classmethod
+    def setUpClass(cls) -> None:
+        cls.folder = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        cls.log = cls.folder / "steps"
+        ptgen("record", "--from-syscall", "110", "--max-steps", "300", cls.log,
+              workload("pt_detours"))
+
+    def convert(self, host: str, release: str, kernel_address: int = 0) -> Converted:
+        file = PtFile(Machine(), per_cpu=True)
+        file.describe(pt_file.FEATURE_HOSTNAME, host)
+        file.describe(pt_file.FEATURE_OSRELEASE, release)
+        file.sideband(pt_file.MMAP, struct.pack("<iIQQQ", -1, 0, kernel_address, 1, kernel_address)
+                      + pt_file.text("[kernel.kallsyms]_text"), misc=1)
+        file.name(PID, PID, "caller")
+        for line in ptgen("maps", self.log).decode().splitlines():
+            start, end, offset, *path = line.split(maxsplit=3)
+            file.map(PID, int(start, 16), int(end, 16), int(offset, 16), "".join(path))
+        file.switch(START_TSC - 100, 0, (0, 0), (PID, PID))
+        file.trace(ptgen("encode", self.log), 2 * START_TSC, cpu=0)
+        return convert(bytes(file.data), self.folder / "trace.fxt")
+
+    def test_this_kernels_is_followed(self) -> None:
+        done = self.convert(os.uname().nodename, os.uname().release)
+        [truth] = read_truth(self.log)
+        self.assertEqual((done.counts["calls"], done.counts["decode_errors"], done.warnings),
+                         (sum(b.kind == "call" for b in truth), 0, []))
+
+    def test_another_kernels_is_missing(self) -> None:
+        here = os.uname()
+        for origin in (here.nodename, "5.4.0-other"), ("other", here.release), ("", ""):
+            with self.subTest(origin):
+                done = self.convert(*origin, kernel_address=0xffffffff81000000)
+                self.assertGreater(done.counts["decode_errors"], 0)
+                self.assertIn("[vdso]", done.warnings[0])
 
 
 class KcoreFolder(unittest.TestCase):

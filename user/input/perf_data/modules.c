@@ -6,6 +6,8 @@
 /* The landmark is among the first symbols of code, which follow the per-CPU variables. */
 #define LANDMARK_SEARCH_BYTES (256 * KIB)
 #define KERNEL_IMAGE_BYTES (64 * MIB)
+/* Of its text, where that is not randomised. */
+#define KERNEL_DEFAULT_ADDRESS UINT64_C(0xffffffff81000000)
 #define NOTES_BYTES (4 * KIB)
 
 static bool starts_with(const char *text, const char *prefix)
@@ -82,46 +84,6 @@ static void note_kernel(struct perf_modules *modules, const struct perf_mapping 
     modules->kernel_build_id = build_id_of(modules, KERNEL_PATH, mapping->build_id);
 }
 
-void perf_modules_map(struct perf_modules *modules, const struct perf_record *record,
-                      uint64_t time_ns)
-{
-    const struct perf_mapping *mapping = &record->mapping;
-    const uint16_t mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
-    if (mode == PERF_RECORD_MISC_KERNEL)
-        note_kernel(modules, mapping);
-    if (!mapping->executable || !tid_is_thread(mapping->pid) || mode == PERF_RECORD_MISC_KERNEL ||
-        mode == PERF_RECORD_MISC_GUEST_KERNEL)
-        return;
-    struct event event = {.kind = EVENT_MAP,
-                          .time_ns = time_ns,
-                          .tid = mapping->pid,
-                          .cpu = CPU_UNKNOWN,
-                          .map = {mapping->address, mapping->size_bytes, mapping->offset, 0}};
-    if (is_anonymous(mapping->path)) {
-        event.map.module = jit_module(modules, mapping->pid);
-        event.map.offset = mapping->address;
-    } else {
-        const struct module_identity identity = {
-            .kind = strcmp(mapping->path, "[vdso]") == 0 ? MODULE_VDSO : MODULE_FILE,
-            .path = mapping->path,
-            .build_id = build_id_of(modules, mapping->path, mapping->build_id)};
-        event.map.module = module_for(modules, &identity);
-        if (identity.kind == MODULE_VDSO)
-            event.map.offset = 0;
-    }
-    task_table_emit(&modules->import->tasks, &event);
-}
-
-struct location perf_modules_locate(const struct perf_modules *modules, uint32_t pid,
-                                    uint64_t address)
-{
-    const struct mapping *mapping = model_builder_mapping(modules->import->builder, pid, address);
-    if (!mapping)
-        return (struct location){.offset = address};
-    return (struct location){.module = mapping->module,
-                             .offset = address - mapping->address + mapping->offset};
-}
-
 static bool is_running_kernel(const struct build_id *id)
 {
     struct buffer notes = {0};
@@ -148,6 +110,84 @@ static uint64_t find_landmark(const struct perf_modules *modules, const char *pa
 }
 
 /*
+ * Without a build-id, the names of the host and of its kernel have to do. A container has a host
+ * name of its own, but where the kernel's address is random, that address tells the boot.
+ */
+static bool is_from_running_kernel(const struct perf_modules *modules)
+{
+    if (modules->kernel_build_id.size_bytes)
+        return is_running_kernel(&modules->kernel_build_id);
+    if (perf_file_is_from_this_host(modules->file))
+        return true;
+    return perf_file_has_our_release(modules->file) && modules->landmark_address &&
+           modules->landmark_address != KERNEL_DEFAULT_ADDRESS &&
+           find_landmark(modules, "/proc/kallsyms") == modules->landmark_address;
+}
+
+/*
+ * A file without a build-id is taken to be the one at its path. For the vDSO that is our own, if
+ * the kernel is. A 32-bit process has another, which perf lists under another name.
+ */
+static struct build_id vdso_build_id(struct perf_modules *modules,
+                                     const struct perf_mapping *mapping)
+{
+    if (mapping->address <= UINT32_MAX)
+        return build_id_of(modules, "[vdso32]", mapping->build_id);
+    const struct build_id listed = build_id_of(modules, mapping->path, mapping->build_id);
+    if (listed.size_bytes)
+        return listed;
+    if (!modules->has_chosen_vdso && is_from_running_kernel(modules)) {
+        struct elf_file *own = elf_file_own_vdso();
+        modules->vdso_build_id = own ? own->build_id : listed;
+        elf_file_close(own);
+    }
+    modules->has_chosen_vdso = true;
+    return modules->vdso_build_id;
+}
+
+void perf_modules_map(struct perf_modules *modules, const struct perf_record *record,
+                      uint64_t time_ns)
+{
+    const struct perf_mapping *mapping = &record->mapping;
+    const uint16_t mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    if (mode == PERF_RECORD_MISC_KERNEL)
+        note_kernel(modules, mapping);
+    if (!mapping->executable || !tid_is_thread(mapping->pid) || mode == PERF_RECORD_MISC_KERNEL ||
+        mode == PERF_RECORD_MISC_GUEST_KERNEL)
+        return;
+    struct event event = {.kind = EVENT_MAP,
+                          .time_ns = time_ns,
+                          .tid = mapping->pid,
+                          .cpu = CPU_UNKNOWN,
+                          .map = {mapping->address, mapping->size_bytes, mapping->offset, 0}};
+    if (is_anonymous(mapping->path)) {
+        event.map.module = jit_module(modules, mapping->pid);
+        event.map.offset = mapping->address;
+    } else {
+        const bool is_vdso = strcmp(mapping->path, "[vdso]") == 0;
+        const struct module_identity identity = {
+            .kind = is_vdso ? MODULE_VDSO : MODULE_FILE,
+            .path = mapping->path,
+            .build_id = is_vdso ? vdso_build_id(modules, mapping)
+                                : build_id_of(modules, mapping->path, mapping->build_id)};
+        event.map.module = module_for(modules, &identity);
+        if (is_vdso)
+            event.map.offset = 0;
+    }
+    task_table_emit(&modules->import->tasks, &event);
+}
+
+struct location perf_modules_locate(const struct perf_modules *modules, uint32_t pid,
+                                    uint64_t address)
+{
+    const struct mapping *mapping = model_builder_mapping(modules->import->builder, pid, address);
+    if (!mapping)
+        return (struct location){.offset = address};
+    return (struct location){.module = mapping->module,
+                             .offset = address - mapping->address + mapping->offset};
+}
+
+/*
  * The same build lies elsewhere after each boot, by one amount for all but its loadable modules.
  * A pipe has no build-ids, and PT asks by address, so for those the landmark has to be where it
  * was.
@@ -160,8 +200,7 @@ static char *find_kallsyms(struct perf_modules *modules)
         return NULL;
     char id[BUILD_ID_TEXT_BYTES];
     build_id_format(&modules->kernel_build_id, id);
-    const bool may_be_running = id[0] ? is_running_kernel(&modules->kernel_build_id)
-                                      : perf_file_is_from_this_host(modules->file);
+    const bool may_be_running = is_from_running_kernel(modules);
     const char *const roots[] = {NULL, modules->import->options->symfs, getenv("HOME")};
     for (size_t i = 0; i < ARRAY_SIZE(roots); i++) {
         if (i ? !roots[i] || !id[0] : !may_be_running)

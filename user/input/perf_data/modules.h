@@ -19,6 +19,9 @@ struct perf_modules {
     uint64_t kernel_shift;       /* added to a recorded address, gives the one in our kallsyms */
     uint32_t kernel_module;      /* 0 until it is needed */
     struct perf_kcore kcore;
+
+    bool has_chosen_vdso;
+    struct build_id vdso_build_id; /* for mappings of it that have none; empty if unknown */
 };
 
 void perf_modules_init(struct perf_modules *modules, struct import *import,

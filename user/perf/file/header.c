@@ -74,12 +74,18 @@ bool perf_file_is_x86(const struct perf_file *file)
     return !*arch || strcmp(arch, "x86_64") == 0;
 }
 
-bool perf_file_is_from_this_host(const struct perf_file *file)
+bool perf_file_has_our_release(const struct perf_file *file)
 {
     struct utsname host;
     return uname(&host) == 0 &&
-           strcmp(host.nodename, perf_file_text(file, PERF_FEATURE_HOSTNAME)) == 0 &&
            strcmp(host.release, perf_file_text(file, PERF_FEATURE_OSRELEASE)) == 0;
+}
+
+bool perf_file_is_from_this_host(const struct perf_file *file)
+{
+    struct utsname host;
+    return perf_file_has_our_release(file) && uname(&host) == 0 &&
+           strcmp(host.nodename, perf_file_text(file, PERF_FEATURE_HOSTNAME)) == 0;
 }
 
 static int damaged(const struct perf_file *file, const char *part, struct error *error)

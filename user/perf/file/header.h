@@ -46,6 +46,8 @@ void perf_file_fini(struct perf_file *file);
 const char *perf_file_text(const struct perf_file *file, enum perf_feature feature);
 /* True too if the file does not say. */
 bool perf_file_is_x86(const struct perf_file *file);
+/* Whether its kernel has the name of the running one. */
+bool perf_file_has_our_release(const struct perf_file *file);
 /* By the names of the host and its kernel. */
 bool perf_file_is_from_this_host(const struct perf_file *file);
 /* The event that wrote a record of the kernel's; NULL for a sample of none of them. */
