@@ -13,6 +13,7 @@ from tests.bench.figures import Figures
 
 MIB = 1 << 20
 STEPS = 1_500_000  # ptgen repeats them to reach a size
+COLD_STEPS = 2_700_000  # a twelfth of 4 MiB
 TIMINGS = {"low": ("--mtc", "3"), "normal": ("--cyc", "1", "--mtc", "0")}
 PERF_FIELDS = "pid,tid,time,flags,ip,addr,sym,symoff"
 POLL_S = 0.005
@@ -26,12 +27,12 @@ class Cost:
     private_mb: float = 0
 
 
-def generate(folder: Path, name: str, timing: str, size_bytes: int) -> Path:
+def generate(folder: Path, name: str, timing: str, *options: Word) -> Path:
+    log = real_programs.step_log(name, COLD_STEPS if name == "cold python3" else STEPS)
     path = folder / "perf.data"
     with path.open("wb") as file:
-        subprocess.run(words(tool("ptgen"), "perf-data", "--psb", 3, *TIMINGS[timing], "--size",
-                             size_bytes, real_programs.step_log(name, STEPS)),
-                       stdout=file, check=True)
+        subprocess.run(words(tool("ptgen"), "perf-data", "--psb", 3, *TIMINGS[timing], *options,
+                             log), stdout=file, check=True)
     return path
 
 
@@ -85,7 +86,7 @@ def show_against_perf(figures: Figures, data: Path, title: str) -> None:
     before_s = ours_s("trace.fxt", tries=2)
     branches_s = perf_s("be")
     plain_s = min(before_s, ours_s("trace.fxt", tries=2))
-    figures.show(f"{title}: CPU time for 4 MiB", plain_s * 1e3, "ms")
+    figures.show(f"{title}: CPU time for {data.stat().st_size / MIB:.0f} MiB", plain_s * 1e3, "ms")
     figures.show("  perf script --itrace=be takes", branches_s / plain_s, "times", at_least=30)
     figures.show("  perf script --itrace=cr", perf_s("cr") / plain_s, "times")
     libipt_s = ours_s("trace.fxt", "--decoder", "libipt")
@@ -94,7 +95,7 @@ def show_against_perf(figures: Figures, data: Path, title: str) -> None:
 
 
 def show_scaling(figures: Figures, folder: Path) -> None:
-    data = generate(folder, "sqlite3", "normal", 64 * MIB)
+    data = generate(folder, "sqlite3", "normal", "--size", 64 * MIB)
     runs = [[watch(*converting(data, "trace.fxt", "-j", jobs, "--timeline-limit", 0))
              for jobs in (1, 2)] for _ in range(5)]
     figures.show("64 MiB on one thread", median(one.wall_s for one, _ in runs), "s")
@@ -107,7 +108,7 @@ def show_scaling(figures: Figures, folder: Path) -> None:
     # Gigabytes of output would measure the disk.
     small = watch(HYBRIDTRACE, "convert", data, "-o", folder / "null.fxt", "-j2",
                   "--timeline-limit", 0)
-    data = generate(folder, "sqlite3", "normal", 640 * MIB)
+    data = generate(folder, "sqlite3", "normal", "--size", 640 * MIB)
     large = watch(HYBRIDTRACE, "convert", data, "-o", folder / "null.fxt", "-j2",
                   "--timeline-limit", 0)
     figures.show("640 MiB against 64 MiB, output discarded: CPU time", large.cpu_s / small.cpu_s,
@@ -116,10 +117,28 @@ def show_scaling(figures: Figures, folder: Path) -> None:
     figures.show("  `report` on it", measure(HYBRIDTRACE, "report", data).cpu_s, "s")
 
 
+def show_cold_code(figures: Figures, folder: Path) -> None:
+    for timing in TIMINGS:
+        data = generate(folder, "cold python3", timing, "--size", 4 * MIB, "--remap")
+        show_against_perf(figures, data, f"cold python3, remapped, {timing}")
+        data = generate(folder, "ls", timing, "--processes", 100)
+        show_against_perf(figures, data, f"100 processes of ls, {timing}")
+
+    def memory_mb(*options: Word) -> float:
+        data = generate(folder, "cold python3", "normal", "--size", 32 * MIB, *options)
+        return watch(HYBRIDTRACE, "convert", data, "-o", folder / "null.fxt", "-j2",
+                     "--timeline-limit", 0).private_mb
+
+    once_mb = memory_mb()
+    figures.show("32 MiB of cold python3, mapped once: memory", once_mb, "MB")
+    figures.show("  mapped 100 times", memory_mb("--remap") / once_mb, "times", at_most=1.1)
+
+
 def run(figures: Figures, folder: Path) -> None:
     os.mknod(folder / "null.fxt", os.stat(os.devnull).st_mode, os.stat(os.devnull).st_rdev)
     for name in real_programs.NAMES:
         for timing in TIMINGS:
-            show_against_perf(figures, generate(folder, name, timing, 4 * MIB),
+            show_against_perf(figures, generate(folder, name, timing, "--size", 4 * MIB),
                               f"{name}, {timing} timer resolution")
+    show_cold_code(figures, folder)
     show_scaling(figures, folder)

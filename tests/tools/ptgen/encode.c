@@ -95,26 +95,37 @@ static uint64_t repeat(struct encoder *encoder, const struct step_log *log,
     return tsc;
 }
 
-uint64_t encode_thread(const struct step_log *log, uint32_t tid, const struct trace_config *config,
-                       uint64_t min_bytes, struct buffer *out)
+struct thread_stream encode_thread(const struct step_log *log, uint32_t tid,
+                                   const struct encoding *encoding)
 {
-    struct encoder encoder = {.unit.write = write_packet, .out = out};
+    struct thread_stream stream = {0};
+    struct encoder encoder = {.unit.write = write_packet, .out = &stream.bytes};
     const struct pt_config area = {.size = sizeof(area),
                                    .begin = encoder.packet_bytes,
                                    .end = encoder.packet_bytes + sizeof(encoder.packet_bytes)};
-    uint64_t tsc = STEP_LOG_START_TSC;
+    uint64_t tsc = encoding->start_tsc;
 
     encoder.libipt = pt_alloc_encoder(&area);
     if (!encoder.libipt)
         out_of_memory();
-    trace_unit_start(&encoder.unit, config, tsc);
+    trace_unit_start(&encoder.unit, &encoding->config, tsc);
     vec_foreach(branch, &log->branches) {
         tsc += branch_duration_tsc(branch);
         if (branch->tid == tid)
             trace_unit_branch(&encoder.unit, branch, tsc);
     }
-    for (const struct branch *first = first_return(log, tid); first && out->count < min_bytes;)
-        tsc = repeat(&encoder, log, first, min_bytes, tsc);
+    const struct branch *first = first_return(log, tid);
+    while (first && stream.bytes.count < encoding->min_bytes) {
+        *vec_add(&stream.laps_tsc) = tsc;
+        tsc = repeat(&encoder, log, first, encoding->min_bytes, tsc);
+    }
     pt_free_encoder(encoder.libipt);
-    return tsc;
+    stream.end_tsc = tsc;
+    return stream;
+}
+
+void thread_stream_fini(struct thread_stream *stream)
+{
+    vec_fini(&stream->bytes);
+    vec_fini(&stream->laps_tsc);
 }

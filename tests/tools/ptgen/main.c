@@ -12,7 +12,7 @@ static const char usage[] =
     "       ptgen encode [--thread N] [--noretcomp] [--cyc THRESHOLD] [--mtc PERIOD]\n"
     "                    [--psb PERIOD] [--missed-return forgets|pops|keeps] [--size BYTES]\n"
     "                    LOG > PT\n"
-    "       ptgen perf-data [the options of encode] LOG > PERF_DATA\n"
+    "       ptgen perf-data [the options of encode] [--remap] [--processes N] LOG > PERF_DATA\n"
     "       ptgen decode [--mtc PERIOD] LOG < PT\n"
     "       ptgen truth|maps|script LOG\n"
     "THRESHOLD and PERIOD are exponents from 0 to 15, as in the intel_pt PMU's format.\n";
@@ -25,6 +25,8 @@ struct options {
     struct trace_config trace;
     uint32_t thread;
     uint64_t min_bytes;
+    bool remaps;
+    uint32_t processes;
 };
 
 static bool set_missed_return(struct trace_config *config, const char *text)
@@ -63,6 +65,12 @@ static bool set_option(struct options *options, int letter, const char *text)
     case 'z':
         options->min_bytes = value;
         return true;
+    case 'a':
+        options->remaps = true;
+        return true;
+    case 'n':
+        options->processes = (uint32_t)value;
+        return value && value <= UINT16_MAX;
     case 'r':
         options->trace.noretcomp = true;
         return true;
@@ -94,6 +102,8 @@ static bool parse_options(int argc, char **argv, struct options *options)
         {"psb", required_argument, NULL, 'p'},
         {"size", required_argument, NULL, 'z'},
         {"missed-return", required_argument, NULL, 'x'},
+        {"remap", no_argument, NULL, 'a'},
+        {"processes", required_argument, NULL, 'n'},
         {0},
     };
     if (argc < 3)
@@ -110,16 +120,21 @@ static bool parse_options(int argc, char **argv, struct options *options)
     return (options->program[0] != NULL) == !strcmp(options->command, "record");
 }
 
+static struct encoding encoding_of(const struct options *options)
+{
+    return (struct encoding){options->trace, options->min_bytes, STEP_LOG_START_TSC};
+}
+
 static int encode(const struct options *options, const struct step_log *log, struct error *error)
 {
     const uint32_t tid = step_log_tid(log, options->thread);
     if (!tid)
         return error_set(error, ESRCH, "%s has no thread %" PRIu32 "; they count from 0",
                          options->log_path, options->thread);
-    struct buffer stream = {0};
-    encode_thread(log, tid, &options->trace, options->min_bytes, &stream);
-    fwrite(stream.items, 1, stream.count, stdout);
-    vec_fini(&stream);
+    const struct encoding encoding = encoding_of(options);
+    struct thread_stream stream = encode_thread(log, tid, &encoding);
+    fwrite(stream.bytes.items, 1, stream.bytes.count, stdout);
+    thread_stream_fini(&stream);
     return 0;
 }
 
@@ -152,7 +167,10 @@ static int run(const struct options *options, struct step_log *log, struct error
     if (!strcmp(command, "script"))
         return write_script(log, stdout, error);
     if (!strcmp(command, "perf-data"))
-        write_perf_data(log, &options->trace, options->min_bytes, stdout);
+        write_perf_data(
+            log,
+            &(struct perf_data_options){encoding_of(options), options->remaps, options->processes},
+            stdout);
     else if (!strcmp(command, "truth"))
         print_truth(log, stdout);
     else if (!strcmp(command, "maps"))

@@ -13,6 +13,9 @@
 #define FEATURE_AUXTRACE 18
 #define AUXTRACE_RECORD_BYTES 48
 #define AUXTRACE_INTEL_PT 1
+/* Only a program that is not position-independent lies below this address. */
+#define LOWEST_RANDOM_ADDRESS (UINT64_C(1) << 32)
+#define PROCESS_SHIFT_BYTES UINT64_C(0x1235000)
 
 enum {
     RECORD_AUXTRACE_INFO = 70,
@@ -32,8 +35,13 @@ enum config_bits {
 
 struct ring {
     uint32_t tid;
+    struct thread_stream stream;
+};
+
+struct contents {
+    struct buffer records;
+    VEC(struct ring) rings;
     uint64_t end_tsc;
-    struct buffer bytes;
 };
 
 static void pad(struct buffer *buffer)
@@ -120,7 +128,8 @@ static void put_vdso_id(struct buffer *out, size_t record_start)
     elf_file_close(vdso);
 }
 
-static void put_mapping(struct buffer *out, uint32_t pid, const struct code_mapping *mapping)
+static void put_mapping(struct buffer *out, uint32_t pid, const struct code_mapping *mapping,
+                        uint64_t time_ns)
 {
     const uint8_t no_device_or_inode[24] = {0};
     const size_t start = begin_task_record(out, PERF_RECORD_MMAP2, pid, pid);
@@ -134,36 +143,36 @@ static void put_mapping(struct buffer *out, uint32_t pid, const struct code_mapp
     buffer_u32(out, PROT_READ | PROT_EXEC);
     buffer_u32(out, MAP_PRIVATE);
     buffer_string(out, *mapping->path ? mapping->path : "//anon");
-    end_task_record(out, start, pid, pid, 0);
+    end_task_record(out, start, pid, pid, time_ns);
 }
 
-static void put_thread(struct buffer *out, uint32_t pid, uint32_t tid)
+static void put_thread(struct buffer *out, uint32_t pid, uint32_t tid, uint64_t start_ns)
 {
     size_t start = begin_task_record(out, PERF_RECORD_COMM, pid, tid);
     buffer_string(out, "generated");
     end_task_record(out, start, pid, tid, 0);
     start = begin_task_record(out, PERF_RECORD_ITRACE_START, pid, tid);
-    end_task_record(out, start, pid, tid, STEP_LOG_START_TSC);
+    end_task_record(out, start, pid, tid, start_ns);
 }
 
 static void put_aux_record(struct buffer *out, uint32_t pid, const struct ring *ring)
 {
     const size_t start = begin_record(out, PERF_RECORD_AUX, 0);
     buffer_u64(out, 0);
-    buffer_u64(out, ring->bytes.count);
+    buffer_u64(out, ring->stream.bytes.count);
     buffer_u64(out, 0);
-    end_task_record(out, start, pid, ring->tid, ring->end_tsc);
+    end_task_record(out, start, pid, ring->tid, ring->stream.end_tsc);
 }
 
 /* In one piece, since perf cannot read a packet that straddles two. */
 static void write_ring(const struct ring *ring, uint32_t index, FILE *out)
 {
-    const uint64_t words[] = {ring->bytes.count, 0, ring->end_tsc,
+    const uint64_t words[] = {ring->stream.bytes.count, 0, ring->stream.end_tsc,
                               index | (uint64_t)ring->tid << 32, UINT32_MAX /* no CPU */};
     struct buffer record = {0};
     put_words(&record, RECORD_AUXTRACE, words, sizeof(words));
     fwrite(record.items, 1, record.count, out);
-    fwrite(ring->bytes.items, 1, ring->bytes.count, out);
+    fwrite(ring->stream.bytes.items, 1, ring->stream.bytes.count, out);
     vec_fini(&record);
 }
 
@@ -209,35 +218,78 @@ static uint64_t write_head(const struct trace_config *config, uint64_t data_byte
     return attr_offset + attr_bytes + data_bytes;
 }
 
-void write_perf_data(const struct step_log *log, const struct trace_config *config,
-                     uint64_t min_bytes, FILE *out)
+static void add_process(struct contents *contents, const struct step_log *log,
+                        const struct perf_data_options *options)
 {
+    struct buffer *records = &contents->records;
     const uint32_t pid = step_log_tid(log, 0);
-    VEC(struct ring) rings = {0};
-    struct buffer records = {0};
-    uint64_t aux_bytes = 0;
-
-    put_machine(&records);
+    const size_t first_ring = contents->rings.count;
+    struct encoding encoding = options->encoding;
+    encoding.start_tsc = contents->end_tsc;
     for (uint32_t thread = 0, tid; (tid = step_log_tid(log, thread)); thread++) {
-        struct ring *ring = vec_add(&rings);
-        *ring = (struct ring){.tid = tid};
-        ring->end_tsc = encode_thread(log, tid, config, thread ? 0 : min_bytes, &ring->bytes);
-        pad(&ring->bytes);
-        aux_bytes += ring->bytes.count + AUXTRACE_RECORD_BYTES;
-        put_thread(&records, pid, tid);
+        struct ring *ring = vec_add(&contents->rings);
+        *ring = (struct ring){tid, encode_thread(log, tid, &encoding)};
+        pad(&ring->stream.bytes);
+        put_thread(records, pid, tid, encoding.start_tsc);
+        contents->end_tsc = max_u64(contents->end_tsc, ring->stream.end_tsc);
+        encoding.min_bytes = 0;
     }
     vec_foreach(mapping, &log->mappings)
-        put_mapping(&records, pid, mapping);
-    vec_foreach(ring, &rings)
-        put_aux_record(&records, pid, ring);
+        put_mapping(records, pid, mapping, 0);
+    for (size_t i = first_ring; i < contents->rings.count; i++) {
+        const struct ring *ring = &contents->rings.items[i];
+        for (size_t lap = 0; options->remaps && lap < ring->stream.laps_tsc.count; lap++)
+            vec_foreach(mapping, &log->mappings)
+                put_mapping(records, pid, mapping, ring->stream.laps_tsc.items[lap]);
+        put_aux_record(records, pid, ring);
+    }
+}
 
-    const uint64_t data_end = write_head(config, records.count + aux_bytes, out);
-    fwrite(records.items, 1, records.count, out);
-    vec_foreach(ring, &rings) {
-        write_ring(ring, (uint32_t)(ring - rings.items), out);
-        vec_fini(&ring->bytes);
+static void shift(uint64_t *address)
+{
+    if (*address >= LOWEST_RANDOM_ADDRESS)
+        *address -= PROCESS_SHIFT_BYTES;
+}
+
+/* Makes it the log of another run of the program, with new tids and addresses. */
+static void renumber(struct step_log *log)
+{
+    uint32_t lowest = UINT32_MAX, highest = 0;
+    vec_foreach(branch, &log->branches) {
+        lowest = (uint32_t)min_u64(lowest, branch->tid);
+        highest = (uint32_t)max_u64(highest, branch->tid);
+    }
+    vec_foreach(branch, &log->branches) {
+        branch->tid += highest - lowest + 1;
+        shift(&branch->from);
+        shift(&branch->to);
+    }
+    vec_foreach(mapping, &log->mappings) {
+        shift(&mapping->start);
+        shift(&mapping->end);
+    }
+}
+
+void write_perf_data(struct step_log *log, const struct perf_data_options *options, FILE *out)
+{
+    struct contents contents = {.end_tsc = options->encoding.start_tsc};
+    put_machine(&contents.records);
+    add_process(&contents, log, options);
+    for (uint32_t process = 1; process < options->processes; process++) {
+        renumber(log);
+        add_process(&contents, log, options);
+    }
+
+    uint64_t data_bytes = contents.records.count;
+    vec_foreach(ring, &contents.rings)
+        data_bytes += ring->stream.bytes.count + AUXTRACE_RECORD_BYTES;
+    const uint64_t data_end = write_head(&options->encoding.config, data_bytes, out);
+    fwrite(contents.records.items, 1, contents.records.count, out);
+    vec_foreach(ring, &contents.rings) {
+        write_ring(ring, (uint32_t)(ring - contents.rings.items), out);
+        thread_stream_fini(&ring->stream);
     }
     write_aux_index(data_end, out);
-    vec_fini(&rings);
-    vec_fini(&records);
+    vec_fini(&contents.rings);
+    vec_fini(&contents.records);
 }

@@ -3,6 +3,11 @@
 
 #include "codec.h"
 
-/* A TSC tick is a nanosecond. The first thread repeats until its PT has `min_bytes`. */
-void write_perf_data(const struct step_log *log, const struct trace_config *config,
-                     uint64_t min_bytes, FILE *out);
+struct perf_data_options {
+    struct encoding encoding; /* only the first thread repeats */
+    bool remaps;              /* all code is mapped anew for each lap */
+    uint32_t processes;       /* that run the log in turn, with the libraries at other addresses */
+};
+
+/* A TSC tick is a nanosecond. Leaves `log` as that of the last process. */
+void write_perf_data(struct step_log *log, const struct perf_data_options *options, FILE *out);
