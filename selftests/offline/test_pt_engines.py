@@ -14,6 +14,7 @@ from selftests.lib.ptgen import decode, ptgen, read_truth
 
 STEPS = 100_000
 MIB = 1 << 20
+PAGE = 4096
 TIMINGS = ((), ("--mtc", "3"), ("--cyc", "1", "--mtc", "0"))
 RETURNS = (("--noretcomp",), *(("--missed-return", rule) for rule in ("forgets", "pops", "keeps")))
 
@@ -52,6 +53,29 @@ class Engines(unittest.TestCase):
                     for tid, _, kind, source, target, *_ in fast.of_kind("call", "return"):
                         threads.setdefault(tid, []).append((kind, int(source, 16), int(target, 16)))
                     self.assertTrue(sorted(threads.values()) == truth, "they are not the truth")
+
+    def test_code_is_followed_at_any_address_in_any_process(self) -> None:
+        truth, = read_truth(self.logs["sqlite3"])
+        expected = [(branch.kind, branch.source % PAGE, branch.target % PAGE) for branch in truth
+                    if branch.kind in ("call", "return")]
+        data = self.generate("sqlite3", *TIMINGS[-1], "--processes", "5")
+        fast = decode(data, "auto", jobs=3)
+        self.assertEqual((fast.counts["breaks"], fast.counts["libipt_bytes"]), (0, 0))
+        self.assertTrue(fast.lines == decode(data, "libipt").lines, "the engines differ")
+        processes: dict[str, list[tuple[str, int, int]]] = {}
+        for tid, _, kind, source, target, *_ in fast.of_kind("call", "return"):
+            processes.setdefault(tid, []).append((kind, int(source, 16), int(target, 16)))
+        self.assertEqual(len({branches[0] for branches in processes.values()}), 5)
+        for branches in processes.values():
+            self.assertTrue([(kind, source % PAGE, target % PAGE)
+                             for kind, source, target in branches] == expected)
+
+    def test_mapping_the_same_code_anew_changes_nothing(self) -> None:
+        options = (*TIMINGS[-1], "--size", str(MIB // 8))
+        once = decode(self.generate("python3", *options), "libipt")
+        remapped = decode(self.generate("python3", *options, "--remap"), "auto")
+        self.assertEqual((remapped.counts["breaks"], remapped.counts["libipt_bytes"]), (0, 0))
+        self.assertTrue(remapped.lines == once.lines)
 
     def test_the_rules_for_returns_really_give_different_streams(self) -> None:
         streams = {ptgen("encode", *returns, self.logs["pt_returns"]) for returns in RETURNS}

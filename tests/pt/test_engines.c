@@ -349,7 +349,8 @@ static void a_graph_that_is_too_large_starts_afresh_to_no_effect(void **state)
     add_turns(&f->rings[0], 100, 5);
     pt_scene_decode(f);
     const struct pt_inputs inputs = {.data = &f->pt, .model = f->model, .modules = f->modules};
-    struct batch_decoder *decoder = batch_decoder_new(&inputs, 0);
+    struct graph_store *graphs = graph_store_new(0);
+    struct batch_decoder *decoder = batch_decoder_new(&inputs, graphs);
     struct batch *batch = xcalloc(1, sizeof(*batch));
     struct segment_reader reader = {0};
     *vec_add(&reader.pieces) = f->pt.pieces.items;
@@ -363,6 +364,7 @@ static void a_graph_that_is_too_large_starts_afresh_to_no_effect(void **state)
     segment_reader_fini(&reader);
     batch_free(batch);
     batch_decoder_free(decoder);
+    graph_store_free(graphs);
 }
 
 static void segments_far_from_every_window_are_skipped(void **state)

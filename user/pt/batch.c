@@ -9,8 +9,8 @@ struct batch_decoder {
     const struct pt_inputs *inputs;
     struct pt_config config;
     struct code_cache *cache;
-    size_t node_limit;
-    struct graph graph;
+    struct graph_store *graphs;
+    struct graph_view view;
     struct branch_log log;
     struct attempt attempt;
 };
@@ -39,19 +39,19 @@ void batch_free(struct batch *batch)
     free(batch);
 }
 
-struct batch_decoder *batch_decoder_new(const struct pt_inputs *inputs, size_t node_limit)
+struct batch_decoder *batch_decoder_new(const struct pt_inputs *inputs, struct graph_store *graphs)
 {
     struct batch_decoder *decoder = xcalloc(1, sizeof(*decoder));
     decoder->inputs = inputs;
     decoder->config = cpu_config(&inputs->data->setup);
     decoder->cache = code_cache_new(inputs->modules);
-    decoder->node_limit = node_limit;
+    decoder->graphs = graphs;
     return decoder;
 }
 
 void batch_decoder_free(struct batch_decoder *decoder)
 {
-    graph_fini(&decoder->graph);
+    graph_view_fini(&decoder->view);
     code_cache_free(decoder->cache);
     free(decoder);
 }
@@ -66,7 +66,7 @@ static uint32_t try_segment(struct batch_decoder *decoder, const struct pt_segme
     branch_log_begin(&decoder->log, *list, decoder->inputs, segment, decoder->cache);
     decoder->attempt = (struct attempt){&decoder->log, &decoder->config, .returns.rule = rule};
     if (segment->size_bytes && engine == PT_DECODER_AUTO)
-        graph_engine_decode(&decoder->attempt, &decoder->graph);
+        graph_engine_decode(&decoder->attempt, &decoder->view);
     else if (segment->size_bytes)
         block_engine_decode(&decoder->attempt);
     *list = branch_log_end(&decoder->log);
@@ -103,12 +103,13 @@ void batch_decode(struct batch_decoder *decoder, struct batch *batch)
         const struct branch_list before = batch->list;
         segment->bytes = segment->size_bytes ? batch->bytes.items + offset : NULL;
         offset += segment->size_bytes;
-        graph_limit(&decoder->graph, decoder->node_limit);
+        graph_view_open(&decoder->view, decoder->graphs);
         if (decoder->inputs->options.decoder == PT_DECODER_LIBIPT ||
             try_rules(decoder, segment, &batch->list, &before, PT_DECODER_AUTO)) {
             try_rules(decoder, segment, &batch->list, &before, PT_DECODER_LIBIPT);
             batch->counts.libipt_bytes += segment->size_bytes;
         }
+        graph_view_close(&decoder->view, decoder->graphs);
         part->end_run = batch->list.runs.count;
         part->ends_tracing = decoder->log.tracing;
         batch->counts.breaks += decoder->log.counts.breaks;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "pt/branch_log.h"
+#include "pt/graph.h"
 
 struct batch_part {
     struct pt_segment segment; /* its bytes are the next of the batch's */
@@ -30,6 +31,6 @@ void batch_free(struct batch *batch);
 /* Holds one thread's caches, on which the results do not depend. */
 struct batch_decoder;
 
-struct batch_decoder *batch_decoder_new(const struct pt_inputs *inputs, size_t node_limit);
+struct batch_decoder *batch_decoder_new(const struct pt_inputs *inputs, struct graph_store *graphs);
 void batch_decoder_free(struct batch_decoder *decoder);
 void batch_decode(struct batch_decoder *decoder, struct batch *batch);

@@ -1,7 +1,7 @@
 /* The two ways to follow a segment's packets through the code. They give the same branches. */
 #pragma once
 
-#include "pt/graph.h"
+#include "pt/graph_view.h"
 #include "pt/return_stack.h"
 
 /* Direct branches need no packet, so wrong code or `jmp .` could be followed for ever. */
@@ -18,7 +18,6 @@ struct attempt {
     struct return_stack returns;
     uint32_t mismatches; /* how often packets and code disagreed */
     bool missed_calls;   /* packets have been skipped, so returns may lack their calls */
-    uint64_t (*address_of)(uintptr_t entry); /* of `returns`; NULL if they are addresses */
     struct return_stack user_returns; /* set aside at a fault in the kernel, for `user_thread` */
     thread_id user_thread;
 };
@@ -27,7 +26,7 @@ struct attempt {
 void block_engine_decode(struct attempt *attempt);
 
 /* Walks the cached graph, and gives up at the first mismatch. */
-void graph_engine_decode(struct attempt *attempt, struct graph *graph);
+void graph_engine_decode(struct attempt *attempt, struct graph_view *view);
 
 /* What an instruction of that flow is logged as, unless it is a jump within its function. */
 static inline enum branch_kind branch_kind_of(enum flow_kind flow)

@@ -54,12 +54,8 @@ static void set_user_returns_aside(struct attempt *attempt)
     struct return_stack *kept = &attempt->user_returns;
     *kept = attempt->returns;
     attempt->user_thread = vec_last(&attempt->log->list.runs)->thread;
-    for (uintptr_t entry; (entry = return_stack_pop(kept));) {
-        if (!is_kernel_address(attempt->address_of ? attempt->address_of(entry) : entry)) {
-            return_stack_push(kept, entry);
-            return;
-        }
-    }
+    while (is_kernel_address(return_stack_top(kept)))
+        return_stack_pop(kept);
 }
 
 void resume_returns(struct attempt *attempt, uint64_t ip)

@@ -1,97 +1,58 @@
 /*
- * The control-flow graph of the code that a trace has reached, read once and kept from segment to
- * segment. What it answers does not depend on what it has kept. One per decoder.
+ * The control-flow graph of the code that a trace has reached. It is keyed by the code's content
+ * and holds no addresses, so it serves every mapping of a file, in every process. All decoding
+ * threads share it: they read without a lock, as nodes are only ever added and linked.
  */
 #pragma once
 
-#include "pt/branch_log.h"
-#include "pt/instruction.h"
+#include "trace/function.h"
 
-/* How a node ends, beyond the values of enum flow_kind. */
-enum node_kind {
-    NODE_LOCAL_CONDITION = FLOW_RESUME + 1, /* both ways stay in the function */
-    NODE_UNREAD,
-    NODE_ELSEWHERE, /* stands for an address in another mapping, which has to be looked up */
-};
+#include <stdatomic.h>
 
-/* Code that does not change: a mapping, or one version of a kernel function. In one mode. */
-struct region {
-    const struct process *process; /* NULL for the kernel's, which serves every process */
-    uint64_t start_ns;
-    uint64_t end_ns;
-    enum code_mode mode;
-    uint64_t address;
-    uint64_t size_bytes;
-    struct code_range range; /* any range within the region */
-    struct map nodes;        /* by address */
-    struct region *next_with_key;
-};
+#define REGION_MAX_BYTES (256 * MIB)
 
-/*
- * The instructions from `ip` up to a branch. A jump within the function is no branch: the node
- * then ends as the node `via`, at the jump's target, does.
- */
-struct node {
-    struct node *next[2]; /* the next instruction, and a direct branch's target */
-    uint8_t
-        kind; /* enum flow_kind or enum node_kind; FLOW_NEXT stays in the function, at next[1] */
-    uint8_t flags;      /* of a branch to `ip` */
-    uint32_t own_bytes; /* from `ip` to the last instruction before `via` or the branch */
-    uint64_t ip;
-    uint64_t last_ip;
+/* Code that does not change, in one mode: part of a file, or one version of a kernel function. */
+struct region_key {
+    const void *source; /* the module, or the kernel function's bytes */
     const struct function *function;
-    struct region *region; /* NULL where nothing is mapped */
-    const struct node *via;
+    uint64_t offset; /* this and the next are the mapping's */
+    uint64_t size_bytes;
+    uint64_t skipped_bytes; /* of a mapping that takes several regions */
+    uint64_t address;       /* where the code has to be, if that matters */
+    uint64_t mode;
 };
 
-#define RECENT_TARGETS 32768
-
-/* Zero-initialised is empty. */
-struct graph {
-    struct node *recent[RECENT_TARGETS];
-    struct map regions;
-    struct arena arena;
-    size_t node_count;
-    struct node nowhere;
+/* The instructions from `offset` up to a branch. A jump within the function is no branch. */
+struct node {
+    /* After the last instruction, and at its target. NULL until taken, or if outside the region. */
+    const struct node *_Atomic next[2];
+    const struct function *function;
+    uint32_t offset;      /* in the region */
+    int32_t last_offset;  /* of the last instruction */
+    int32_t displacement; /* from its end to its target */
+    uint8_t last_bytes;
+    uint8_t kind;  /* enum flow_kind or enum node_kind */
+    uint8_t flags; /* of a branch to `offset` */
+    const struct node *sibling;
 };
 
-void graph_fini(struct graph *graph);
-/* Starts afresh if the graph has more nodes than that. No node may be in use. */
-void graph_limit(struct graph *graph, size_t node_count);
+struct region;
+struct graph;
+/* Holds the current graph, and starts another when that has grown too large. */
+struct graph_store;
 
-/* Internal to the functions below. */
-struct node *graph_look_up(struct graph *graph, struct branch_log *log, uint64_t ip,
-                           enum code_mode mode);
-struct node *graph_read(struct graph *graph, struct branch_log *log, struct node *node);
+struct graph_store *graph_store_new(size_t limit_bytes);
+void graph_store_free(struct graph_store *store);
 
-static inline struct node **graph_recent(struct graph *graph, uint64_t ip)
-{
-    return &graph->recent[hash_u64(ip) % RECENT_TARGETS];
-}
+/* Regions and nodes are valid until the graph is released. */
+struct graph *graph_acquire(struct graph_store *store);
+void graph_release(struct graph_store *store, struct graph *graph);
+/* No two graphs of a store have the same, and none has 0. */
+uint64_t graph_number(const struct graph *graph);
+size_t graph_size_bytes(struct graph *graph);
 
-static inline bool region_applies(const struct region *region, const struct branch_log *log,
-                                  enum code_mode mode)
-{
-    return (region->process == log->process || !region->process) && region->mode == mode &&
-           region->start_ns <= log->now_ns && log->now_ns < region->end_ns;
-}
-
-/* The node at `ip`, in the log's process and time. If unmapped, it is valid until the next call. */
-static inline struct node *graph_find(struct graph *graph, struct branch_log *log, uint64_t ip,
-                                      enum code_mode mode)
-{
-    struct node *node = *graph_recent(graph, ip);
-    if (LIKELY(node && node->ip == ip && region_applies(node->region, log, mode)))
-        return node;
-    return graph_look_up(graph, log, ip, mode);
-}
-
-/* Reads the node's code on first use. Before that, a node has only its address. */
-static inline struct node *graph_enter(struct graph *graph, struct branch_log *log,
-                                       struct node *node)
-{
-    return LIKELY(node->kind < NODE_UNREAD) ? node : graph_read(graph, log, node);
-}
-
-/* Whether one of the node's instructions begins at `ip`. */
-bool node_has_instruction(const struct node *node, struct code_cache *cache, uint64_t ip);
+struct region *graph_region(struct graph *graph, const struct region_key *key, uint64_t size_bytes);
+/* NULL if it has not been added. */
+const struct node *region_find(const struct region *region, uint32_t offset);
+/* Copies the node, unless another thread has just added the same. */
+const struct node *region_add(struct graph *graph, struct region *region, const struct node *node);

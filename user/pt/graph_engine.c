@@ -7,7 +7,7 @@
 struct graph_walk {
     struct attempt *attempt;
     struct branch_log *log;
-    struct graph *graph;
+    struct graph_view *view;
     struct packets packets;
     uint64_t source_ip;  /* of an interrupt or an abort whose target is still to come, else 0 */
     bool aborted;        /* it is an abort */
@@ -17,264 +17,266 @@ struct graph_walk {
 };
 
 /*
- * Below, a function that takes a node gives the one at which the thread then is. NULL means that
+ * Below, a function that takes a site gives the one at which the thread then is. OFF means that
  * tracing is off, or that the address is unknown after an error.
  */
+#define OFF ((struct site){0})
 
-static ALWAYS_INLINE struct node *find(struct graph_walk *walk, uint64_t ip)
+static ALWAYS_INLINE struct site find(struct graph_walk *walk, uint64_t ip)
 {
-    return graph_find(walk->graph, walk->log, ip, walk->packets.mode);
+    return site_find(walk->view, walk->log, ip, walk->packets.mode);
 }
 
-static ALWAYS_INLINE struct node *arrive(struct graph_walk *walk, const struct node *from,
-                                         enum flow_kind flow, struct node *to)
+static ALWAYS_INLINE struct site arrive(struct graph_walk *walk, struct site from,
+                                        enum flow_kind flow, struct site to)
 {
-    branch_log_put(walk->log, branch_kind_of(flow), from->last_ip, to->ip, to->function,
-                   to->flags | branch_flags_of(flow));
+    branch_log_put(walk->log, branch_kind_of(flow), site_last_ip(from), site_ip(to),
+                   to.node->function, to.node->flags | branch_flags_of(flow));
     return to;
 }
 
-static ALWAYS_INLINE struct node *go(struct graph_walk *walk, const struct node *from,
-                                     enum flow_kind flow, struct node *to)
+static ALWAYS_INLINE struct site go(struct graph_walk *walk, struct site from, enum flow_kind flow,
+                                    bool is_taken)
 {
-    return arrive(walk, from, flow, graph_enter(walk->graph, walk->log, to));
+    return arrive(walk, from, flow, site_next(walk->view, walk->log, from, is_taken));
 }
 
-static struct node *give_up(struct graph_walk *walk)
+static struct site give_up(struct graph_walk *walk)
 {
     walk->attempt->mismatches++;
-    return NULL;
+    return OFF;
 }
 
-static struct node *lose_way(struct graph_walk *walk, enum fault fault)
+static struct site lose_way(struct graph_walk *walk, enum fault fault)
 {
     log_fault(walk->attempt, fault);
     const uint64_t ip = walk->attempt->mismatches ? 0 : recover(walk->attempt, &walk->packets);
     walk->awaits_place = walk->aborted = false;
-    return ip ? find(walk, ip) : NULL;
+    return ip ? find(walk, ip) : OFF;
 }
 
-/* The last packet does not fit the node. */
-static struct node *refuse(struct graph_walk *walk, const struct node *node)
+/* The last packet does not fit the site. */
+static struct site refuse(struct graph_walk *walk, struct site at)
 {
-    if (node->kind != FLOW_MISSING)
+    if (at.node->kind != FLOW_MISSING)
         return give_up(walk);
     packets_unread(&walk->packets);
     return lose_way(walk, FAULT_NO_CODE);
 }
 
-static ALWAYS_INLINE bool needs_no_packet(const struct node *node)
+static ALWAYS_INLINE bool needs_no_packet(struct site at)
 {
-    return (node->kind >= FLOW_NEXT && node->kind <= FLOW_CALL) || node->kind >= NODE_UNREAD;
+    return at.node->kind >= FLOW_NEXT && at.node->kind <= FLOW_CALL;
 }
 
-static ALWAYS_INLINE struct node *step(struct graph_walk *walk, struct node *node)
+static ALWAYS_INLINE void note_call(struct graph_walk *walk, struct site call)
 {
-    if (node->kind == FLOW_CALL) {
-        if (leaves_return_address(FLOW_CALL, (uintptr_t)node->next[0], (uintptr_t)node->next[1]))
-            return_stack_push(&walk->attempt->returns, (uintptr_t)node->next[0]);
-        return go(walk, node, FLOW_CALL, node->next[1]);
-    }
-    if (node->kind >= NODE_UNREAD)
-        return graph_read(walk->graph, walk->log, node);
-    return go(walk, node, FLOW_JUMP, node->next[node->kind != FLOW_WRITE]);
+    struct return_stack *returns = &walk->attempt->returns;
+    return_stack_push(returns, site_next_ip(call, false));
+    returns->calls[returns->top % RETURN_STACK_DEPTH] = call;
+}
+
+static ALWAYS_INLINE struct site step(struct graph_walk *walk, struct site at)
+{
+    if (at.node->kind != FLOW_CALL)
+        return go(walk, at, FLOW_JUMP, at.node->kind != FLOW_WRITE);
+    if (leaves_return_address(FLOW_CALL, 0, (uint64_t)at.node->displacement))
+        note_call(walk, at);
+    return go(walk, at, FLOW_CALL, true);
 }
 
 /* Stops short only in an endless loop, at a node that no packet fits. */
-static ALWAYS_INLINE struct node *run_to_decision(struct graph_walk *walk, struct node *node)
+static ALWAYS_INLINE struct site run_to_decision(struct graph_walk *walk, struct site at)
 {
-    for (int steps = 0; needs_no_packet(node) && steps < STEPS_WITHOUT_PACKET_LIMIT; steps++)
-        node = step(walk, node);
-    return node;
+    for (int steps = 0; needs_no_packet(at) && steps < STEPS_WITHOUT_PACKET_LIMIT; steps++)
+        at = step(walk, at);
+    return at;
 }
 
 /* The code has been replaced since the node was entered: its branch leads into the new. */
-static struct node *renew(struct graph_walk *walk, struct node *node)
+static struct site renew(struct graph_walk *walk, struct site at)
 {
-    struct node *fresh = graph_find(walk->graph, walk->log, node->last_ip, node->region->mode);
-    return fresh->kind == node->kind && fresh->last_ip == node->last_ip ? fresh : node;
+    const struct site fresh =
+        site_find(walk->view, walk->log, site_last_ip(at), at.placement->mode);
+    return fresh.node->kind == at.node->kind && site_last_ip(fresh) == site_last_ip(at) ? fresh
+                                                                                        : at;
 }
 
 /* Gives the node's branch the time of the last packet. */
-static ALWAYS_INLINE struct node *take_time(struct graph_walk *walk, struct node *node)
+static ALWAYS_INLINE struct site take_time(struct graph_walk *walk, struct site at)
 {
     struct branch_log *log = walk->log;
     if (walk->packets.timing.tsc == log->tsc)
-        return node;
+        return at;
     branch_log_time(log, walk->packets.timing.tsc);
-    return LIKELY(log->now_ns < node->region->end_ns) ? node : renew(walk, node);
+    return LIKELY(log->now_ns < at.placement->end_ns) ? at : renew(walk, at);
 }
 
-static ALWAYS_INLINE bool takes_target(const struct node *node)
+static ALWAYS_INLINE bool takes_target(struct site at)
 {
-    return node->kind >= FLOW_RETURN && node->kind <= FLOW_RESUME;
+    return at.node->kind >= FLOW_RETURN && at.node->kind <= FLOW_RESUME;
 }
 
-static ALWAYS_INLINE struct node *jump(struct graph_walk *walk, struct node *node, uint64_t ip)
+static ALWAYS_INLINE struct site jump(struct graph_walk *walk, struct site at, uint64_t ip)
 {
-    node = take_time(walk, node);
-    struct node *to = find(walk, ip);
-    if (node->kind == FLOW_INDIRECT_JUMP)
-        return arrive(walk, node, FLOW_INDIRECT_JUMP, to);
+    at = take_time(walk, at);
+    const struct site to = find(walk, ip);
+    const enum flow_kind flow = at.node->kind;
+    if (flow == FLOW_INDIRECT_JUMP)
+        return arrive(walk, at, FLOW_INDIRECT_JUMP, to);
     struct return_stack *returns = &walk->attempt->returns;
-    if (node->kind == FLOW_INDIRECT_CALL) {
-        return_stack_push(returns, (uintptr_t)node->next[0]);
-    } else if (node->kind == FLOW_RETURN) {
-        const struct node *expected = (const struct node *)return_stack_top(returns);
-        return_stack_pass(returns, expected && expected->ip == ip);
-    } else if (node->kind == FLOW_RESUME) {
+    if (flow == FLOW_INDIRECT_CALL)
+        note_call(walk, at);
+    else if (flow == FLOW_RETURN)
+        return_stack_pass(returns, return_stack_top(returns) == ip);
+    else if (flow == FLOW_RESUME)
         resume_returns(walk->attempt, ip);
-    }
-    return arrive(walk, node, node->kind, to);
+    return arrive(walk, at, flow, to);
 }
 
 /* The CPU may hold an indirect branch's packet back until the outcomes after it fill their own. */
-static struct node *jump_deferred(struct graph_walk *walk, struct node *node)
+static struct site jump_deferred(struct graph_walk *walk, struct site at)
 {
     const struct packet packet = packets_next(&walk->packets);
     if (packet.kind != PACKET_TARGET || !packet.value)
         return give_up(walk);
-    return jump(walk, node, packet.value);
+    return jump(walk, at, packet.value);
 }
 
 /* The call may have been another process's, or in code that has changed since. */
-static ALWAYS_INLINE struct node *return_to(struct graph_walk *walk, const struct node *node,
-                                            struct node *to)
+static ALWAYS_INLINE struct site return_to(struct graph_walk *walk, struct site at, uint64_t ip)
 {
-    if (to->region != node->region &&
-        UNLIKELY(!region_applies(to->region, walk->log, walk->packets.mode)))
-        to = find(walk, to->ip);
-    return go(walk, node, FLOW_RETURN, to);
+    const struct return_stack *returns = &walk->attempt->returns;
+    const struct site call = returns->calls[(returns->top + 1) % RETURN_STACK_DEPTH];
+    return arrive(walk, at, FLOW_RETURN,
+                  LIKELY(placement_applies(call.placement, walk->log, walk->packets.mode)) ||
+                          call.placement == at.placement
+                      ? site_next(walk->view, walk->log, call, false)
+                      : find(walk, ip));
 }
 
-static ALWAYS_INLINE struct node *follow_outcomes(struct graph_walk *walk, struct node *node,
-                                                  uint64_t outcomes)
+static ALWAYS_INLINE struct site follow_outcomes(struct graph_walk *walk, struct site at,
+                                                 uint64_t outcomes)
 {
-    node = run_to_decision(walk, node);
-    if (UNLIKELY(node->kind < FLOW_CONDITION))
-        return refuse(walk, node);
-    node = take_time(walk, node);
+    at = run_to_decision(walk, at);
+    if (UNLIKELY(at.node->kind < FLOW_CONDITION))
+        return refuse(walk, at);
+    at = take_time(walk, at);
     for (;;) {
-        while (node->kind == NODE_LOCAL_CONDITION) {
-            node = node->next[outcomes >> 63];
+        while (at.node->kind == NODE_LOCAL_CONDITION) {
+            at = site_next(walk->view, walk->log, at, outcomes >> 63);
             if ((outcomes <<= 1) == NO_OUTCOMES)
-                return node;
+                return at;
         }
-        if (needs_no_packet(node)) {
-            node = run_to_decision(walk, node);
-            if (UNLIKELY(needs_no_packet(node)))
+        if (needs_no_packet(at)) {
+            at = run_to_decision(walk, at);
+            if (UNLIKELY(needs_no_packet(at)))
                 return give_up(walk);
             continue;
         }
-        if (node->kind == FLOW_RETURN) {
+        if (at.node->kind == FLOW_RETURN) {
             if (UNLIKELY(!(outcomes >> 63)))
                 return give_up(walk);
-            struct node *to = (struct node *)return_stack_pop(&walk->attempt->returns);
-            if (UNLIKELY(!to))
+            const uint64_t ip = return_stack_pop(&walk->attempt->returns);
+            if (UNLIKELY(!ip))
                 return lose_way(walk, FAULT_NO_CALL);
-            node = return_to(walk, node, to);
-        } else if (node->kind == FLOW_CONDITION) {
-            node = go(walk, node, FLOW_CONDITION, node->next[outcomes >> 63]);
-        } else if (takes_target(node)) {
-            if (!(node = jump_deferred(walk, node)))
-                return NULL;
+            at = return_to(walk, at, ip);
+        } else if (at.node->kind == FLOW_CONDITION) {
+            at = go(walk, at, FLOW_CONDITION, outcomes >> 63);
+        } else if (takes_target(at)) {
+            if (!(at = jump_deferred(walk, at)).node)
+                return OFF;
             continue;
         } else {
-            return node->kind == FLOW_MISSING ? lose_way(walk, FAULT_NO_CODE) : give_up(walk);
+            return at.node->kind == FLOW_MISSING ? lose_way(walk, FAULT_NO_CODE) : give_up(walk);
         }
         if ((outcomes <<= 1) == NO_OUTCOMES)
-            return node;
+            return at;
     }
 }
 
-static ALWAYS_INLINE struct node *follow_target(struct graph_walk *walk, struct node *node,
-                                                uint64_t ip)
+static ALWAYS_INLINE struct site follow_target(struct graph_walk *walk, struct site at, uint64_t ip)
 {
-    node = run_to_decision(walk, node);
-    return LIKELY(takes_target(node) && ip) ? jump(walk, node, ip) : refuse(walk, node);
+    at = run_to_decision(walk, at);
+    return LIKELY(takes_target(at) && ip) ? jump(walk, at, ip) : refuse(walk, at);
 }
 
 /* Up to the instruction at `ip`, which has yet to run. False if it takes a packet to get there. */
-static bool run_to(struct graph_walk *walk, struct node **node, uint64_t ip)
+static bool run_to(struct graph_walk *walk, struct site *at, uint64_t ip)
 {
     for (int steps = 0; steps < STEPS_WITHOUT_PACKET_LIMIT; steps++) {
-        *node = graph_enter(walk->graph, walk->log, *node);
-        if (node_has_instruction(*node, walk->log->cache, ip))
+        if (site_has_instruction(*at, walk->log, ip))
             return true;
-        if (!needs_no_packet(*node))
+        if (!needs_no_packet(*at))
             break;
-        *node = step(walk, *node);
+        *at = step(walk, *at);
     }
     return false;
 }
 
 /* `ip` is where an address filter stopped the trace, which even a direct branch may reach. */
-static struct node *disable(struct graph_walk *walk, struct node *node, uint64_t ip)
+static struct site disable(struct graph_walk *walk, struct site at, uint64_t ip)
 {
-    for (int steps = 0; needs_no_packet(node) && steps < STEPS_WITHOUT_PACKET_LIMIT; steps++) {
-        if (ip && (node->kind == FLOW_CALL || node->kind == FLOW_JUMP) && node->next[1]->ip == ip)
+    for (int steps = 0; needs_no_packet(at) && steps < STEPS_WITHOUT_PACKET_LIMIT; steps++) {
+        if (ip && at.node->kind >= FLOW_JUMP && site_next_ip(at, true) == ip)
             break;
-        node = step(walk, node);
+        at = step(walk, at);
     }
-    if (node->kind < FLOW_JUMP || (!ip && node->kind < FLOW_CONDITION))
-        return refuse(walk, node);
+    if (at.node->kind < FLOW_JUMP || (!ip && at.node->kind < FLOW_CONDITION))
+        return refuse(walk, at);
     branch_log_time(walk->log, walk->packets.timing.tsc);
-    log_last_instruction(walk->log, node->kind, node->last_ip);
-    return NULL;
+    log_last_instruction(walk->log, at.node->kind, site_last_ip(at));
+    return OFF;
 }
 
-static struct node *follow_write(struct graph_walk *walk, struct node *node, uint64_t value)
+static struct site follow_write(struct graph_walk *walk, struct site at, uint64_t value)
 {
-    for (int steps = 0; node->kind != FLOW_WRITE; steps++) {
-        if (!needs_no_packet(node) || steps == STEPS_WITHOUT_PACKET_LIMIT)
-            return refuse(walk, node);
-        node = step(walk, node);
+    for (int steps = 0; at.node->kind != FLOW_WRITE; steps++) {
+        if (!needs_no_packet(at) || steps == STEPS_WITHOUT_PACKET_LIMIT)
+            return refuse(walk, at);
+        at = step(walk, at);
     }
     branch_log_time(walk->log, walk->packets.timing.tsc);
     branch_log_ptwrite(walk->log, value);
-    return step(walk, node);
+    return step(walk, at);
 }
 
-static struct node *follow_place(struct graph_walk *walk, struct node *node, uint64_t ip)
+static struct site follow_place(struct graph_walk *walk, struct site at, uint64_t ip)
 {
     if (!walk->awaits_place)
-        return node;
+        return at;
     walk->awaits_place = false;
-    if (!run_to(walk, &node, ip)) {
-        branch_log_transaction(walk->log, walk->opens_transaction);
-        return refuse(walk, node);
-    }
+    const bool is_reached = run_to(walk, &at, ip);
     branch_log_transaction(walk->log, walk->opens_transaction);
-    return find(walk, ip);
+    return is_reached ? find(walk, ip) : refuse(walk, at);
 }
 
-static struct node *follow_while_on(struct graph_walk *walk, struct node *node,
-                                    struct packet packet)
+static struct site follow_while_on(struct graph_walk *walk, struct site at, struct packet packet)
 {
     switch (packet.kind) {
     case PACKET_DISABLE:
-        return disable(walk, node, packet.value);
+        return disable(walk, at, packet.value);
     case PACKET_SOURCE:
-        if (!packet.value || !run_to(walk, &node, packet.value))
-            return refuse(walk, node);
+        if (!packet.value || !run_to(walk, &at, packet.value))
+            return refuse(walk, at);
         walk->source_ip = packet.value;
-        return NULL;
+        return OFF;
     case PACKET_BOUND_IP:
-        return follow_place(walk, node, packet.value);
+        return follow_place(walk, at, packet.value);
     case PACKET_TRANSACTION:
         walk->aborted = packet.value & TRANSACTION_ABORTED;
         walk->awaits_place = !walk->aborted;
         walk->opens_transaction = packet.value & TRANSACTION_OPEN;
-        return node;
+        return at;
     case PACKET_WRITE:
-        return follow_write(walk, node, packet.value);
+        return follow_write(walk, at, packet.value);
     default:
         return give_up(walk);
     }
 }
 
 /* The packet after an interrupt's FUP. */
-static struct node *interrupt(struct graph_walk *walk, struct packet packet)
+static struct site interrupt(struct graph_walk *walk, struct packet packet)
 {
     struct branch_log *log = walk->log;
     const uint64_t from = walk->source_ip;
@@ -286,82 +288,76 @@ static struct node *interrupt(struct graph_walk *walk, struct packet packet)
     branch_log_time(log, walk->packets.timing.tsc);
     if (packet.kind == PACKET_DISABLE) {
         branch_log_add(log, BRANCH_STOP, from, 0, 0);
-        return NULL;
+        return OFF;
     }
     if (packet.kind != PACKET_TARGET || !packet.value)
         return give_up(walk);
-    struct node *to = find(walk, packet.value);
-    branch_log_put(log, kind, from, to->ip, to->function, to->flags);
+    const struct site to = find(walk, packet.value);
+    branch_log_put(log, kind, from, packet.value, to.node->function, to.node->flags);
     return to;
 }
 
-static struct node *follow_while_off(struct graph_walk *walk, struct packet packet)
+static struct site follow_while_off(struct graph_walk *walk, struct packet packet)
 {
     if (packet.kind == PACKET_TRANSACTION) {
         branch_log_transaction(walk->log, packet.value & TRANSACTION_OPEN);
-        return NULL;
+        return OFF;
     }
     const bool resumes = packet.kind == PACKET_BOUND_IP && walk->after_overflow;
     if ((!resumes && packet.kind != PACKET_ENABLE) || !packet.value)
-        return packet.kind == PACKET_WRITE || packet.kind == PACKET_BOUND_IP ? NULL : give_up(walk);
+        return packet.kind == PACKET_WRITE || packet.kind == PACKET_BOUND_IP ? OFF : give_up(walk);
     walk->after_overflow = false;
     branch_log_time(walk->log, walk->packets.timing.tsc);
     branch_log_start(walk->log, resumes ? BRANCH_SYNC : BRANCH_START, packet.value);
     return find(walk, packet.value);
 }
 
-static struct node *follow_rare(struct graph_walk *walk, struct node *node, struct packet packet)
+static struct site follow_rare(struct graph_walk *walk, struct site at, struct packet packet)
 {
     if (packet.kind == PACKET_RATIO) {
         branch_log_ratio(walk->log, (uint8_t)packet.value);
-        return node;
+        return at;
     }
     if (packet.kind == PACKET_OVERFLOW) {
         log_overflow(walk->attempt);
         walk->after_overflow = true;
         walk->aborted = walk->awaits_place = false;
         walk->source_ip = 0;
-        return NULL;
+        return OFF;
     }
-    if (node)
-        return follow_while_on(walk, node, packet);
+    if (at.node)
+        return follow_while_on(walk, at, packet);
     return walk->source_ip ? interrupt(walk, packet) : follow_while_off(walk, packet);
 }
 
 /* After the last packet only the next PSB proves how far the thread went: up to its address. */
-static void finish(struct graph_walk *walk, struct node *node)
+static void finish(struct graph_walk *walk, struct site at)
 {
     const uint64_t stop_ip = walk->log->segment->stop_ip;
-    if (node && stop_ip && !run_to(walk, &node, stop_ip))
-        refuse(walk, node);
+    if (at.node && stop_ip && !run_to(walk, &at, stop_ip))
+        refuse(walk, at);
 }
 
-static uint64_t address_of_node(uintptr_t entry)
+void graph_engine_decode(struct attempt *attempt, struct graph_view *view)
 {
-    return ((const struct node *)entry)->ip;
-}
-
-void graph_engine_decode(struct attempt *attempt, struct graph *graph)
-{
-    attempt->address_of = address_of_node;
     uint64_t ip = 0;
-    struct graph_walk walk = {attempt, attempt->log, graph,
+    struct graph_walk walk = {attempt, attempt->log, view,
                               .packets = read_psb_header(attempt, &ip)};
-    struct node *node = NULL;
+    struct site at = OFF;
     if (ip) {
         branch_log_start(walk.log, BRANCH_SYNC, ip);
-        node = find(&walk, ip);
+        at = find(&walk, ip);
     }
-    while (node || !attempt->mismatches) {
+    while (at.node || !attempt->mismatches) {
         const struct packet packet = packets_next(&walk.packets);
-        if (packet.kind == PACKET_OUTCOMES && LIKELY(node)) {
-            node = follow_outcomes(&walk, node, packet.value);
-        } else if (packet.kind == PACKET_TARGET && LIKELY(node)) {
-            node = follow_target(&walk, node, packet.value);
+        if (packet.kind == PACKET_OUTCOMES && LIKELY(at.node)) {
+            at = follow_outcomes(&walk, at, packet.value);
+        } else if (packet.kind == PACKET_TARGET && LIKELY(at.node)) {
+            at = follow_target(&walk, at, packet.value);
         } else if (packet.kind < PACKET_CUT) {
-            node = follow_rare(&walk, node, packet);
+            at = follow_rare(&walk, at, packet);
         } else {
-            finish(&walk, node);
+            finish(&walk, at);
             return;
         }
     }

@@ -1,5 +1,7 @@
 #include "pt/instruction.h"
 
+#include "pt/common_instructions.h"
+
 #include <Zydis/Zydis.h>
 
 #define LEGACY_SYSCALL_VECTOR 0x80
@@ -73,8 +75,8 @@ static bool set_up(ZydisDecoder *decoder, enum code_mode mode)
            ZYAN_SUCCESS(ZydisDecoderEnableMode(decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE));
 }
 
-struct pt_instruction instruction_read(const uint8_t *code, size_t code_bytes, uint64_t ip,
-                                       enum code_mode mode)
+struct pt_instruction instruction_read_with_zydis(const uint8_t *code, size_t code_bytes,
+                                                  uint64_t ip, enum code_mode mode)
 {
     ZydisDecoder decoder;
     ZydisDecodedInstruction decoded;
@@ -93,4 +95,15 @@ struct pt_instruction instruction_read(const uint8_t *code, size_t code_bytes, u
     const uint64_t target = next_ip + decoded.raw.imm[0].value.u;
     return (struct pt_instruction){flow_of(&decoded), next_ip,
                                    mode == MODE_64_BIT ? target : (uint32_t)target};
+}
+
+struct pt_instruction instruction_read(const uint8_t *code, size_t code_bytes, uint64_t ip,
+                                       enum code_mode mode)
+{
+    if (mode == MODE_64_BIT && code_bytes >= INSTRUCTION_MAX_BYTES) {
+        const struct pt_instruction common = common_instruction_read(code, ip);
+        if (common.flow != FLOW_INVALID)
+            return common;
+    }
+    return instruction_read_with_zydis(code, code_bytes, ip, mode);
 }

@@ -35,3 +35,6 @@ static inline bool leaves_return_address(enum flow_kind flow, uint64_t next_ip, 
 
 struct pt_instruction instruction_read(const uint8_t *code, size_t code_bytes, uint64_t ip,
                                        enum code_mode mode);
+/* The same, slowly. */
+struct pt_instruction instruction_read_with_zydis(const uint8_t *code, size_t code_bytes,
+                                                  uint64_t ip, enum code_mode mode);

@@ -5,12 +5,12 @@
 /* One thread consumes all branches, and cannot keep more workers busy. */
 #define MAX_WORKERS 7
 #define BATCHES_PER_WORKER 8
-/* Of all the threads' graphs together. A node takes about 100 bytes. */
-#define NODE_LIMIT 1500000
+/* About a million nodes. */
+#define GRAPH_LIMIT_BYTES (64 * MIB)
 
 struct pool {
     const struct pt_inputs *inputs;
-    size_t node_limit;
+    struct graph_store *graphs;
     struct batch_decoder *own_decoder;
     pthread_t workers[MAX_WORKERS];
     size_t worker_count;
@@ -40,7 +40,7 @@ static void decode_first(struct pool *pool, struct batch_decoder *decoder)
 static void *work(void *context)
 {
     struct pool *pool = context;
-    struct batch_decoder *decoder = batch_decoder_new(pool->inputs, pool->node_limit);
+    struct batch_decoder *decoder = batch_decoder_new(pool->inputs, pool->graphs);
     pthread_mutex_lock(&pool->lock);
     while (!pool->closing) {
         if (pool->first)
@@ -58,11 +58,11 @@ struct pool *pool_new(const struct pt_inputs *inputs)
     const size_t wanted = min_u64(threads_for_jobs(inputs->options.jobs) - 1, MAX_WORKERS);
     struct pool *pool = xmalloc(sizeof(*pool));
     *pool = (struct pool){.inputs = inputs,
-                          .node_limit = NODE_LIMIT / (wanted + 1),
+                          .graphs = graph_store_new(GRAPH_LIMIT_BYTES),
                           .lock = PTHREAD_MUTEX_INITIALIZER,
                           .has_work = PTHREAD_COND_INITIALIZER,
                           .has_result = PTHREAD_COND_INITIALIZER};
-    pool->own_decoder = batch_decoder_new(inputs, pool->node_limit);
+    pool->own_decoder = batch_decoder_new(inputs, pool->graphs);
     while (pool->worker_count < wanted &&
            thread_start(&pool->workers[pool->worker_count], work, pool))
         pool->worker_count++;
@@ -78,6 +78,7 @@ void pool_free(struct pool *pool)
     batch_decoder_free(pool->own_decoder);
     for (size_t i = 0; i < pool->worker_count; i++)
         pthread_join(pool->workers[i], NULL);
+    graph_store_free(pool->graphs);
     free(pool);
 }
 

@@ -1,7 +1,7 @@
 /* The CPU's record of calls, against which it compresses returns to one bit. */
 #pragma once
 
-#include "base/util.h"
+#include "pt/graph_view.h"
 
 #define RETURN_STACK_DEPTH 64
 
@@ -11,24 +11,25 @@ enum return_rule {
     RETURNS_KEEP, /* nothing, as libipt 2.0 has it */
 };
 
-/* Zero-initialised is empty. An entry is whatever stands for a return address, but not 0. */
+/* Zero-initialised is empty. */
 struct return_stack {
     uint32_t top;
     uint32_t count;
     enum return_rule rule;
     bool has_missed; /* a return went elsewhere than to the latest call, so the rule matters */
     bool contradicts_rule; /* a later return that `rule` would compress was not */
-    uintptr_t entries[RETURN_STACK_DEPTH];
+    uint64_t entries[RETURN_STACK_DEPTH];
+    struct site calls[RETURN_STACK_DEPTH]; /* that left them; only the graph engine sets these */
 };
 
-static inline void return_stack_push(struct return_stack *stack, uintptr_t entry)
+static inline void return_stack_push(struct return_stack *stack, uint64_t entry)
 {
     stack->entries[++stack->top % RETURN_STACK_DEPTH] = entry;
     stack->count += stack->count < RETURN_STACK_DEPTH;
 }
 
 /* For a compressed return. 0 if there is no call. */
-static inline uintptr_t return_stack_pop(struct return_stack *stack)
+static inline uint64_t return_stack_pop(struct return_stack *stack)
 {
     if (UNLIKELY(!stack->count))
         return 0;
@@ -37,7 +38,7 @@ static inline uintptr_t return_stack_pop(struct return_stack *stack)
 }
 
 /* 0 if there is no call. */
-static inline uintptr_t return_stack_top(const struct return_stack *stack)
+static inline uint64_t return_stack_top(const struct return_stack *stack)
 {
     return stack->count ? stack->entries[stack->top % RETURN_STACK_DEPTH] : 0;
 }
