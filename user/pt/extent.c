@@ -15,7 +15,10 @@ uint64_t pt_whole_since_ns(const struct pt_data *data)
             continue;
         map_set(&seen_rings, key, true);
         struct segment_reader reader = {.snapshot = data->setup.snapshot};
-        *vec_add(&reader.pieces) = piece;
+        /* A wrapped ring comes in two pieces, and its first PSB may be in the second. */
+        for (const struct pt_piece *next = piece; next <= vec_last(&data->pieces); next++)
+            if (next->tid == piece->tid && next->cpu == piece->cpu)
+                *vec_add(&reader.pieces) = next;
         struct pt_segment first;
         if (segment_reader_next(&reader, &first) && first.start_tsc) {
             earliest_tsc = min_u64(earliest_tsc, first.start_tsc);
