@@ -107,7 +107,7 @@ def _read_event_chunk(raw: bytes, count: int) -> Iterator[Recorded]:
         yield slots[slot]
 
 
-def _read_chunks(path: Path) -> Iterator[tuple[int, int, bytes]]:
+def read_chunks(path: Path) -> Iterator[tuple[int, int, bytes]]:
     """Each one's type, number of events and payload."""
     with path.open("rb") as file:
         assert file.read(len(HEADER)) == HEADER
@@ -121,11 +121,11 @@ def _read_chunks(path: Path) -> Iterator[tuple[int, int, bytes]]:
 
 def unpacked(path: Path) -> bytes:
     """All that it holds."""
-    return b"".join(payload for _, _, payload in _read_chunks(path))
+    return b"".join(payload for _, _, payload in read_chunks(path))
 
 
 def read_events(path: Path) -> list[Recorded]:
     """In order of time."""
-    return sorted((event for kind, count, payload in _read_chunks(path) if kind == EVENTS_CHUNK
+    return sorted((event for kind, count, payload in read_chunks(path) if kind == EVENTS_CHUNK
                    for event in _read_event_chunk(payload, count)),
                   key=lambda event: event.time_ns)

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from selftests.lib import doctor
 from selftests.lib.paths import BUILD, HYBRIDTRACE, ROOT
 from selftests.lib.tracing import LiveTest, Word, hybridtrace, words
 
@@ -101,8 +102,7 @@ class Doctor(LiveTest):
     def findings(self, *prefix: str) -> dict[str, str]:
         done = hybridtrace("doctor", cwd=self.new_folder(), prefix=prefix)
         self.assertEqual((done.returncode, done.stderr), (0, ""), done.stdout)
-        rows = re.sub(r"\n +", " ", done.stdout).splitlines()
-        return {row[:14].strip(): " ".join(row[14:].split()) for row in rows}
+        return doctor.findings(done.stdout)
 
     def test_as_root_the_syscalls_of_the_workload_are_right(self) -> None:
         found = self.findings()

@@ -53,6 +53,9 @@ static inline void buffer_varint(struct buffer *buffer, uint64_t value)
     buffer->count = (size_t)(end - buffer->items);
 }
 
+/* Text, with a NUL after it that `count` leaves out. */
+void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
+
 /* With its NUL. */
 static inline void buffer_string(struct buffer *buffer, const char *text)
 {

@@ -13,7 +13,7 @@ static const char *const USAGES[] = {
         "  hybridtrace convert INPUT [options]                   timeline and report of a file\n",
     [COMMAND_REPORT] = "  hybridtrace report INPUT [options]                    the report alone\n",
     [COMMAND_DOCTOR] =
-        "  hybridtrace doctor                                    what works on this machine\n",
+        "  hybridtrace doctor [options]                          what works on this machine\n",
 };
 
 static const char *const EXAMPLES[] = {
@@ -23,7 +23,7 @@ static const char *const EXAMPLES[] = {
          "  sudo hybridtrace --kernel --user \"$USER\" --capture build.htrace -- make\n"),
     [COMMAND_CONVERT] = "  hybridtrace convert perf.data --from 1.2s --to 1.3s -o part.fxt.gz\n",
     [COMMAND_REPORT] = "  hybridtrace report build.htrace --min-stall 5ms --json -\n",
-    [COMMAND_DOCTOR] = "  sudo hybridtrace doctor\n",
+    [COMMAND_DOCTOR] = "  sudo hybridtrace doctor --bundle doctor.tar.gz\n",
 };
 
 static const char REQUESTS[] =

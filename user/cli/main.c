@@ -35,7 +35,7 @@ static int run(const struct options *options, struct console *console, struct er
     case COMMAND_REPORT:
         return command_convert(options, console, error);
     case COMMAND_DOCTOR:
-        return command_doctor(error);
+        return command_doctor(options, VERSION, console, error);
     case COMMAND_HELP:
         help_print(stdout, options->help_topic);
         break;
@@ -48,8 +48,8 @@ static int run(const struct options *options, struct console *console, struct er
 
 int main(int argc, char **argv)
 {
-    if (argc == 2 && strcmp(argv[1], KNOWN_CALLS_COMMAND) == 0)
-        run_known_calls();
+    if (argc >= 2 && strcmp(argv[1], KNOWN_CALLS_COMMAND) == 0)
+        command_doctor_workload(argv[2]);
     /* A request for a snapshot may come at any moment, and waits for the recorder to take it. */
     sigset_t snapshot;
     sigemptyset(&snapshot);

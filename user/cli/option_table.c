@@ -245,11 +245,17 @@ const struct option_spec OPTION_SPECS[] = {
     {"sched-records", 0, "perfetto|native", FOR_TIMELINE, set_choice, AT(timeline.sched_records),
      "how scheduling is encoded (perfetto)"},
 
+    HEADING("Doctor"),
+    {"bundle", 0, "FILE", FOR_DOCTOR, set_binary_output, AT(bundle_path),
+     "keep the PT self-test as a .tar.gz, for a bug report"},
+    {"replay", 0, "FILE", FOR_DOCTOR, set_text, AT(replay_path),
+     "judge such a bundle again, in place of this machine"},
+
     HEADING("Other"),
     {"symfs", 0, "DIR", FOR_ALL, set_text, AT(symfs), "look for binaries under DIR"},
     {"perf-map", 0, "FILE", FOR_CONVERT | FOR_REPORT, set_text, AT(perf_map),
      "name JIT code in perf's files from this map"},
-    {"decoder", 0, "auto|libipt", FOR_ALL, set_choice, AT(decoder),
+    {"decoder", 0, "auto|libipt", FOR_DOCTOR_TOO, set_choice, AT(decoder),
      "what decodes PT (auto); libipt is the slower reference"},
     {"jobs", 'j', "N", FOR_ALL, set_jobs, AT(timeline.jobs), "threads to convert with (all CPUs)"},
     {"help", 'h', NULL, FOR_DOCTOR_TOO, set_command_help, AT(command), "show this text"},

@@ -129,7 +129,8 @@ static int take_input(struct options *options, const char *word, struct error *e
     if (options->command == COMMAND_RECORD)
         return error_set(error, EINVAL, "unexpected '%s'; %s", word, remedy_for_stray(word));
     if (options->command == COMMAND_DOCTOR)
-        return error_set(error, EINVAL, "unexpected '%s'; doctor takes no input", word);
+        return error_set(error, EINVAL,
+                         "unexpected '%s'; to judge a bundle, put --replay before it", word);
     if (options->input_path)
         return error_set(error, EINVAL, "unexpected '%s'; %s takes one input", word,
                          COMMAND_NAMES[options->command]);
@@ -222,6 +223,8 @@ static void choose_detail(struct options *options)
 
 static int check_together(struct options *options, struct error *error)
 {
+    if (options->bundle_path && options->replay_path)
+        return error_set(error, EINVAL, "--replay records nothing, so it cannot go with --bundle");
     if (options->command == COMMAND_DOCTOR)
         return 0;
     if (options->command != COMMAND_RECORD && !options->input_path)

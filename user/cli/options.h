@@ -28,6 +28,8 @@ struct options {
     bool keeps_earlier_timeline; /* as NAME.old: the name is the default */
     const char *json_path;
     const char *capture_path;
+    const char *bundle_path; /* these two are doctor's */
+    const char *replay_path;
     const char *symfs;
     const char *perf_map;
     enum pt_decoder decoder;

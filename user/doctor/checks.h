@@ -1,18 +1,10 @@
 /* What works on this machine, and how to get the rest. */
 #pragma once
 
-#include "base/error.h"
+#include "doctor/pt_test.h"
 
-enum verdict {
-    VERDICT_OK,
-    VERDICT_NO,    /* missing or limited, which costs only what needs it */
-    VERDICT_WRONG, /* it is there, and gave a wrong answer */
-};
+#define REPORT_FILE "report.txt"
 
-struct finding_sink {
-    /* Unless the verdict is VERDICT_OK, `text` ends in a remedy. */
-    void (*add)(void *context, const char *subject, enum verdict verdict, const char *text);
-    void *context;
-};
-
-void checks_run(const struct finding_sink *sink);
+/* Fills the bundle: REPORT_FILE, and the PT self-test's recordings if that can run. */
+void checks_run(const char *version, enum pt_decoder decoder, struct bundle *bundle,
+                const struct finding_sink *sink);

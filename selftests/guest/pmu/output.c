@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 #include "output.h"
 
+#include "faults.h"
+
 #include <linux/slab.h>
 
 #define PACKET_MAX_BYTES 16
@@ -103,9 +105,11 @@ static uint32_t write_packet(struct trace_unit *unit, struct packet packet)
     struct perf_output_handle *handle = &output->handle;
     const struct ring *ring = perf_get_aux(handle);
     uint8_t bytes[PACKET_MAX_BYTES];
+    const bool is_kept =
+        ring && fault_spares(&packet, ring->size_bytes - ring_offset(output, ring));
     const uint32_t size_bytes = serialise(bytes, packet);
 
-    if (!ring)
+    if (!is_kept)
         return size_bytes;
     for (uint32_t i = 0; i < size_bytes; i++) {
         const unsigned long offset = ring_offset(output, ring);
