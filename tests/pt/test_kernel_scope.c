@@ -92,7 +92,7 @@ static int set_up(void **state)
     struct kcore *kcore = NULL;
     struct map saved = {0};
     assert_int_equal(kcore_open("kcore", &kcore), 0);
-    assert_true(module_export_kernel(f->recorder_kernel, kcore, &saved, &f->to_reader));
+    assert_true(module_export_kernel(f->recorder_kernel, kcore, true, &saved, &f->to_reader));
     kcore_close(kcore);
     map_fini(&saved);
     assert_int_equal(add_module(f->modules, MODULE_FILE, "user"), 2);

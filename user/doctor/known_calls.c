@@ -17,7 +17,7 @@ _Static_assert(offsetof(struct known_action, levels) == 32 &&
     (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM | \
      CLONE_PARENT_SETTID)
 
-#define LABEL(name) ".p2align 4\n.globl " name "\n.hidden " name "\n" name ":\n"
+#define LABEL(name) ".p2align 4\n.globl " name "\n" name ":\n"
 #define FUNCTION(name, body) \
     LABEL(name) " endbr64\n" body ".type " name ", @function\n.size " name ", . - " name "\n"
 #define SYSCALL(number) " mov " NUMBER(number) ", %eax\n syscall\n"

@@ -228,18 +228,21 @@ void module_export_no_more_symbols(const struct module *module, const struct mod
     end_record(&record, sink);
 }
 
-static bool write_kernel_code(const struct module *module, struct its_search *thunks,
-                              uint64_t start, uint64_t end, const struct module_sink *sink)
+/* `thunks` may be NULL. */
+static bool write_kernel_code(const struct module *module, const struct kcore *kcore,
+                              struct its_search *thunks, uint64_t start, uint64_t end,
+                              const struct module_sink *sink)
 {
     bool is_whole = true;
     struct buffer code = {0};
     for (; start < end; start += min_u64(RECORD_BYTES, end - start)) {
         const size_t size_bytes = min_u64(RECORD_BYTES + ITS_OVERLAP_BYTES, end - start);
-        if (!kcore_read(thunks->kcore, start, buffer_room(&code, size_bytes), size_bytes)) {
+        if (!kcore_read(kcore, start, buffer_room(&code, size_bytes), size_bytes)) {
             is_whole = false;
             continue;
         }
-        its_search_scan(thunks, start, code.items, size_bytes);
+        if (thunks)
+            its_search_scan(thunks, start, code.items, size_bytes);
         module_export_bytes(module, start, code.items, min_u64(RECORD_BYTES, size_bytes), sink);
     }
     vec_fini(&code);
@@ -257,8 +260,8 @@ static void write_thunks(struct module *module, struct its_search *thunks,
         module_export_bytes(module, page->address, page->code, sizeof(page->code), sink);
 }
 
-bool module_export_kernel(struct module *module, const struct kcore *kcore, struct map *saved,
-                          const struct module_sink *sink)
+bool module_export_kernel(struct module *module, const struct kcore *kcore, bool with_thunks,
+                          struct map *saved, const struct module_sink *sink)
 {
     module_unload(module);
     const struct symbol_table *local = module_local_symbols(module);
@@ -274,13 +277,15 @@ bool module_export_kernel(struct module *module, const struct kcore *kcore, stru
         module_export_no_more_symbols(module, sink);
 
     bool is_whole = true;
-    struct its_search thunks;
-    its_search_init(&thunks, kcore, local);
+    struct its_search thunks = {0};
+    if (with_thunks)
+        its_search_init(&thunks, kcore, local);
     const struct symbol *first = fresh.symbols.items;
     vec_foreach(last, &fresh.symbols) {
         if (last != vec_last(&fresh.symbols) && last[1].start == last->end)
             continue;
-        is_whole &= write_kernel_code(module, &thunks, first->start, last->end, sink);
+        is_whole &= write_kernel_code(module, kcore, with_thunks ? &thunks : NULL, first->start,
+                                      last->end, sink);
         first = last + 1;
     }
     write_thunks(module, &thunks, sink);

@@ -36,12 +36,12 @@ void module_export_bytes(const struct module *module, uint64_t offset, const uin
                          size_t size_bytes, const struct module_sink *sink);
 
 /*
- * The names and code of the kernel's functions as they are now, and of the thunks that they branch
- * to, except those that `saved`, which starts empty, has by address from an earlier call. False if
+ * The names and code of the kernel's functions as they are now, except those that `saved`, which
+ * starts empty, has by address from an earlier call; see its_thunks.h for `with_thunks`. False if
  * some code could not be read.
  */
-bool module_export_kernel(struct module *module, const struct kcore *kcore, struct map *saved,
-                          const struct module_sink *sink);
+bool module_export_kernel(struct module *module, const struct kcore *kcore, bool with_thunks,
+                          struct map *saved, const struct module_sink *sink);
 void module_export_patch(const struct module *module, const struct code_patch *patch,
                          const struct module_sink *sink);
 void module_export_load(const struct module *module, const struct code_load *load,

@@ -5,12 +5,27 @@
  */
 #include "symbols/its_thunks.h"
 
+#include "base/safe_open.h"
+
 #include <string.h>
 
 /* trace/function_role.c knows it as a thunk, through which calls are drawn. */
 #define THUNKS_NAME "__x86_indirect_its_thunks"
 #define TRAP 0xcc
 #define REX_B 0x41
+/* A thunk, of 7 bytes at most, ends in the upper half of a cache line. */
+#define CACHE_LINE_BYTES 64
+#define EARLIEST_IN_LINE 26
+#define MITIGATION_FILE "/sys/devices/system/cpu/vulnerabilities/indirect_target_selection"
+
+bool its_thunks_in_use(void)
+{
+    struct buffer text = {0};
+    read_text_and_close(open_regular_file(OWN_ROOT, MITIGATION_FILE), KIB, &text);
+    const bool in_use = text.count && strstr((const char *)text.items, "thunks");
+    vec_fini(&text);
+    return in_use;
+}
 
 static uint64_t page_of(uint64_t address)
 {
@@ -49,7 +64,7 @@ static bool holds_only_thunks(const uint8_t *page)
 static void try_target(struct its_search *search, uint64_t target)
 {
     const uint64_t address = page_of(target);
-    if (map_get(&search->ruled_out, address))
+    if (target % CACHE_LINE_BYTES < EARLIEST_IN_LINE || map_get(&search->ruled_out, address))
         return;
     map_set(&search->ruled_out, address, true);
     struct its_page *page = vec_add(&search->pages);

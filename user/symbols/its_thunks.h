@@ -24,6 +24,9 @@ struct its_search {
     VEC(struct its_page) pages;
 };
 
+/* Whether the running kernel says that it has them. A search takes as long as copying its code. */
+bool its_thunks_in_use(void);
+
 void its_search_init(struct its_search *search, const struct kcore *kcore,
                      const struct symbol_table *kallsyms);
 /* Adds the pages of thunks that this code branches to. */

@@ -2,6 +2,7 @@
 
 #include "record/perf/event_set.h"
 #include "symbols/export.h"
+#include "symbols/its_thunks.h"
 #include "symbols/text_symbols.h"
 
 #include <errno.h>
@@ -113,7 +114,8 @@ static void kernel_code_finish(struct source *source)
 {
     struct kernel_code *kernel = kernel_code_of(source);
     kernel_code_drain(source);
-    if (!module_export_kernel(kernel->module, kernel->kcore, &kernel->saved, &kernel->sink))
+    if (!module_export_kernel(kernel->module, kernel->kcore, its_thunks_in_use(), &kernel->saved,
+                              &kernel->sink))
         notify(kernel->set.context->notifier,
                "part of the kernel's code could not be read from /proc/kcore, so its calls will "
                "show as gaps");
