@@ -8,6 +8,7 @@ from pathlib import Path
 
 from selftests.lib import capture
 from selftests.lib.doctor import BUNDLES, PARTS, findings, pack, parts_found, replay, unpack
+from selftests.lib.pt_file import PSB
 
 GENERATED = BUNDLES / "generated-6.12.tar.gz"
 
@@ -74,14 +75,29 @@ class Tampered(unittest.TestCase):
         self.files["threads.answer"] += b"thread 104\nrequired\ncall 0 known_action\n"
         self.assert_wrong("threads", "thread 104 lacks its calls .* no gap")
 
-    def test_a_wrapped_ring_that_lacks_its_newest_bytes(self) -> None:
+    def change_ring(self, change: Callable[[bytes], list[bytes]]) -> None:
+        """Replaces a long piece of PT in `wrap`. Each further one does not continue the last."""
         self.path.write_bytes(self.files["wrap.htrace"])
-        chunks = [(kind, payload) for kind, _, payload in capture.read_chunks(self.path)]
-        last = max(i for i, (kind, payload) in enumerate(chunks)
-                   if kind == capture.PT_CHUNK and len(payload) > 8000)
+        *_, piece = (payload for kind, _, payload in capture.read_chunks(self.path)
+                     if kind == capture.PT_CHUNK and len(payload) > 16000)
+        first, *others = change(piece[16:])
+        pieces = [piece[:16] + first, *(piece[:14] + b"\1\0" + other for other in others)]
         self.files["wrap.htrace"] = self.files["wrap.htrace"].replace(
-            capture.chunk(*chunks[last]), capture.chunk(capture.PT_CHUNK, chunks[last][1][:-6000]))
+            capture.chunk(capture.PT_CHUNK, piece),
+            b"".join(capture.chunk(capture.PT_CHUNK, new) for new in pieces))
+
+    def test_a_wrapped_ring_that_lacks_its_newest_bytes(self) -> None:
+        self.change_ring(lambda pt: [pt[:-6000]])
         self.assert_wrong("wrap", "thread 10. (lacks|shows)")
+
+    def test_a_short_gap_is_counted(self) -> None:
+        self.change_ring(lambda pt: [pt[:pt.rindex(PSB) - 300], pt[pt.rindex(PSB):]])
+        done = replay(pack(self.files, self.path))
+        self.assertRegex(findings(done.stdout)["PT wrap"], r"^ok .* \d+ are in other gaps")
+
+    def test_a_long_gap(self) -> None:
+        self.change_ring(lambda pt: [pt[:pt.rindex(PSB) - 8000], pt[pt.rindex(PSB):]])
+        self.assert_wrong("wrap", "lacks its calls .* the gap: no PT data")
 
     def test_a_trigger_in_another_place(self) -> None:
         self.edit("freeze", "trigger\n", "")

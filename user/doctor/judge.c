@@ -2,7 +2,8 @@
  * Gaps cut what a thread shows into stretches. Each stretch must be a run of the answer's steps:
  * the same names under the same callers, at the times that the thread itself read from the clock.
  * What lies between them must have an excuse, which is that its CPU's ring was overwritten, that
- * the CPU reported an overflow, or that it came after the trigger.
+ * the CPU reported an overflow, or that it came after the trigger. A few more may lie in gaps, as
+ * a recorder drops PT when it cannot tell whose it is.
  */
 #include "doctor/judge.h"
 
@@ -20,6 +21,8 @@
 #define TOLERABLE_DELAY_NS (10 * NS_PER_MS)
 /* A wrapped ring that shows fewer calls proves little. */
 #define FEWEST_CALLS 100
+/* Of the calls that are right. */
+#define DROPPED_PERCENT 5
 #define NAME_COLUMNS 40
 /* CYCEn and MTCEn. Without either, the time is known only now and then. */
 #define CONFIG_FINE_TIMING (1 << 1 | 1 << 9)
@@ -51,6 +54,8 @@ struct judge {
     uint64_t right_syscalls;
     uint64_t overwritten_calls;
     uint64_t overflowed_calls;
+    uint64_t dropped_calls; /* in other gaps */
+    struct error first_drop;
     uint64_t latest_ns; /* of a call that is shown, as its thread read the clock before it */
 };
 
@@ -188,6 +193,16 @@ static bool is_due(const struct judge *judge, const struct answer_thread *thread
             index < thread->steps_before_trigger);
 }
 
+static int explain_lack(const struct answer_thread *thread, const struct answer_step *step,
+                        const char *gap, struct error *error)
+{
+    return error_set(error, EPROTO,
+                     "thread %" PRIu32 " lacks its calls on CPU %u from %s on (line %" PRIu32
+                     " of the answer), and shows %s%s",
+                     thread->tid, step->cpu, step->name, step->line, gap ? "the gap: " : "no gap",
+                     gap ? gap : "");
+}
+
 /* `gap` is the reason of one that is drawn in their place, or NULL. */
 static int excuse(struct judge *judge, const struct answer_thread *thread, size_t from, size_t to,
                   const char *gap, struct error *error)
@@ -200,13 +215,10 @@ static int excuse(struct judge *judge, const struct answer_thread *thread, size_
             judge->overwritten_calls++;
         else if (gap && judge->counts.pt_gaps)
             judge->overflowed_calls++;
-        else
-            return error_set(error, EPROTO,
-                             "thread %" PRIu32
-                             " lacks its calls on CPU %u from %s on (line %" PRIu32
-                             " of the answer), and shows %s%s",
-                             thread->tid, step->cpu, step->name, step->line,
-                             gap ? "the gap: " : "no gap", gap ? gap : "");
+        else if (!gap || judge->counts.decode_errors)
+            return explain_lack(thread, step, gap, error);
+        else if (!judge->dropped_calls++)
+            explain_lack(thread, step, gap, &judge->first_drop);
     }
     return 0;
 }
@@ -295,6 +307,8 @@ static int check(struct judge *judge, struct error *error)
         result = result ? result : check_thread(judge, thread, error);
     if (result)
         return result;
+    if (judge->dropped_calls * 100 > judge->right_calls * DROPPED_PERCENT)
+        return error_set(error, EPROTO, "%.700s", judge->first_drop.message);
     const struct trigger *trigger = judge->trigger;
     const uint64_t frozen_ns = trigger ? trigger->time_ns + trigger->freeze_delay_ns : 0;
     if (trigger && judge->latest_ns > frozen_ns + SLACK_NS)
@@ -325,6 +339,9 @@ static const char *describe_right(struct judge *judge)
     if (judge->overflowed_calls)
         text = arena_printf(names, "%s; the CPU dropped %s in overflows", text,
                             text_count(judge->overflowed_calls).text);
+    if (judge->dropped_calls)
+        text = arena_printf(names, "%s; %s are in other gaps", text,
+                            text_count(judge->dropped_calls).text);
     return judge->trigger ? arena_printf(names, "%s, and none is from after the freeze", text)
                           : text;
 }
