@@ -96,6 +96,18 @@ class Engines(unittest.TestCase):
         self.assertTrue(first_member.decompress(outputs[1]) == outputs[0])
         self.assertEqual((first_member.eof, first_member.unused_data), (True, b""))
 
+    def test_many_processes_are_built_at_once_to_the_same_timeline(self) -> None:
+        data = self.generate("c++", *TIMINGS[-1], "--processes", "12")
+        output = self.folder / "out.fxt"
+        results = set()
+        for jobs in ("-j1", "-j3", "-j16"):
+            converted = convert(data, output, jobs)
+            results.add((output.read_bytes(), json.dumps(converted.report)))
+        self.assertEqual(len(results), 1)
+        calls = sum(branch.kind == "call" for thread in read_truth(self.logs["c++"])
+                    for branch in thread)
+        self.assertEqual(converted.counts["calls"], 12 * calls)
+
     def cut(self, size_bytes: int) -> Converted:
         data = self.generate("sqlite3", *TIMINGS[-1], "--psb", "3", "--size", str(size_bytes))
         return convert(data, self.folder / f"{size_bytes}.fxt", "--from", "15ms", "--to", "15100us")

@@ -23,8 +23,7 @@ POLL_S = 0.005
 class Cost:
     wall_s: float
     cpu_s: float
-    main_cpu_s: float = 0  # of the first thread; this and the next only from watch()
-    private_mb: float = 0
+    private_mb: float = 0  # only from watch()
 
 
 def generate(folder: Path, name: str, timing: str, *options: Word) -> Path:
@@ -61,9 +60,7 @@ def watch(*command: Word) -> Cost:
             if line.startswith("RssAnon:"):
                 private_kib = max(private_kib, int(line.split()[1]))
         time.sleep(POLL_S)
-    stat = Path(f"/proc/{process.pid}/task/{process.pid}/stat").read_text().rsplit(")")[-1].split()
     cost = finish(process, start_s)
-    cost.main_cpu_s = (int(stat[11]) + int(stat[12])) / os.sysconf("SC_CLK_TCK")
     cost.private_mb = private_kib * 1024 / 1e6
     return cost
 
@@ -96,14 +93,25 @@ def show_against_perf(figures: Figures, data: Path, title: str) -> None:
 
 def show_scaling(figures: Figures, folder: Path) -> None:
     data = generate(folder, "sqlite3", "normal", "--size", 64 * MIB)
-    runs = [[watch(*converting(data, "trace.fxt", "-j", jobs, "--timeline-limit", 0))
-             for jobs in (1, 2)] for _ in range(5)]
-    figures.show("64 MiB on one thread", median(one.wall_s for one, _ in runs), "s")
+
+    def pair_s() -> float:
+        commands = [converting(data, f"trace.fxt.{i}.fxt", "-j1", "--timeline-limit", 0)
+                    for i in range(2)]
+        start_s = time.monotonic()
+        return max(finish(process, start_s).wall_s
+                   for process in [start(*command) for command in commands])
+
+    def cost(jobs: int) -> Cost:
+        return measure(*converting(data, "trace.fxt", "-j", jobs, "--timeline-limit", 0))
+
+    runs = [(cost(1), cost(2), pair_s()) for _ in range(9)]
+    figures.show("64 MiB on one thread", median(one.wall_s for one, _, _ in runs), "s")
     figures.show("  two threads are faster by",
-                 median(one.wall_s / two.wall_s for one, two in runs), "times", at_least=1.6)
-    figures.show("  their CPU times allow",
-                 median(one.cpu_s / max(two.main_cpu_s, two.cpu_s / 2) for one, two in runs),
-                 "times")
+                 median(one.wall_s / two.wall_s for one, two, _ in runs), "times", at_least=1.8)
+    figures.show("  and take more CPU time by",
+                 median(two.cpu_s / one.cpu_s for one, two, _ in runs), "times")
+    figures.show("  two such processes at once get more done by",
+                 median(2 * one.wall_s / both_s for one, _, both_s in runs), "times")
 
     # Gigabytes of output would measure the disk.
     small = watch(HYBRIDTRACE, "convert", data, "-o", folder / "null.fxt", "-j2",

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "calls/call_buffer.h"
 #include "calls/call_builder.h"
 #include "spans/merger.h"
 #include "tests/support/events.h"
@@ -72,6 +73,7 @@ struct fixture {
     struct span_log *log;
     struct span_merger *merger;
     struct call_builder *builder;
+    struct call_buffer buffer;
     size_t budget_edges;
     uint64_t now_ns;
 };
@@ -105,9 +107,25 @@ static inline void begin(struct fixture *f, struct model *model)
     const struct span_inputs inputs = {.model = model, .functions = f->functions};
     f->model = model;
     f->merger = span_merger_new(&inputs, the_thread(f), &f->log->sink);
-    f->builder = call_builder_new(model, f->functions, the_thread(f),
-                                  span_merger_call_sink(f->merger), &f->budget_edges);
+    f->builder = call_builder_new(model, the_thread(f));
+    f->buffer = (struct call_buffer){span_merger_call_sink(f->merger),
+                                     {model, &model->threads.items[the_thread(f)], f->functions},
+                                     .budget_edges = &f->budget_edges};
     f->now_ns = 100;
+}
+
+/* Frees them. */
+static inline void take_steps(struct fixture *f, struct buffer *steps)
+{
+    call_buffer_add(&f->buffer, steps);
+    vec_fini(steps);
+}
+
+static inline void add_branches(struct fixture *f, const struct branch *branches, size_t count)
+{
+    struct buffer steps = {0};
+    call_builder_add(f->builder, branches, count, &steps);
+    take_steps(f, &steps);
 }
 
 #define BEGIN(f, ...) begin(f, MODEL(1, 10000000, ev_target(0, TID, TID, "t"), __VA_ARGS__))
@@ -130,7 +148,7 @@ static inline void add_flagged(struct fixture *f, enum branch_kind kind, uint64_
                                   .function = to ? function_at(f, to) : NULL,
                                   .kind = (uint8_t)kind,
                                   .flags = to & 0xff ? flags : flags | BRANCH_TO_ENTRY};
-    call_builder_add(f->builder, &branch, 1);
+    add_branches(f, &branch, 1);
 }
 
 static inline void add(struct fixture *f, enum branch_kind kind, uint64_t from, uint64_t to)
@@ -168,7 +186,7 @@ static inline void jump(struct fixture *f, uint64_t to)
 static inline void gap(struct fixture *f, const char *reason)
 {
     const struct branch branch = {.time_ns = f->now_ns, .kind = BRANCH_GAP, .reason = reason};
-    call_builder_add(f->builder, &branch, 1);
+    add_branches(f, &branch, 1);
 }
 
 static inline void make_syscall(struct fixture *f, uint64_t ip, uint64_t resume_ns)
@@ -187,7 +205,10 @@ static inline struct fixture *in_main(void **state)
 static inline const char *finish(struct fixture *f,
                                  const char *(*text)(struct span_log *, thread_id))
 {
-    call_builder_finish(f->builder);
+    struct buffer steps = {0};
+    call_builder_finish(f->builder, &steps);
+    take_steps(f, &steps);
+    call_buffer_fini(&f->buffer);
     span_merger_finish(f->merger);
     return text(f->log, the_thread(f));
 }

@@ -62,6 +62,29 @@ static void callers_that_are_only_returned_to_begin_at_the_start(void **state)
     assert_int_equal(f->budget_edges, HELD_EDGES_BUDGET);
 }
 
+static void release(struct fixture *f)
+{
+    struct buffer steps = {0};
+    call_builder_release(f->builder, &steps);
+    take_steps(f, &steps);
+}
+
+static void a_release_returns_the_budget_unless_a_caller_is_on_its_way(void **state)
+{
+    struct fixture *f = *state;
+    BEGIN(f, ON_CPU(1));
+    start(f, G + 1);
+    return_to(at(f, 200), F + 0x10);
+    release(f);
+    assert_true(f->budget_edges < HELD_EDGES_BUDGET);
+    call(at(f, 300), F + 0x20, H);
+    release(f);
+    assert_int_equal(f->budget_edges, HELD_EDGES_BUDGET);
+    return_to(at(f, 400), F + 0x20);
+    add(at(f, 600), BRANCH_STOP, F + 0x30, 0);
+    assert_timed(f, "~f@100-600{~g@100-200 h@300-400}");
+}
+
 static void past_the_budget_a_caller_begins_where_it_is_found(void **state)
 {
     struct fixture *f = *state;
@@ -97,7 +120,7 @@ static void code_without_bounds_keeps_the_name_of_its_entry(void **state)
         {100, 0x910, F, {function_at(f, F)}, BRANCH_CALL, BRANCH_TO_ENTRY},
         {100, F, 0x915, {&middle}, BRANCH_RETURN, BRANCH_UNBOUNDED},
     };
-    call_builder_add(f->builder, branches, ARRAY_SIZE(branches));
+    add_branches(f, branches, ARRAY_SIZE(branches));
     assert_shape(f, "~main{m+0x0{f}}");
 }
 
@@ -408,7 +431,7 @@ static void ptwrite_is_a_mark_in_its_function(void **state)
     struct fixture *f = in_main(state);
     call(at(f, 200), MAIN + 0x10, F);
     const struct branch write = {.time_ns = 300, .to = 0xfedcba9876543210, .kind = BRANCH_PTWRITE};
-    call_builder_add(f->builder, &write, 1);
+    add_branches(f, &write, 1);
     return_to(at(f, 400), MAIN + 0x10);
     add(at(f, 500), BRANCH_STOP, MAIN + 0x20, 0);
     assert_timed(f, "~main@100-500{f@200-400{!0xfedcba9876543210@300-300}}");
@@ -484,6 +507,7 @@ int main(void)
         TEST(a_call_to_the_next_instruction_is_no_frame),
         TEST(code_may_run_on_into_another_function_after_a_call),
         TEST(callers_that_are_only_returned_to_begin_at_the_start),
+        TEST(a_release_returns_the_budget_unless_a_caller_is_on_its_way),
         TEST(past_the_budget_a_caller_begins_where_it_is_found),
         TEST(a_retpoline_without_a_name_leads_to_its_target),
         TEST(code_without_bounds_keeps_the_name_of_its_entry),

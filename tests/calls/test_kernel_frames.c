@@ -99,7 +99,7 @@ static void kernel_code_that_is_missing_keeps_them_too(void **state)
     struct fixture *f = in_main(state);
     call(f, MAIN + 0x10, F);
     const struct branch fault = {200, F + 8, KERNEL, .kind = BRANCH_INTERRUPT};
-    call_builder_add(f->builder, &fault, 1);
+    add_branches(f, &fault, 1);
     gap(at(f, 200), "PT decode error");
     add(at(f, 300), BRANCH_SYNC, 0, F + 0x18);
     call_from_f_and_main(f);

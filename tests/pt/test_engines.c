@@ -342,14 +342,49 @@ static void many_batches_of_two_rings_come_out_in_order(void **state)
         assert_true(f->branches.items[i - 1].time_ns <= f->branches.items[i].time_ns);
 }
 
-static void a_graph_that_is_too_large_starts_afresh_to_no_effect(void **state)
+/* Slices of 1 ms on each CPU. A and B swap twice, and B dies after its third. */
+static void threads_that_migrate_and_die_are_built_alike_by_any_number_of_jobs(void **state)
 {
     struct pt_scene *f = *state;
-    QUIET_SCENE(f);
-    add_turns(&f->rings[0], 100, 5);
+    SCENE(
+        f, 6000000, ev_switch(1, 1, 0, THREAD_RUNNABLE, B),
+        ev_switch(1000000, 0, A, THREAD_RUNNABLE, 0), ev_switch(1000001, 1, B, THREAD_RUNNABLE, A),
+        ev_switch(1000002, 0, 0, THREAD_RUNNABLE, B), ev_switch(2000000, 1, A, THREAD_RUNNABLE, 0),
+        ev_switch(2000001, 0, B, THREAD_RUNNABLE, A), ev_switch(2000002, 1, 0, THREAD_RUNNABLE, B),
+        ev_exit(3000000, 1, B), ev_switch(3000001, 1, B, THREAD_DEAD, 0));
+    for (uint64_t tsc = 100; tsc < 5000000; tsc += 500) {
+        for (size_t cpu = 0; cpu < (tsc < 3000000 ? 2 : 1); cpu++) {
+            script_psb(&f->rings[cpu], tsc, NULL);
+            script_enable(&f->rings[cpu], tsc + 10, pick);
+            script_tip(&f->rings[cpu], outer);
+            script_tnt(&f->rings[cpu], "TTT");
+            script_interrupt(&f->rings[cpu], tsc + 90, pick);
+        }
+    }
+    char *texts[2] = {0};
+    for (f->options.jobs = 1; f->options.jobs < 10; f->options.jobs += 4) {
+        pt_scene_decode(f);
+        assert_int_equal(f->counts.calls, 3 * (10000 + 6000));
+        for (uint32_t i = 0; i < 2; i++) {
+            const char *text = span_log_timed_text(f->log, model_find_thread(f->model, A + i, 0));
+            texts[i] = texts[i] ? texts[i] : xstrdup(text);
+            assert_true(strcmp(text, texts[i]) == 0);
+            size_t count = 0;
+            for (; (text = strstr(text, "outer@")); text++)
+                count++;
+            assert_int_equal(count, i ? 6000 : 10000);
+        }
+    }
+    free(texts[0]);
+    free(texts[1]);
+}
+
+/* Fails unless it gives the scene's branches. Gives the size of the graph. */
+static size_t decode_as_one_batch(struct pt_scene *f, size_t graph_limit_bytes)
+{
     pt_scene_decode(f);
     const struct pt_inputs inputs = {.data = &f->pt, .model = f->model, .modules = f->modules};
-    struct graph_store *graphs = graph_store_new(0);
+    struct graph_store *graphs = graph_store_new(graph_limit_bytes);
     struct batch_decoder *decoder = batch_decoder_new(&inputs, graphs);
     struct batch *batch = xcalloc(1, sizeof(*batch));
     struct segment_reader reader = {0};
@@ -361,10 +396,61 @@ static void a_graph_that_is_too_large_starts_afresh_to_no_effect(void **state)
     for (size_t i = 0; i < f->branches.count; i++)
         assert_memory_equal(&batch->list.branches.items[i], &f->branches.items[i],
                             offsetof(struct branch, flags) + 1);
+    struct graph *graph = graph_acquire(graphs);
+    const size_t size_bytes = graph_size_bytes(graph);
+    graph_release(graphs, graph);
     segment_reader_fini(&reader);
     batch_free(batch);
     batch_decoder_free(decoder);
     graph_store_free(graphs);
+    return size_bytes;
+}
+
+static void a_graph_that_is_too_large_starts_afresh_to_no_effect(void **state)
+{
+    struct pt_scene *f = *state;
+    QUIET_SCENE(f);
+    add_turns(&f->rings[0], 100, 5);
+    assert_int_equal(decode_as_one_batch(f, 0), 0);
+}
+
+static void a_file_that_is_mapped_elsewhere_too_adds_nothing_to_the_graph(void **state)
+{
+    struct pt_scene *f = *state;
+    const uint64_t shift = 64 * MIB;
+    struct event moved = f->map;
+    moved.tid = OTHER;
+    moved.map.address += shift;
+    SCENE(f, 900000, ev_target(0, OTHER, OTHER, "other"), moved,
+          ev_switch(300000, 0, A, THREAD_RUNNABLE, OTHER));
+    struct buffer *pt = begin_at(f, outer);
+    script_tnt(pt, "T");
+    script_interrupt(pt, 200, leaf_2);
+    const size_t size_bytes = decode_as_one_batch(f, MIB);
+    assert_int_not_equal(size_bytes, 0);
+
+    f->pt.pieces.count = 0;
+    script_enable(pt, 400000, (const void *)((uintptr_t)outer + shift));
+    script_tnt(pt, "T");
+    script_interrupt(pt, 400100, (const void *)((uintptr_t)leaf_2 + shift));
+    assert_graph_gives(f, "sync:outer call:inner ret:outer call:leaf stop "
+                          "start:outer call:inner ret:outer call:leaf stop");
+    assert_int_equal(decode_as_one_batch(f, MIB), size_bytes);
+}
+
+/* The mapping is so long that it takes two regions, which meet within `hop`. */
+static void a_function_may_lie_in_two_regions(void **state)
+{
+    struct pt_scene *f = *state;
+    const uint64_t before = REGION_MAX_BYTES - ((uintptr_t)hop_2 - f->map.map.address);
+    f->map.map.address -= before;
+    f->map.map.offset -= before;
+    f->map.map.size_bytes += before;
+    struct buffer *pt = begin_at(f, hop);
+    script_tnt(pt, "T");
+    script_tip(pt, outer_2);
+    script_interrupt(pt, 200, leaf_2);
+    assert_graph_gives(f, "sync:hop call:leaf ret:hop ret:outer call:leaf stop");
 }
 
 static void segments_far_from_every_window_are_skipped(void **state)
@@ -406,6 +492,9 @@ int main(void)
         SCENE_TEST(a_text_poke_changes_a_loop_that_is_running),
         SCENE_TEST(many_batches_of_two_rings_come_out_in_order),
         SCENE_TEST(a_graph_that_is_too_large_starts_afresh_to_no_effect),
+        SCENE_TEST(a_file_that_is_mapped_elsewhere_too_adds_nothing_to_the_graph),
+        SCENE_TEST(a_function_may_lie_in_two_regions),
+        SCENE_TEST(threads_that_migrate_and_die_are_built_alike_by_any_number_of_jobs),
         SCENE_TEST(segments_far_from_every_window_are_skipped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

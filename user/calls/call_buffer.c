@@ -1,15 +1,9 @@
-/*
- * Touching fresh memory costs more than all else that is done to a call, so a held edge is one
- * word: 48 bits of pointer, 4 of kind, and 12 for the nanoseconds since the edge before.
- */
+/* A held edge is a word, as in a step block. */
 #include "calls/call_buffer.h"
 
-#include <string.h>
+#include "calls/step_block.h"
 
-#define DELAY_BITS 12
-#define DELAY_MAX_NS ((1U << DELAY_BITS) - 1)
-#define PAYLOAD_SHIFT 16
-#define PAYLOAD_MAX (UINT64_MAX >> PAYLOAD_SHIFT)
+#define PAYLOAD_MAX (UINT64_MAX >> WORD_PAYLOAD_SHIFT)
 #define PACKED_BATCH 512
 #define KEPT_WORDS 4096 /* a buffer with more room than this is freed when it empties */
 
@@ -36,11 +30,6 @@ static const struct span_edge EDGES[] = {
     [HELD_PTWRITE] = {.kind = EDGE_MARK, .category = SPAN_CALL, .flags = EDGE_PTWRITE},
 };
 
-static inline uint64_t pack(uint64_t kind, uint64_t payload, uint64_t delay_ns)
-{
-    return payload << PAYLOAD_SHIFT | kind << DELAY_BITS | delay_ns;
-}
-
 static void end_gap(struct call_buffer *buffer, uint64_t end_ns)
 {
     if (buffer->gap_reason)
@@ -49,18 +38,17 @@ static void end_gap(struct call_buffer *buffer, uint64_t end_ns)
     buffer->gap_reason = NULL;
 }
 
-static void send_held(const struct call_buffer *buffer)
+static void send_words(const struct call_buffer *buffer, const uint64_t *word, size_t count,
+                       uint64_t now_ns)
 {
     struct span_edge edges[PACKED_BATCH];
-    const uint64_t *word = buffer->held.items;
-    const uint64_t *const end = word + buffer->held.count;
-    uint64_t now_ns = buffer->first_ns;
+    const uint64_t *const end = word + count;
     while (word < end) {
         struct span_edge *edge = edges;
         for (; word < end && edge < edges + ARRAY_SIZE(edges); word++) {
-            const uint64_t kind = (uint16_t)*word >> DELAY_BITS;
-            uint64_t payload = *word >> PAYLOAD_SHIFT;
-            now_ns += *word & DELAY_MAX_NS;
+            const uint64_t kind = word_kind(*word);
+            uint64_t payload = *word >> WORD_PAYLOAD_SHIFT;
+            now_ns += *word & WORD_DELAY_MAX_NS;
             if (UNLIKELY(kind >= HELD_PTWRITE)) {
                 if (kind == HELD_DELAY) {
                     now_ns += payload;
@@ -87,7 +75,7 @@ static void release(struct call_buffer *buffer)
         caller.function = buffer->callers.items[--buffer->callers.count];
         buffer->sink.add_calls(buffer->sink.context, &caller, 1);
     }
-    send_held(buffer);
+    send_words(buffer, buffer->held.items, buffer->held.count, buffer->first_ns);
     *buffer->budget_edges += buffer->charged;
     buffer->held.count = buffer->charged = buffer->kernel_base = 0;
     if (buffer->held.capacity > KEPT_WORDS)
@@ -102,31 +90,12 @@ static void hold(struct call_buffer *buffer, enum held_kind kind, const void *pa
         buffer->first_ns = buffer->last_ns = time_ns;
     uint64_t delay_ns = sub_or_zero(time_ns, buffer->last_ns);
     buffer->last_ns += delay_ns;
-    while (delay_ns > DELAY_MAX_NS) {
+    while (delay_ns > WORD_DELAY_MAX_NS) {
         const uint64_t part_ns = min_u64(delay_ns, PAYLOAD_MAX);
-        *vec_add(&buffer->held) = pack(HELD_DELAY, part_ns, 0);
+        *vec_add(&buffer->held) = word_of(HELD_DELAY, part_ns, 0);
         delay_ns -= part_ns;
     }
-    *vec_add(&buffer->held) = pack(kind, (uintptr_t)payload, delay_ns);
-}
-
-/* The fast path, for steps that need one word each. An edge must be held. Gives their number. */
-static size_t hold_plain(struct call_buffer *buffer, const struct step *steps, size_t count)
-{
-    vec_reserve(&buffer->held, buffer->held.count + count);
-    uint64_t *words = buffer->held.items + buffer->held.count;
-    uint64_t last_ns = buffer->last_ns;
-    size_t i = 0;
-    for (; i < count && steps[i].kind <= STEP_INFERRED; i++) {
-        const uint64_t delay_ns = steps[i].time_ns - last_ns;
-        if (UNLIKELY(delay_ns > DELAY_MAX_NS))
-            break;
-        words[i] = pack(steps[i].kind, steps[i].value, delay_ns);
-        last_ns = steps[i].time_ns;
-    }
-    buffer->held.count += i;
-    buffer->last_ns = last_ns;
-    return i;
+    *vec_add(&buffer->held) = word_of(kind, (uintptr_t)payload, delay_ns);
 }
 
 static void add_kernel_caller(struct call_buffer *buffer, const struct step *step)
@@ -137,11 +106,11 @@ static void add_kernel_caller(struct call_buffer *buffer, const struct step *ste
     if (!buffer->kernel_base || moved > 1 << 16)
         return;
 
-    *vec_last(&buffer->held) = pack(HELD_DELAY, 0, *vec_last(&buffer->held) & DELAY_MAX_NS);
+    *vec_last(&buffer->held) = word_of(HELD_DELAY, 0, *vec_last(&buffer->held) & WORD_DELAY_MAX_NS);
     vec_reserve(&buffer->held, buffer->held.count + 1);
     uint64_t *base = buffer->held.items + buffer->kernel_base;
     memmove(base + 1, base, moved * sizeof(*base));
-    *base = pack(HELD_INFERRED, (uintptr_t)step->function, 0);
+    *base = word_of(HELD_INFERRED, (uintptr_t)step->function, 0);
     buffer->held.count++;
 }
 
@@ -182,6 +151,12 @@ static void add_step(struct call_buffer *buffer, const struct step *step)
     case STEP_PTWRITE:
         hold(buffer, HELD_PTWRITE, NULL, step->time_ns);
         *vec_add(&buffer->held) = step->value;
+        break;
+    case STEP_FREQUENCY:
+        buffer->sink.set_frequency(buffer->sink.context, step->time_ns, step->value);
+        break;
+    case STEP_RELEASE:
+        buffer->released |= buffer->held.count > 0;
         break;
     case STEP_CLOSE:
         release(buffer);
@@ -228,20 +203,41 @@ static void settle_budget(struct call_buffer *buffer)
     }
 }
 
-void call_buffer_add(struct call_buffer *buffer, const struct step *steps, size_t count)
+static void add_words(struct call_buffer *buffer, const struct step_block *block)
 {
-    for (size_t i = 0; i < count;) {
-        add_step(buffer, &steps[i++]);
-        if (buffer->held.count && !is_lost(buffer))
-            i += hold_plain(buffer, steps + i, min_u64(count - i, KEPT_WORDS / 4));
-        settle_budget(buffer);
+    uint64_t now_ns = block->head.time_ns;
+    if (UNLIKELY(is_lost(buffer) || buffer->last_ns != now_ns)) {
+        for (const uint64_t *word = block->words; word < block->words + block->count; word++)
+            add_step(buffer,
+                     &(struct step){now_ns += *word & WORD_DELAY_MAX_NS,
+                                    .value = *word >> WORD_PAYLOAD_SHIFT, word_kind(*word)});
+    } else if (buffer->released) {
+        release(buffer);
+        send_words(buffer, block->words, block->count, now_ns);
+    } else {
+        vec_reserve(&buffer->held, buffer->held.count + block->count);
+        memcpy(vec_last(&buffer->held) + 1, block->words, block->count * sizeof(*block->words));
+        buffer->held.count += block->count;
+        buffer->last_ns = block->last_ns;
     }
 }
 
-void call_buffer_fini(struct call_buffer *buffer, uint64_t end_ns)
+void call_buffer_add(struct call_buffer *buffer, const struct buffer *built)
+{
+    for (size_t offset = 0; offset < built->count;) {
+        const struct step_block *block = (const struct step_block *)(built->items + offset);
+        add_step(buffer, &block->head);
+        if (block->count)
+            add_words(buffer, block);
+        settle_budget(buffer);
+        offset += sizeof(*block) + block->count * sizeof(*block->words);
+    }
+}
+
+void call_buffer_fini(struct call_buffer *buffer)
 {
     release(buffer);
-    end_gap(buffer, end_ns);
+    end_gap(buffer, buffer->labels.thread->end_ns);
     vec_fini(&buffer->held);
     vec_fini(&buffer->callers);
 }

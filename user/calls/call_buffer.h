@@ -5,10 +5,15 @@
  */
 #pragma once
 
+#include "base/buffer.h"
 #include "calls/away.h"
 #include "calls/call_sink.h"
 #include "calls/step.h"
 
+/* 32 MB. */
+#define HELD_EDGES_BUDGET 4000000
+
+/* Set the first three members, and zero the rest. */
 struct call_buffer {
     struct call_sink sink;
     struct away_labels labels;
@@ -19,13 +24,14 @@ struct call_buffer {
     uint64_t last_ns;     /* of the last held edge */
     size_t kernel_base;   /* where in `held` the kernel's callers go; 0 if nowhere */
     VEC(const struct function *) callers; /* innermost first */
-    bool released;       /* the budget ran out, so callers begin where they are found */
+    bool released;       /* nothing is held, so callers begin where they are found */
     struct step absence; /* the STEP_LOST or STEP_AWAY that has not ended, if `is_absent` */
     bool is_absent;
     const char *gap_reason; /* NULL outside a gap */
     uint64_t gap_start_ns;
 };
 
-void call_buffer_add(struct call_buffer *buffer, const struct step *steps, size_t count);
-/* After the last STEP_CLOSE. A gap that is still open lasts until `end_ns`. */
-void call_buffer_fini(struct call_buffer *buffer, uint64_t end_ns);
+/* Takes what a call builder gave. */
+void call_buffer_add(struct call_buffer *buffer, const struct buffer *built);
+/* After the builder has finished. A gap that is still open lasts until the thread's end. */
+void call_buffer_fini(struct call_buffer *buffer);

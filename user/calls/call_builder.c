@@ -29,21 +29,15 @@ struct call_builder {
     uint64_t lost_ns;
     bool in_unknown_kernel; /* the last branch went to kernel code that has no function */
     bool may_have_moved;    /* user code may have run in a gap */
-    struct call_buffer buffer;
 };
 
-struct call_builder *call_builder_new(const struct model *model, struct function_table *functions,
-                                      thread_id thread, struct call_sink sink, size_t *budget_edges)
+struct call_builder *call_builder_new(const struct model *model, thread_id thread)
 {
     const struct thread *own = &model->threads.items[thread];
     struct call_builder *builder = xcalloc(1, sizeof(*builder));
     if (own->process < model->processes.count)
         builder->process = &model->processes.items[own->process];
-    builder->buffer.sink = sink;
-    builder->buffer.labels = (struct away_labels){model, own, functions};
-    builder->buffer.budget_edges = budget_edges;
-    builder->flow.shadow.pacer =
-        (struct pacer){.thread = own, .buffer = &builder->buffer, .floor_ns = own->start_ns};
+    builder->flow.shadow.pacer = (struct pacer){.thread = own, .floor_ns = own->start_ns};
     /* Calls that are known only by their waits cannot be paired by counting. */
     if (!thread_has_whole_syscalls(own))
         builder->flow.shadow.pacer.next_syscall = own->syscalls.count;
@@ -380,7 +374,6 @@ static void on_gap(struct call_builder *builder, const struct branch *branch)
 static void add_branch(struct call_builder *builder, const struct branch *branch)
 {
     struct shadow *shadow = &builder->flow.shadow;
-    const struct call_sink *sink = &builder->buffer.sink;
     pacer_stamp(&shadow->pacer, branch->time_ns);
     shadow->joined = false;
     if (branch->kind == BRANCH_GAP) {
@@ -388,7 +381,9 @@ static void add_branch(struct call_builder *builder, const struct branch *branch
     } else if (branch->kind == BRANCH_PTWRITE) {
         pacer_add(&shadow->pacer, (struct step){.value = branch->to, .kind = STEP_PTWRITE});
     } else if (branch->kind == BRANCH_FREQUENCY) {
-        sink->set_frequency(sink->context, branch->time_ns, branch->to);
+        pacer_pass_on(&shadow->pacer,
+                      &(struct step){branch->time_ns, .value = branch->to, .kind = STEP_FREQUENCY},
+                      1);
     } else if (branch->kind == BRANCH_TIME || branch->kind >= BRANCH_FREQUENCY) {
         return;
     } else if (branch->function && branch->kind != BRANCH_STOP) {
@@ -464,9 +459,11 @@ static const struct branch *add_plain_branches(struct shadow *shadow, const stru
     return branch;
 }
 
-uint64_t call_builder_add(struct call_builder *builder, const struct branch *branches, size_t count)
+uint64_t call_builder_add(struct call_builder *builder, const struct branch *branches, size_t count,
+                          struct buffer *steps)
 {
     struct shadow *shadow = &builder->flow.shadow;
+    shadow->pacer.out = steps;
     const struct branch *const end = branches + count;
     uint64_t calls = 0;
     for (const struct branch *branch = branches; branch < end;) {
@@ -482,13 +479,24 @@ uint64_t call_builder_add(struct call_builder *builder, const struct branch *bra
     return calls;
 }
 
-void call_builder_finish(struct call_builder *builder)
+void call_builder_release(struct call_builder *builder, struct buffer *steps)
+{
+    struct pacer *pacer = &builder->flow.shadow.pacer;
+    pacer->out = steps;
+    pacer_shrink(pacer);
+    vec_foreach(waiting, &pacer->steps)
+        if (waiting->kind == STEP_CALLER || waiting->kind == STEP_KERNEL_CALLER)
+            return;
+    pacer_pass_on(pacer, &(struct step){.kind = STEP_RELEASE}, 1);
+}
+
+void call_builder_finish(struct call_builder *builder, struct buffer *steps)
 {
     struct shadow *shadow = &builder->flow.shadow;
+    shadow->pacer.out = steps;
     shadow->joined = builder->is_away;
     end_calls(builder);
     pacer_fini(&shadow->pacer);
-    call_buffer_fini(&builder->buffer, shadow->pacer.thread->end_ns);
     flow_fini(&builder->flow);
     free(builder);
 }

@@ -161,7 +161,7 @@ static void spread_steps(struct pacer *pacer, struct step *steps, size_t count, 
         steps[i].time_ns = from_ns;
     }
     pacer->floor_ns = from_ns;
-    call_buffer_add(pacer->buffer, steps, count);
+    pacer_pass_on(pacer, steps, count);
 }
 
 static void follow_guide(struct pacer *pacer, const struct step *step, uint64_t until_ns)
@@ -186,7 +186,7 @@ void pacer_flush(struct pacer *pacer, uint64_t until_ns)
 {
     struct step *steps = pacer->steps.items;
     const size_t count = pacer->steps.count;
-    call_buffer_add(pacer->buffer, steps, pacer->timed_count);
+    pacer_pass_on(pacer, steps, pacer->timed_count);
     for (size_t first = pacer->timed_count, end = first; first < count; first = ++end) {
         while (end < count && steps[end].kind < STEP_SYNC)
             end++;
@@ -200,6 +200,19 @@ void pacer_flush(struct pacer *pacer, uint64_t until_ns)
     pacer->quiet_until_ns = 0;
     if (pacer->on_cpu_until_ns && pacer->on_cpu_from_ns <= max_u64(until_ns, pacer->floor_ns))
         pacer->quiet_until_ns = min_u64(find_limit(pacer), pacer->on_cpu_until_ns - 1);
+}
+
+void pacer_shrink(struct pacer *pacer)
+{
+    struct step *steps = pacer->steps.items;
+    if (!steps)
+        return;
+    pacer_pass_on(pacer, steps, pacer->timed_count);
+    const size_t count = pacer->steps.count - pacer->timed_count;
+    memmove(steps, steps + pacer->timed_count, count * sizeof(*steps));
+    pacer->steps.items = xreallocarray(steps, count, sizeof(*steps));
+    pacer->steps.count = pacer->steps.capacity = count;
+    pacer->timed_count = 0;
 }
 
 void pacer_fini(struct pacer *pacer)

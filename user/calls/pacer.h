@@ -5,13 +5,14 @@
  */
 #pragma once
 
-#include "calls/call_buffer.h"
+#include "calls/step_block.h"
+#include "model/model.h"
 
 #define PACER_BATCH_STEPS 512
 
 struct pacer {
     const struct thread *thread;
-    struct call_buffer *buffer;
+    struct buffer *out; /* of step blocks */
     VEC(struct step) steps;
     size_t timed_count;  /* steps that have their times; the rest wait at `stamp_ns` */
     size_t joined_count; /* waiting steps that are `joined` */
@@ -26,7 +27,15 @@ struct pacer {
 
 /* Gives times up to `until_ns` to the steps that have none, and passes all steps on. */
 void pacer_flush(struct pacer *pacer, uint64_t until_ns);
+/* Passes on the steps that have their times, and frees the room for more. */
+void pacer_shrink(struct pacer *pacer);
 void pacer_fini(struct pacer *pacer);
+
+/* Ahead of the steps that the pacer has. */
+static inline void pacer_pass_on(struct pacer *pacer, const struct step *steps, size_t count)
+{
+    step_blocks_add(pacer->out, steps, count);
+}
 
 /* The time of the steps that follow. An earlier one than the last is ignored. */
 static inline void pacer_stamp(struct pacer *pacer, uint64_t time_ns)

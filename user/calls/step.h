@@ -11,6 +11,8 @@ enum step_kind {
     STEP_KERNEL_BASE,   /* kernel code is found to be running on top of the open calls */
     STEP_KERNEL_CALLER, /* .function is found to have called all since then */
     STEP_PTWRITE,       /* .value */
+    STEP_FREQUENCY,     /* .value MHz; in no order with the rest */
+    STEP_RELEASE,       /* no more callers are expected */
     STEP_CLOSE,         /* the call sequence is over, and no call is open */
     STEP_BACK,          /* ends STEP_LOST or STEP_AWAY */
     /* The kinds from here on take the pacer's slow path. */

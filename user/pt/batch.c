@@ -21,21 +21,11 @@ void batch_add(struct batch *batch, const struct pt_segment *segment)
     *vec_add(&batch->parts) = (struct batch_part){.segment = *segment};
 }
 
-void batch_clear(struct batch *batch)
-{
-    batch->bytes.count = batch->parts.count = 0;
-    batch->list.branches.count = batch->list.runs.count = 0;
-    batch->counts = (struct pt_counts){0};
-    batch->next_in_ring = batch->next_in_queue = NULL;
-    batch->is_decoded = false;
-}
-
 void batch_free(struct batch *batch)
 {
     vec_fini(&batch->bytes);
     vec_fini(&batch->parts);
-    vec_fini(&batch->list.branches);
-    vec_fini(&batch->list.runs);
+    branch_list_fini(&batch->list);
     free(batch);
 }
 

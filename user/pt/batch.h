@@ -18,14 +18,16 @@ struct batch {
     struct pt_counts counts;
 
     struct batch *next_in_ring;
+
+    /* The rest is the pool's. */
     struct batch *next_in_queue;
+    struct pool_worker *worker; /* that decoded it */
+    size_t users;
     bool is_decoded;
 };
 
 /* Copies the bytes. */
 void batch_add(struct batch *batch, const struct pt_segment *segment);
-/* Keeps the memory. */
-void batch_clear(struct batch *batch);
 void batch_free(struct batch *batch);
 
 /* Holds one thread's caches, on which the results do not depend. */

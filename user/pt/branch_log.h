@@ -30,6 +30,24 @@ struct branch_list {
     VEC(struct branch_run) runs;
 };
 
+static inline const struct branch *branch_run_first(const struct branch_list *list, size_t run)
+{
+    return list->branches.items + list->runs.items[run].first_branch;
+}
+
+static inline size_t branch_run_count(const struct branch_list *list, size_t run)
+{
+    const size_t end =
+        run + 1 == list->runs.count ? list->branches.count : list->runs.items[run + 1].first_branch;
+    return end - list->runs.items[run].first_branch;
+}
+
+static inline void branch_list_fini(struct branch_list *list)
+{
+    vec_fini(&list->branches);
+    vec_fini(&list->runs);
+}
+
 struct branch_log {
     struct branch_list list;
     struct pt_counts counts;

@@ -1,13 +1,13 @@
 /*
- * A thread that migrates leaves its branches in several rings. Each ring is decoded at least one
- * batch ahead, and a heap hands out the earliest run of any of them. Which batches are decoded
+ * A thread that migrates leaves its branches in several rings. Each ring is decoded one batch
+ * ahead, and a heap hands out the earliest run of any of them. Which batches are decoded
  * early, and by whom, changes nothing about that order.
  */
 #include "pt/decode.h"
 
 #include "pt/cpu_config.h"
+#include "pt/job_maker.h"
 #include "pt/owner.h"
-#include "pt/pool.h"
 #include "pt/selection.h"
 
 /* Small enough that a batch's branches fit a core's cache. */
@@ -19,8 +19,10 @@ struct ring {
     bool is_read;
     struct batch *first_ahead; /* submitted, in order */
     struct batch *last_ahead;
-    struct batch *batch; /* being handed out */
+    struct batch *batch; /* being handed out; may be NULL */
     size_t next_run;
+    uint64_t order_ns;         /* of that run; without a batch, no later than that of the next */
+    thread_id sole_thread;     /* that a per-thread ring's last run had, else THREAD_NONE */
     size_t number;             /* orders rings whose runs have equal times */
     struct branch_run ongoing; /* what the last segment ended in, if `has_ongoing` */
     bool has_ongoing;
@@ -28,10 +30,12 @@ struct ring {
 
 struct ring_merger {
     const struct pt_inputs *inputs;
+    const struct branch_sink *sink; /* NULL if the runs are made into jobs */
+    struct job_maker jobs;
     struct pool *pool;
+    bool awaits_batch; /* for the ring at the top of the heap */
     VEC(struct ring) rings;
     VEC(struct ring *) heap;
-    VEC(struct batch *) spare;
     size_t batches_ahead;
     struct pt_counts counts;
     uint64_t read_bytes;
@@ -46,6 +50,7 @@ static void sort_into_rings(struct ring_merger *merger)
         const uint64_t key = (uint64_t)piece->tid << 16 | piece->cpu;
         if (!map_get(&numbers, key)) {
             const struct ring ring = {.segments.reader.snapshot = data->setup.snapshot,
+                                      .sole_thread = THREAD_NONE,
                                       .number = merger->rings.count};
             *vec_add(&merger->rings) = ring;
             map_set(&numbers, key, merger->rings.count);
@@ -85,8 +90,7 @@ static void narrow_to_windows(struct ring_merger *merger)
 static void submit_batch(struct ring_merger *merger, struct ring *ring)
 {
     const uint64_t bytes_before = ring->segments.reader.read_bytes;
-    struct batch *batch = merger->spare.count ? merger->spare.items[--merger->spare.count]
-                                              : xcalloc(1, sizeof(*batch));
+    struct batch *batch = xcalloc(1, sizeof(*batch));
     for (struct pt_segment segment; batch->bytes.count < BATCH_BYTES && !ring->is_read;) {
         ring->is_read = !selection_next(&ring->segments, &segment);
         if (!ring->is_read) {
@@ -102,6 +106,8 @@ static void submit_batch(struct ring_merger *merger, struct ring *ring)
     if (ring->segments.reader.read_bytes != bytes_before)
         progress_show(merger->inputs->progress, "decoding PT", merger->read_bytes,
                       merger->counts.bytes);
+    if (ring->is_read)
+        selection_fini(&ring->segments);
 }
 
 /* The ring that has been read least far in time is the next to run dry. */
@@ -139,7 +145,7 @@ static void join_segments(struct ring *ring, bool traces_kernel)
     }
 }
 
-static void take_batch(struct ring_merger *merger, struct ring *ring)
+static struct batch *request_batch(struct ring_merger *merger, struct ring *ring)
 {
     if (!ring->first_ahead)
         submit_batch(merger, ring);
@@ -147,35 +153,24 @@ static void take_batch(struct ring_merger *merger, struct ring *ring)
     ring->first_ahead = batch->next_in_ring;
     ring->next_run = 0;
     merger->batches_ahead--;
+    merger->awaits_batch = true;
     feed_pool(merger);
-    pool_await(merger->pool, batch);
+    return batch;
+}
+
+static void accept_batch(struct ring_merger *merger, struct ring *ring)
+{
+    const struct batch *batch = ring->batch;
     join_segments(ring, merger->inputs->data->setup.kernel);
     merger->counts.breaks += batch->counts.breaks;
     merger->counts.losses += batch->counts.losses;
     merger->counts.libipt_bytes += batch->counts.libipt_bytes;
-}
-
-/* Decodes until the ring has a run to hand out; false at its end. */
-static bool refill(struct ring_merger *merger, struct ring *ring)
-{
-    while (!ring->batch || ring->next_run == ring->batch->list.runs.count) {
-        if (ring->batch) {
-            batch_clear(ring->batch);
-            *vec_add(&merger->spare) = ring->batch;
-            ring->batch = NULL;
-        }
-        if (ring->is_read && !ring->first_ahead)
-            return false;
-        take_batch(merger, ring);
-    }
-    return true;
+    merger->awaits_batch = false;
 }
 
 static bool is_before(const struct ring *a, const struct ring *b)
 {
-    const uint64_t a_ns = a->batch->list.runs.items[a->next_run].order_ns;
-    const uint64_t b_ns = b->batch->list.runs.items[b->next_run].order_ns;
-    return a_ns != b_ns ? a_ns < b_ns : a->number < b->number;
+    return a->order_ns != b->order_ns ? a->order_ns < b->order_ns : a->number < b->number;
 }
 
 static void sift_down(struct ring_merger *merger, size_t parent)
@@ -192,49 +187,106 @@ static void sift_down(struct ring_merger *merger, size_t parent)
     }
 }
 
-static void hand_out(const struct model *model, struct ring *ring, const struct branch_sink *sink)
+static void hand_out(struct ring_merger *merger, struct ring *ring)
 {
     const struct branch_list *list = &ring->batch->list;
-    const struct branch_run *run = &list->runs.items[ring->next_run++];
-    const size_t end = run == vec_last(&list->runs) ? list->branches.count : run[1].first_branch;
-    if (is_target(model, run->thread))
-        sink->add(sink->context, run->thread, list->branches.items + run->first_branch,
-                  end - run->first_branch);
+    const size_t run = ring->next_run++;
+    const thread_id thread = list->runs.items[run].thread;
+    if (!is_target(merger->inputs->model, thread))
+        return;
+    if (merger->sink) {
+        merger->sink->add(merger->sink->context, thread, branch_run_first(list, run),
+                          branch_run_count(list, run));
+        return;
+    }
+    job_maker_add_run(&merger->jobs, merger->pool, ring->batch, run);
+    if (ring->batch->parts.items->segment.tid)
+        ring->sole_thread = thread;
 }
 
-static void merge_rings(struct ring_merger *merger, const struct branch_sink *sink)
+/* The ring stays at the top of the heap if it needs another batch. */
+static void move_on(struct ring_merger *merger, struct ring *ring)
 {
-    vec_foreach(ring, &merger->rings)
-        if (refill(merger, ring))
-            *vec_add(&merger->heap) = ring;
-    for (size_t i = merger->heap.count / 2; i--;)
-        sift_down(merger, i);
+    const struct branch_list *list = &ring->batch->list;
+    if (ring->next_run < list->runs.count) {
+        ring->order_ns = list->runs.items[ring->next_run].order_ns;
+        sift_down(merger, 0);
+        return;
+    }
+    job_maker_end_batch(&merger->jobs, merger->pool, ring->batch);
+    pool_retire(merger->pool, ring->batch);
+    ring->batch = NULL;
+    if (!ring->is_read || ring->first_ahead)
+        return;
+    if (ring->sole_thread != THREAD_NONE)
+        job_maker_end_thread(&merger->jobs, merger->pool, ring->sole_thread);
+    merger->heap.items[0] = merger->heap.items[--merger->heap.count];
+    sift_down(merger, 0);
+}
+
+static struct batch *merge_rings(void *context, struct pool *pool)
+{
+    struct ring_merger *merger = context;
+    merger->pool = pool;
     while (merger->heap.count) {
         struct ring *ring = merger->heap.items[0];
-        hand_out(merger->inputs->model, ring, sink);
-        if (!refill(merger, ring))
-            merger->heap.items[0] = merger->heap.items[--merger->heap.count];
-        sift_down(merger, 0);
+        if (!ring->batch)
+            return request_batch(merger, ring);
+        if (merger->awaits_batch)
+            accept_batch(merger, ring);
+        else
+            hand_out(merger, ring);
+        move_on(merger, ring);
     }
+    return NULL;
+}
+
+/* There may be thousands of per-thread rings, so each is left alone until its first PSB is due. */
+static void find_start(const struct pt_data *data, struct ring *ring)
+{
+    const struct pt_piece *piece = ring->segments.reader.pieces.items[0];
+    if (!piece->tid)
+        return;
+    struct segment_reader scout = {.snapshot = data->setup.snapshot};
+    *vec_add(&scout.pieces) = piece;
+    struct pt_segment first;
+    if (segment_reader_next(&scout, &first) && !first.after_overwritten && first.start_tsc) {
+        ring->read_tsc = first.start_tsc;
+        ring->order_ns = clock_map_to_ns(&data->clock, first.start_tsc);
+    }
+    segment_reader_fini(&scout);
+}
+
+static struct pt_counts decode(const struct pt_inputs *inputs, const struct branch_sink *sink,
+                               const struct staged_sink *staged_sink)
+{
+    cpu_config_check(&inputs->data->setup, inputs->notifier);
+    struct ring_merger merger = {.inputs = inputs, .sink = sink};
+    job_maker_init(&merger.jobs, inputs->model);
+    sort_into_rings(&merger);
+    if (inputs->options.windows)
+        narrow_to_windows(&merger);
+    vec_foreach(ring, &merger.rings) {
+        find_start(inputs->data, ring);
+        *vec_add(&merger.heap) = ring;
+    }
+    for (size_t i = merger.heap.count / 2; i--;)
+        sift_down(&merger, i);
+    pool_run(inputs, merge_rings, &merger, staged_sink);
+    vec_foreach(ring, &merger.rings)
+        merger.counts.skipped_bytes += ring->segments.skipped_bytes;
+    job_maker_fini(&merger.jobs);
+    vec_fini(&merger.rings);
+    vec_fini(&merger.heap);
+    return merger.counts;
 }
 
 struct pt_counts pt_decode(const struct pt_inputs *inputs, const struct branch_sink *sink)
 {
-    cpu_config_check(&inputs->data->setup, inputs->notifier);
-    struct ring_merger merger = {.inputs = inputs, .pool = pool_new(inputs)};
-    sort_into_rings(&merger);
-    if (inputs->options.windows)
-        narrow_to_windows(&merger);
-    merge_rings(&merger, sink);
-    pool_free(merger.pool);
-    vec_foreach(ring, &merger.rings) {
-        merger.counts.skipped_bytes += ring->segments.skipped_bytes;
-        selection_fini(&ring->segments);
-    }
-    vec_foreach(batch, &merger.spare)
-        batch_free(*batch);
-    vec_fini(&merger.spare);
-    vec_fini(&merger.rings);
-    vec_fini(&merger.heap);
-    return merger.counts;
+    return decode(inputs, sink, NULL);
+}
+
+struct pt_counts pt_decode_staged(const struct pt_inputs *inputs, const struct staged_sink *sink)
+{
+    return decode(inputs, NULL, sink);
 }

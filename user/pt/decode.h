@@ -45,7 +45,21 @@ struct pt_counts {
 };
 
 /*
- * Holds a few PSB segments of each ring at a time, and calls the sink on the caller's thread.
- * Trouble in the data becomes gaps and counts.
+ * Holds a few PSB segments of each ring at a time. Calls the sink in time order, from any of its
+ * threads but one at a time. Trouble in the data becomes gaps and counts.
  */
 struct pt_counts pt_decode(const struct pt_inputs *inputs, const struct branch_sink *sink);
+
+/* A sink that does most of its work for several traced threads at once. */
+struct staged_sink {
+    /* Adds to `product`. A thread's branches come in order, and never in two calls at once. */
+    void (*build)(void *context, thread_id thread, const struct branch *branches, size_t count,
+                  struct buffer *product);
+    /* In turn with `build`: the thread has died, or its ring is over. More may still come. */
+    void (*note_end)(void *context, thread_id thread, struct buffer *product);
+    /* One call at a time. Neither the products nor their order depend on the number of jobs. */
+    void (*deliver)(void *context, thread_id thread, const struct buffer *product);
+    void *context;
+};
+
+struct pt_counts pt_decode_staged(const struct pt_inputs *inputs, const struct staged_sink *sink);

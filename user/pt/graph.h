@@ -26,13 +26,14 @@ struct region_key {
 struct node {
     /* After the last instruction, and at its target. NULL until taken, or if outside the region. */
     const struct node *_Atomic next[2];
-    const struct function *function;
+    uint8_t local_outcomes; /* of a condition, from "not taken" on, that stay in the function */
+    uint8_t kind;           /* enum flow_kind or enum node_kind */
+    uint8_t flags;          /* of a branch to `offset` */
+    uint8_t last_bytes;
     uint32_t offset;      /* in the region */
     int32_t last_offset;  /* of the last instruction */
     int32_t displacement; /* from its end to its target */
-    uint8_t last_bytes;
-    uint8_t kind;  /* enum flow_kind or enum node_kind */
-    uint8_t flags; /* of a branch to `offset` */
+    const struct function *function;
     const struct node *sibling;
 };
 

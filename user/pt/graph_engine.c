@@ -163,8 +163,9 @@ static ALWAYS_INLINE struct site follow_outcomes(struct graph_walk *walk, struct
         return refuse(walk, at);
     at = take_time(walk, at);
     for (;;) {
-        while (at.node->kind == NODE_LOCAL_CONDITION) {
-            at = site_next(walk->view, walk->log, at, outcomes >> 63);
+        for (const struct node *next; outcomes >> 63 < at.node->local_outcomes &&
+                                      LIKELY(next = at.node->next[outcomes >> 63]);) {
+            at.node = next;
             if ((outcomes <<= 1) == NO_OUTCOMES)
                 return at;
         }
@@ -181,7 +182,7 @@ static ALWAYS_INLINE struct site follow_outcomes(struct graph_walk *walk, struct
             if (UNLIKELY(!ip))
                 return lose_way(walk, FAULT_NO_CALL);
             at = return_to(walk, at, ip);
-        } else if (at.node->kind == FLOW_CONDITION) {
+        } else if (at.node->kind == FLOW_CONDITION || at.node->kind == NODE_LOCAL_CONDITION) {
             at = go(walk, at, FLOW_CONDITION, outcomes >> 63);
         } else if (takes_target(at)) {
             if (!(at = jump_deferred(walk, at)).node)

@@ -91,13 +91,17 @@ static struct node read_node(const struct placement *placement, const struct bra
         last_ip = next_ip;
         last = next;
     }
+    const uint8_t kind = kind_of(last, &range);
     return (struct node){
         .function = range.function,
         .offset = (uint32_t)(ip - placement->address),
         .last_offset = (int32_t)(last_ip - placement->address),
         .displacement = last.flow == FLOW_NEXT ? 0 : (int32_t)(last.target - last.next_ip),
         .last_bytes = (uint8_t)(last.next_ip - last_ip),
-        .kind = kind_of(last, &range),
+        .kind = kind,
+        .local_outcomes = kind == NODE_LOCAL_CONDITION
+                              ? 2
+                              : kind == FLOW_CONDITION && code_range_holds(&range, last.next_ip),
         .flags = target_flags(&range, ip),
     };
 }

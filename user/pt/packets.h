@@ -107,6 +107,15 @@ static inline uint64_t outcomes_of(uint64_t marked_bits)
     return (marked_bits << 1 | 1) << __builtin_clzll(marked_bits);
 }
 
+/* Counting the leading zeros is slow on AMD's CPUs, without an instruction that not all CPUs have.
+ */
+static inline uint64_t outcomes_of_short_tnt(uint8_t byte)
+{
+    static const uint8_t SHIFTS[] = {[1] = 62,        [2 ... 3] = 61,   [4 ... 7] = 60,
+                                     [8 ... 15] = 59, [16 ... 31] = 58, [32 ... 63] = 57};
+    return (uint64_t)(byte | 1) << SHIFTS[byte >> 2];
+}
+
 /* These two give the size of a packet that they have read, else 0. Neither branches on the size. */
 static ALWAYS_INLINE size_t read_short_cyc(struct packets *packets, const uint8_t *at)
 {
@@ -142,7 +151,7 @@ static ALWAYS_INLINE struct packet packets_next(struct packets *packets)
         if (is_short_tnt(*at)) {
             packets->last = at;
             packets->next = at + 1;
-            return (struct packet){PACKET_OUTCOMES, outcomes_of(*at >> 1)};
+            return (struct packet){PACKET_OUTCOMES, outcomes_of_short_tnt(*at)};
         }
         if ((size_bytes = read_short_tip(packets, at))) {
             packets->last = at;

@@ -21,7 +21,10 @@ static inline bool span_inputs_have_calls(const struct span_inputs *inputs)
            (inputs->branches && inputs->branches->replay);
 }
 
-/* Batches of different threads may alternate. Each thread's edges are in order, and balanced. */
+/*
+ * Batches of different threads may alternate. Each thread's edges are in order, and balanced. With
+ * PT, any of the decoder's threads makes these calls, but only one at a time.
+ */
 struct span_sink {
     void (*add)(void *context, thread_id thread, const struct span_edge *edges, size_t count);
     void *context;

@@ -136,12 +136,26 @@ static void add_edge_unless_short(struct row_counts *rows, struct uncounted *ope
     open->counted = min_u64(open->counted, open->count);
 }
 
+/* Takes the first edge, and those after it in the same bucket. Says how many. */
+static size_t add_edges_of_bucket(struct row_counts *rows, const struct span_edge *edges,
+                                  size_t count)
+{
+    add_rows(rows, edges->time_ns, edges->kind != EDGE_END);
+    if (!rows->last)
+        return 1;
+    size_t ends = 0, i = 1;
+    for (; i < count && edges[i].time_ns - rows->last_start_ns < rows->bucket_ns; i++)
+        ends += edges[i].kind == EDGE_END;
+    *rows->last += i - 1 - ends;
+    return i;
+}
+
 static void add_edges(void *context, thread_id thread, const struct span_edge *edges, size_t count)
 {
     struct row_counts *rows = context;
     if (!rows->min_call_ns) {
-        for (size_t i = 0; i < count; i++)
-            add_rows(rows, edges[i].time_ns, edges[i].kind != EDGE_END);
+        for (size_t i = 0; i < count;)
+            i += add_edges_of_bucket(rows, edges + i, count - i);
         return;
     }
     while (rows->threads.count <= thread)
