@@ -169,6 +169,9 @@ static void interrupt(struct block_walk *walk, uint64_t from, uint64_t to)
 static void handle_event(struct block_walk *walk, const struct pt_event *event)
 {
     struct branch_log *log = walk->log;
+    /* From 2.1 on, libipt also says at a PSB whether tracing is on. No packet goes with that. */
+    if (event->status_update && (event->type == ptev_enabled || event->type == ptev_disabled))
+        return;
     switch (event->type) {
     case ptev_enabled:
         catch_up(walk, PACKET_ENABLE);
