@@ -1,9 +1,9 @@
 #include "input/perf_text/lines.h"
 
 #include "base/buffer.h"
+#include "base/unicode.h"
 
 #include <errno.h>
-#include <iconv.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -23,7 +23,8 @@ struct text_lines {
     z_stream input; /* next_in and avail_in serve plain text too */
     uint64_t packed_bytes;
     uint64_t unpacked_bytes;
-    iconv_t from_utf16;  /* what PowerShell's `>` writes; NULL for any other text */
+    bool is_utf16; /* what PowerShell's `>` writes */
+    bool is_big_endian;
     struct buffer utf16; /* not yet converted: a read may end within a character */
     char newline;        /* '\r' for a text that has no '\n' */
     bool has_given_line;
@@ -53,14 +54,8 @@ struct text_lines *text_lines_new(const struct text_source *source)
     lines->newline = '\n';
     lines->unread = (struct text_span){lines->text, lines->text};
     lines->is_gzip = starts_with(source, "\x1f\x8b");
-    if (starts_with(source, "\xfe\xff") || starts_with(source, "\xff\xfe")) {
-        lines->from_utf16 = iconv_open("UTF-8", "UTF-16");
-        if ((intptr_t)lines->from_utf16 == -1) {
-            lines->from_utf16 = NULL;
-            lines->failure = errno;
-            lines->at_end = true;
-        }
-    }
+    lines->is_big_endian = starts_with(source, "\xfe\xff");
+    lines->is_utf16 = lines->is_big_endian || starts_with(source, "\xff\xfe");
     if (lines->is_gzip && inflateInit2(&lines->input, GZIP_WINDOW_BITS) != Z_OK)
         out_of_memory();
     return lines;
@@ -70,8 +65,6 @@ void text_lines_free(struct text_lines *lines)
 {
     if (lines->is_gzip)
         inflateEnd(&lines->input);
-    if (lines->from_utf16)
-        iconv_close(lines->from_utf16);
     vec_fini(&lines->utf16);
     free(lines->raw);
     free(lines->text);
@@ -131,15 +124,15 @@ static size_t recode_utf16(struct text_lines *lines, char *room)
     buffer_bytes(&lines->utf16, lines->input.next_in, taken_bytes);
     lines->input.next_in += taken_bytes;
     lines->input.avail_in -= taken_bytes;
-    char *in = (char *)lines->utf16.items;
-    size_t room_bytes = STEP_BYTES;
-    if (iconv(lines->from_utf16, &in, &lines->utf16.count, &room, &room_bytes) == SIZE_MAX &&
-        errno != EINVAL) {
-        lines->failure = errno;
+    const struct utf16_progress done =
+        utf16_to_utf8(lines->utf16.items, lines->utf16.count, lines->is_big_endian, room);
+    if (done.is_malformed) {
+        lines->failure = EILSEQ;
         lines->at_end = true;
     }
-    memmove(lines->utf16.items, in, lines->utf16.count);
-    return STEP_BYTES - room_bytes;
+    lines->utf16.count -= done.read_bytes;
+    memmove(lines->utf16.items, lines->utf16.items + done.read_bytes, lines->utf16.count);
+    return done.written_bytes;
 }
 
 /* A file may have several members, as `cat a.gz b.gz` and bgzip make. */
@@ -179,7 +172,7 @@ static void refill(struct text_lines *lines)
     if (lines->is_gzip)
         length += inflate_some(lines, room);
     else
-        length += lines->from_utf16 ? recode_utf16(lines, room) : copy_plain(lines, room);
+        length += lines->is_utf16 ? recode_utf16(lines, room) : copy_plain(lines, room);
     lines->unread = (struct text_span){lines->text, lines->text + length};
     if (memchr(room, NO_BREAK_SPACE[0], (size_t)(lines->unread.end - room)))
         lines->may_have_no_break_spaces = true;

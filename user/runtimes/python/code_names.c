@@ -1,8 +1,8 @@
 #include "runtimes/python/code_names.h"
 
+#include "base/unicode.h"
 #include "bpf/abi/python_walk.h"
 
-#include <iconv.h>
 #include <string.h>
 
 #define MAX_REMEMBERED 100000
@@ -42,20 +42,18 @@ bool python_walk_waiting(const struct target_memory *memory, const struct python
 static bool encode(const uint8_t *characters, size_t count, size_t character_bytes,
                    char text[TEXT_BYTES])
 {
-    uint32_t wide[MAX_CHARACTERS] = {0};
-    for (size_t i = 0; i < count; i++) {
-        memcpy(&wide[i], characters + i * character_bytes, character_bytes);
-        wide[i] = wide[i] - FIRST_SURROGATE < SURROGATES ? '?' : wide[i];
+    size_t i = 0;
+    for (; i < count; i++) {
+        uint32_t code_point = 0;
+        memcpy(&code_point, characters + i * character_bytes, character_bytes);
+        const size_t length =
+            unicode_to_utf8(code_point - FIRST_SURROGATE < SURROGATES ? '?' : code_point, text);
+        if (!length)
+            break;
+        text += length;
     }
-    iconv_t converter = iconv_open("UTF-8", "WCHAR_T");
-    if ((intptr_t)converter == -1)
-        return false;
-    char *in = (char *)wide, *out = text;
-    size_t in_bytes = count * sizeof(*wide), out_bytes = TEXT_BYTES - 1;
-    const bool is_done = iconv(converter, &in, &in_bytes, &out, &out_bytes) != (size_t)-1;
-    iconv_close(converter);
-    *out = '\0';
-    return is_done;
+    *text = '\0';
+    return i == count;
 }
 
 static bool read_string(const struct target_memory *memory, const struct python_layout *layout,

@@ -1,5 +1,6 @@
 #include "runtimes/v8/functions.h"
 
+#include "base/unicode.h"
 #include "base/vec.h"
 
 #include <stdio.h>
@@ -33,11 +34,6 @@ struct definition {
     uint32_t position;
 };
 
-void v8_scripts_init(struct v8_scripts *scripts)
-{
-    *scripts = (struct v8_scripts){.to_utf8 = iconv_open("UTF-8", "UTF-16LE")};
-}
-
 static void forget_lines(struct v8_scripts *scripts)
 {
     for (size_t i = 0; i < scripts->by_pointer.capacity; i++) {
@@ -50,16 +46,9 @@ static void forget_lines(struct v8_scripts *scripts)
     scripts->line_count = 0;
 }
 
-static bool can_convert(const struct v8_scripts *scripts)
-{
-    return (intptr_t)scripts->to_utf8 != -1;
-}
-
 void v8_scripts_fini(struct v8_scripts *scripts)
 {
     forget_lines(scripts);
-    if (can_convert(scripts))
-        iconv_close(scripts->to_utf8);
 }
 
 /* ---- Scripts ---- */
@@ -126,8 +115,7 @@ static uint32_t line_at(struct v8_heap *heap, struct v8_scripts *scripts,
 /* ---- Names ---- */
 
 /* What is no string, such as `undefined`, gives "". A long one is cut. */
-static bool read_text(struct v8_heap *heap, struct v8_scripts *scripts, uint64_t pointer,
-                      uint32_t max_units, char *text)
+static bool read_text(struct v8_heap *heap, uint64_t pointer, uint32_t max_units, char *text)
 {
     struct v8_object object;
     uint16_t units[V8_SCRIPT_UNITS];
@@ -139,12 +127,10 @@ static bool read_text(struct v8_heap *heap, struct v8_scripts *scripts, uint64_t
     if (!v8_is_string(&object))
         return object.type == heap->layout.types.oddball;
     const uint32_t count = (uint32_t)min_u64(v8_u32(&object, V8_STRING_LENGTH), max_units);
-    if (!can_convert(scripts) || !v8_read_string(heap, pointer, 0, count, units))
+    if (!v8_read_string(heap, pointer, 0, count, units))
         return false;
-    char *in = (char *)units;
-    size_t in_bytes = count * sizeof(*units), out_bytes = V8_UTF8_BYTES(max_units) - 1;
-    iconv(scripts->to_utf8, &in, &in_bytes, &text, &out_bytes); /* stops at a lone surrogate */
-    *text = '\0';
+    /* It stops at a lone surrogate. */
+    text[utf16_to_utf8(units, count * sizeof(*units), false, text).written_bytes] = '\0';
     return true;
 }
 
@@ -198,12 +184,11 @@ bool v8_function_read(struct v8_heap *heap, struct v8_scripts *scripts,
     struct v8_object script;
     struct definition definition;
     if (!read_script(heap, shared, &script) || !read_definition(heap, shared, &definition) ||
-        !read_text(heap, scripts, v8_word(&script, V8_SCRIPT_NAME), V8_SCRIPT_UNITS,
-                   function->script))
+        !read_text(heap, v8_word(&script, V8_SCRIPT_NAME), V8_SCRIPT_UNITS, function->script))
         return false;
     *function->name = '\0';
     for (size_t i = 0; i < ARRAY_SIZE(definition.names) && !*function->name; i++)
-        if (!read_text(heap, scripts, definition.names[i], V8_NAME_UNITS, function->name))
+        if (!read_text(heap, definition.names[i], V8_NAME_UNITS, function->name))
             return false;
     if (strncmp(function->script, url, strlen(url)) == 0)
         memmove(function->script, function->script + strlen(url),

@@ -3,8 +3,6 @@
 
 #include "runtimes/v8/heap.h"
 
-#include <iconv.h>
-
 #define V8_NAME_UNITS 256
 #define V8_SCRIPT_UNITS 1024
 #define V8_UTF8_BYTES(units) (3 * (units) + 1)
@@ -15,14 +13,12 @@ struct v8_function {
     uint32_t line;                               /* of its definition; 0 if unknown */
 };
 
-/* What is kept between functions. */
+/* What is kept between functions. Zero-initialised is empty. */
 struct v8_scripts {
     struct map by_pointer; /* -> struct script_lines */
     size_t line_count;
-    iconv_t to_utf8;
 };
 
-void v8_scripts_init(struct v8_scripts *scripts);
 void v8_scripts_fini(struct v8_scripts *scripts);
 
 /* These three take a SharedFunctionInfo. */

@@ -21,7 +21,6 @@ struct known_bytecode {
 void v8_history_init(struct v8_history *history, struct v8_heap heap, struct managed_names *names)
 {
     *history = (struct v8_history){.heap = heap, .names = names};
-    v8_scripts_init(&history->scripts);
 }
 
 static size_t table_bytes(const struct v8_inlined_calls *calls)
