@@ -60,7 +60,8 @@ enum req_flag_bits {
 #define TASK_TRACED 0x8
 #define TASK_DEAD 0x80
 #define TASK_NOLOAD 0x400
-#define TASK_FROZEN 0x8000 /* from Linux 6.1 */
+#define TASK_RTLOCK_WAIT 0x1000 /* on a spinlock, under PREEMPT_RT */
+#define TASK_FROZEN 0x8000      /* from Linux 6.1 */
 #define KERNEL_STACK_BYTES 16384
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
@@ -95,6 +96,10 @@ enum req_flag_bits {
 struct pt_regs {
     unsigned long r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di;
     unsigned long orig_ax, ip, cs, flags, sp, ss;
+};
+
+struct hrtimer {
+    __u8 is_soft;
 };
 
 struct ns_common {

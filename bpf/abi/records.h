@@ -14,6 +14,7 @@
 #endif
 
 #define RINGS_PER_CPU 3
+#define SCRATCHES_PER_CPU 2 /* for stacks; a tick may interrupt a copy */
 #define SEGMENT_WORDS 512
 #define PIECE_SEGMENTS 128 /* in each of the maps that make up the rings */
 #define RECORD_MAX_WORDS 16
@@ -240,6 +241,7 @@ struct cpu_state {
     __u64 switched_to;        /* the address of the task that got the CPU then */
     __u64 first_call_ns;      /* the first syscall event since then, or 0 */
     __u64 stack_due_since_ns; /* the start of a long wait whose user stack on_resume is to send */
+    __u64 first_scratch;      /* its entries in stack_scratches; beyond them if it has none */
     __u64 ticked_io;          /* the tid of the last target at a tick, and its count of I/O then */
     __u64 delivered_ns;
     __u32 delivery;      /* enum delivery */

@@ -90,3 +90,26 @@ TRACK(local_timer, RECORD_CONTEXT_TIMER, 0, NULL)
 TRACK(irq_work, RECORD_CONTEXT_IPI, 0, NULL)
 TRACK(call_function, RECORD_CONTEXT_IPI, 0, NULL)
 TRACK(call_function_single, RECORD_CONTEXT_IPI, 0, NULL)
+
+/*
+ * Loaded in place of local_timer's where another device is the CPU's timer: Hyper-V's interrupt has
+ * no tracepoint. A timer that expires in a softirq, or in a device's handler, belongs to that.
+ */
+SEC("?tp_btf/hrtimer_expire_entry")
+int on_hrtimer_entry(const __u64 *args)
+{
+    const struct cpu_state *cpu = this_cpu();
+    const struct hrtimer *timer = (const struct hrtimer *)args[0];
+    if (!cpu || cpu->hard.serving.context || BPF_CORE_READ_BITFIELD_PROBED(timer, is_soft))
+        return 0;
+    return enter(RECORD_CONTEXT_TIMER, 0);
+}
+
+SEC("?tp_btf/hrtimer_expire_exit")
+int on_hrtimer_exit(UNUSED const __u64 *args)
+{
+    const struct cpu_state *cpu = this_cpu();
+    return cpu && cpu->hard.serving.context == RECORD_CONTEXT_TIMER
+               ? leave(RECORD_CONTEXT_TIMER, NULL)
+               : 0;
+}

@@ -3,8 +3,7 @@
 #include "bpf/kernel/priorities.h"
 #include "bpf/kernel/stops.h"
 
-SEC("tp_btf/local_timer_entry")
-int on_timer_poll(UNUSED const __u64 *args)
+static __always_inline int poll(void)
 {
     struct cpu_state *cpu = this_cpu();
     if (!cpu)
@@ -25,4 +24,17 @@ int on_timer_poll(UNUSED const __u64 *args)
         report_priority(&cpu->priority, tid, now.priority, now.policy, now.time_ns);
     cpu->priority = now;
     return 0;
+}
+
+SEC("tp_btf/local_timer_entry")
+int on_timer_poll(UNUSED const __u64 *args)
+{
+    return poll();
+}
+
+/* See on_hrtimer_entry. */
+SEC("?tp_btf/hrtimer_expire_entry")
+int on_hrtimer_poll(UNUSED const __u64 *args)
+{
+    return poll();
 }

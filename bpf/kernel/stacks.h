@@ -34,7 +34,7 @@ struct stack_scratch {
     __u8 bytes[USER_STACK_MAX_BYTES + PAGE_BYTES + RUNTIME_MAX_BYTES];
 };
 
-/* Two for each CPU, as a tick may interrupt a copy. Sized by the loader. */
+/* SCRATCHES_PER_CPU for each CPU that was online at the start. Sized by the loader. */
 struct {
     __uint(type, BPF_MAP_TYPE_ARRAY);
     __uint(max_entries, 1);
@@ -193,7 +193,8 @@ SUBPROGRAM void copy_user_stack(const struct task_struct *task, struct stack_scr
     bpf_probe_read_user(scratch->bytes, first_bytes, (const void *)sp);
 #pragma clang loop unroll(disable)
     for (__u64 page = 0; page < USER_STACK_MAX_BYTES / PAGE_BYTES; page++) {
-        const __u64 offset = first_bytes + page * PAGE_BYTES;
+        __u64 offset = first_bytes + page * PAGE_BYTES;
+        barrier_var(offset); /* else clang may add a negative part of it, which 5.10 refuses */
         if (offset >= *(volatile __u32 *)&message->user_bytes)
             break;
         bpf_probe_read_user(scratch->bytes + offset, PAGE_BYTES, (const void *)(sp + offset));
@@ -290,7 +291,7 @@ static __always_inline void copy_user_side(struct stack_scratch *scratch)
 static __always_inline struct stack_scratch *stack_begin(struct cpu_state *cpu, identity_t identity,
                                                          enum stack_reason reason, __u64 since_ns)
 {
-    __u32 index = 2 * bpf_get_smp_processor_id();
+    __u32 index = cpu->first_scratch;
     struct stack_scratch *scratch = bpf_map_lookup_elem(&stack_scratches, &index);
     if (scratch && scratch->busy) {
         index++;

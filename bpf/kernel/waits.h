@@ -42,7 +42,7 @@ static __always_inline struct watch *watch_of(identity_t identity)
 
 static __always_inline bool is_uninterruptible(__u32 state)
 {
-    return (state & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE;
+    return state & (TASK_UNINTERRUPTIBLE | TASK_RTLOCK_WAIT) && !(state & TASK_NOLOAD);
 }
 
 /* Whether a thread in this state is kept from its work, rather than waiting for some. */
@@ -337,7 +337,7 @@ static __always_inline __u32 watch_found(const struct task_struct *task, identit
                                          __u32 state, bool is_on_cpu)
 {
     __u64 number = -1;
-    if (!is_on_cpu && state & (TASK_INTERRUPTIBLE | TASK_UNINTERRUPTIBLE) &&
+    if (!is_on_cpu && state & (TASK_INTERRUPTIBLE | TASK_UNINTERRUPTIBLE | TASK_RTLOCK_WAIT) &&
         !(task->flags & (PF_KTHREAD | PF_IO_WORKER)))
         bpf_probe_read_kernel(&number, sizeof(number), &user_registers_of(task)->orig_ax);
     const bool is_in_call = (__s32)number >= 0;

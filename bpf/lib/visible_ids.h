@@ -18,9 +18,11 @@ VERIFIED_ONCE int number_at_level(__u64 pid_address, __u64 level)
 /* Negative if it has none in the tracer's namespace. */
 static __always_inline int number_of_pid(__u64 pid_address)
 {
-    const __u64 deepest = BPF_CORE_READ((const struct pid *)pid_address, level);
+    __u64 deepest = BPF_CORE_READ((const struct pid *)pid_address, level);
 #pragma clang loop unroll(disable)
     for (__u64 level = 0; level <= MAX_PID_NS_LEVEL && level <= deepest; level++) {
+        /* Else recent clang joins the two bounds into one, in which Linux 5.10 sees no end. */
+        barrier_var(deepest);
         const int number = number_at_level(pid_address, level);
         if (number >= 0)
             return number;

@@ -185,6 +185,20 @@ static void no_request_spans_lost_events(void **state)
                     699, 710, 799, 810);
 }
 
+static void nor_skipped_transfers_but_skipped_syscalls_do_no_harm(void **state)
+{
+    (void)state;
+    struct event lost = ev_lost(AT(20), CPU_UNKNOWN, 500 * NS_PER_US, 9);
+    lost.lost.what = LOST_TRANSFERS;
+    ASSERT_REQUESTS(
+        SERVED(got(10, 1, 60, 1), lost, sent(600, 1, 60), got(800, 1, 60, 1), sent(810, 1, 60)),
+        799, 810);
+    lost.lost.what = LOST_SYSCALLS;
+    ASSERT_REQUESTS(
+        SERVED(got(10, 1, 60, 1), lost, sent(600, 1, 60), got(800, 1, 60, 1), sent(810, 1, 60)), 9,
+        600, 799, 810);
+}
+
 static void a_reply_ends_when_it_is_sent_though_the_client_takes_the_cpu(void **state)
 {
     (void)state;
@@ -275,6 +289,7 @@ int main(void)
         cmocka_unit_test(a_late_write_may_answer_an_earlier_request),
         cmocka_unit_test(pipelining_and_io_uring_give_the_connection_up),
         cmocka_unit_test(no_request_spans_lost_events),
+        cmocka_unit_test(nor_skipped_transfers_but_skipped_syscalls_do_no_harm),
         cmocka_unit_test(a_reply_ends_when_it_is_sent_though_the_client_takes_the_cpu),
         cmocka_unit_test(troubles_go_to_the_request_that_had_them),
         cmocka_unit_test(each_request_is_owned_by_one_window),

@@ -119,11 +119,61 @@ static void lost_samples_and_sideband_leave_kernel_states_alone(void **state)
     model_free(model);
 }
 
+static struct event skipped_syscalls(uint64_t time_ns, uint64_t duration_ns)
+{
+    struct event event = ev_lost(time_ns, CPU_UNKNOWN, duration_ns, 5);
+    event.lost.what = LOST_SYSCALLS;
+    return event;
+}
+
+#define SLEEPS(from_ns, until_ns)                                                 \
+    ev_switch(from_ns, 0, 7, THREAD_SLEEPING, 8), ev_wakeup((until_ns)-10, 7, 0), \
+        ev_switch(until_ns, 0, 8, THREAD_RUNNABLE, 7)
+
+static void skipped_syscalls_leave_the_states_and_the_sure_calls(void **state)
+{
+    (void)state;
+    struct model *model = MODEL(
+        100, 900, ev_switch(110, 0, 0, THREAD_RUNNABLE, 7), skipped_syscalls(120, 700),
+        ev_enter(130, 0, 7, SYS_write, 0), ev_return(140, 0, 7, SYS_write, 1),
+        ev_enter(150, 0, 7, SYS_read, 0), SLEEPS(200, 300), ev_return(310, 0, 7, SYS_read, 2));
+    assert_states(thread_of(model, 7, 100), "100 -? 110 run 200 S 290 wait 300 run 900");
+    assert_syscalls(thread_of(model, 7, 100), "1:130-140=1 0:150-310=2");
+    assert_int_equal(model->counts.lost_kernel_events, 5);
+    model_free(model);
+}
+
+static void two_calls_do_not_become_one_across_skipped_syscalls(void **state)
+{
+    (void)state;
+    struct model *model =
+        MODEL(100, 900, ev_switch(110, 0, 0, THREAD_RUNNABLE, 7), ev_enter(150, 0, 7, SYS_read, 0),
+              SLEEPS(200, 300), skipped_syscalls(301, 90), SLEEPS(400, 500),
+              ev_return(510, 0, 7, SYS_read, 2));
+    assert_syscalls(thread_of(model, 7, 100), "0:150-290=? 0:?400-510=2");
+    model_free(model);
+}
+
+static void a_sleep_stays_in_a_call_of_which_one_end_was_skipped(void **state)
+{
+    (void)state;
+    struct model *model =
+        MODEL(100, 900, ev_switch(110, 0, 0, THREAD_RUNNABLE, 7), skipped_syscalls(120, 700),
+              ev_enter(150, 0, 7, SYS_read, 0), SLEEPS(200, 300), ev_enter(310, 0, 7, SYS_write, 0),
+              SLEEPS(320, 350), ev_return(360, 0, 7, SYS_write, 1), SLEEPS(400, 500),
+              ev_return(510, 0, 7, SYS_poll, 2), ev_return(530, 0, 7, SYS_close, 0));
+    assert_syscalls(thread_of(model, 7, 100), "0:150-290=? 1:310-360=1 7:?400-510=2 3:?530-530=0");
+    model_free(model);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_running_thread_is_unknown_until_it_shows_again),
         cmocka_unit_test(threads_waiting_for_that_cpu_get_no_long_wait),
+        cmocka_unit_test(skipped_syscalls_leave_the_states_and_the_sure_calls),
+        cmocka_unit_test(two_calls_do_not_become_one_across_skipped_syscalls),
+        cmocka_unit_test(a_sleep_stays_in_a_call_of_which_one_end_was_skipped),
         cmocka_unit_test(threads_of_other_cpus_are_untouched),
         cmocka_unit_test(a_thread_that_turns_up_elsewhere_was_touched_after_all),
         cmocka_unit_test(a_thread_queued_there_during_the_loss_is_unknown),

@@ -1,5 +1,6 @@
 #include "tests/support/unit.h"
 
+#include "base/alloc.h"
 #include "base/vec.h"
 #include "record/kernel/cpu_rings.h"
 #include "record/kernel/records.h"
@@ -79,8 +80,29 @@ static void bench_init(struct bench *bench)
 {
     *bench =
         (struct bench){.rings = {&bench->cpu, bench->segments, 1, 0, NULL}, .sink = {keep, bench}};
-    assert_int_equal(cpu_rings_segment_count(1, RING_BYTES), ARRAY_SIZE(bench->segments));
-    cpu_rings_lay_out(&bench->rings, RING_BYTES);
+    const struct ring_plan plan = {RING_BYTES, {.items = (uint32_t[]){0}, .count = 1}};
+    assert_int_equal(cpu_rings_segment_count(1, &plan), ARRAY_SIZE(bench->segments));
+    cpu_rings_lay_out(&bench->rings, &plan);
+}
+
+static void empty_cpu_slots_take_little_memory(void **state)
+{
+    (void)state;
+    const struct ring_plan plan = {2 * MIB, {.items = (uint32_t[]){0, 2}, .count = 2}};
+    const uint32_t segment_count = cpu_rings_segment_count(240, &plan);
+    assert_in_range(segment_count * sizeof(struct ring_segment), 4 * MIB, 17 * MIB);
+
+    static struct cpu_state cpus[240];
+    struct ring_segment *segments = xcalloc(segment_count, sizeof(*segments));
+    struct cpu_rings rings = {.cpus = cpus, .segments = segments, .cpu_count = ARRAY_SIZE(cpus)};
+    cpu_rings_lay_out(&rings, &plan);
+    assert_int_equal(cpus[0].rings[0].size_words * sizeof(uint64_t), 2 * MIB);
+    assert_int_equal(cpus[1].rings[0].size_words * sizeof(uint64_t), 16 * KIB);
+    assert_int_equal(cpus[2].rings[0].size_words * sizeof(uint64_t), 2 * MIB);
+    const struct cpu_ring *last = &cpus[239].rings[RINGS_PER_CPU - 1];
+    assert_int_equal(last->first_segment + last->size_words / SEGMENT_WORDS, segment_count);
+    cpu_rings_fini(&rings);
+    free(segments);
 }
 
 static void write_record(struct bench *bench, uint64_t time_ns, enum record_kind kind,
@@ -150,6 +172,7 @@ int main(void)
         cmocka_unit_test(a_state_that_a_remote_waker_changed_is_still_a_sleep),
         cmocka_unit_test(syscall_numbers_keep_their_abi),
         cmocka_unit_test(records_survive_the_ends_of_segments_ring_and_stamp),
+        cmocka_unit_test(empty_cpu_slots_take_little_memory),
         cmocka_unit_test(losses_are_passed_on_in_our_time_namespace),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -125,6 +125,8 @@ struct model_builder {
     uint64_t now_ns;   /* event_ns, but not before the model's start */
     bool in_scene;     /* events precede the start, and only set initial states */
     struct model_facts facts;
+    uint64_t syscalls_lost_until_ns;  /* the end of the last LOST_SYSCALLS; or 0 */
+    uint64_t transfers_lost_until_ns; /* likewise */
     bool has_switches;
     bool has_full_switches; /* EVENT_SWITCH, which also reports every thread's last moment */
     struct arena arena;

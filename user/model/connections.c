@@ -223,12 +223,18 @@ static void end_request(struct model_builder *builder, struct connection *connec
     connection->exchange_count++;
 }
 
+/* Until when reads and writes may have gone unseen. */
+static uint64_t unseen_until_ns(const struct model_builder *builder)
+{
+    return max_u64(losses_end_ns(builder), builder->transfers_lost_until_ns);
+}
+
 static void read_request(struct model_builder *builder, struct connection *connection,
                          const struct track *track, const struct event *event, uint64_t arrival_ns)
 {
     bool begins = connection->phase != EXCHANGE_ASKING;
     /* The reply to what came before may be among lost events. */
-    if (!begins && losses_end_ns(builder) > connection->last_ns) {
+    if (!begins && unseen_until_ns(builder) > connection->last_ns) {
         begins = event->transfer.waited_ns;
     } else if (!begins && event->transfer.waited_ns) {
         begins = arrival_ns >= connection->last_ns + REQUEST_PAUSE_NS &&
@@ -376,7 +382,7 @@ static void write_reply(struct model_builder *builder, struct connection *connec
         connection->overtaken_count++;
     }
     /* A lost read would have begun another request. */
-    if (losses_end_ns(builder) > request->read_ns)
+    if (unseen_until_ns(builder) > request->read_ns)
         request->read_ns = 0;
     exchange->reply_bytes += size_bytes;
     exchange->burst_bytes += size_bytes;

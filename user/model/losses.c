@@ -42,11 +42,16 @@ void losses_add(struct model_builder *builder, const struct event *event)
     struct model *model = builder->model;
     const uint64_t end_ns =
         event->time_ns + min_u64(event->lost.duration_ns, UINT64_MAX - event->time_ns);
-    const enum lost_kind what = event->lost.what <= LOST_PROBES ? event->lost.what : LOST_SIDEBAND;
+    const enum lost_kind what =
+        event->lost.what <= LOST_TRANSFERS ? event->lost.what : LOST_SIDEBAND;
     if (what == LOST_KERNEL_EVENTS || (what == LOST_SIDEBAND && !builder->has_full_switches))
         mark_cpu_lost(builder, event->cpu, end_ns);
     if (what == LOST_PROBES)
         probes_lose(builder);
+    if (what == LOST_SYSCALLS)
+        builder->syscalls_lost_until_ns = max_u64(builder->syscalls_lost_until_ns, end_ns);
+    if (what == LOST_TRANSFERS)
+        builder->transfers_lost_until_ns = max_u64(builder->transfers_lost_until_ns, end_ns);
     if (end_ns < model->start_ns)
         return;
 
@@ -56,7 +61,7 @@ void losses_add(struct model_builder *builder, const struct event *event)
         model->counts.lost_samples += event->lost.count;
     else if (what == LOST_PROBES)
         model->counts.lost_probe_hits += event->lost.count;
-    else if (what == LOST_KERNEL_EVENTS)
+    else if (what != LOST_SIDEBAND)
         model->counts.lost_kernel_events += event->lost.count;
 }
 

@@ -81,11 +81,70 @@ static uint8_t known_abi(uint8_t abi)
     return abi == ABI_I386 ? ABI_I386 : ABI_X86_64;
 }
 
+/* The end of its last call, which for an open one is the entry; else the thread's start. */
+static uint64_t last_call_ns(const struct thread *thread)
+{
+    return thread->syscalls.count ? vec_last(&thread->syscalls)->end_ns : thread->start_ns;
+}
+
+/*
+ * While a task lies preempted in the BPF program for entries, or in that for exits, the kernel
+ * skips that program for all others on its CPU. So a sched slice shows all of its entries or none,
+ * and likewise its exits. A sleep that ends a slice with an entry is therefore within the last call
+ * seen to begin, and one that precedes a slice with an exit is within the first call seen to end.
+ */
+
+static bool may_have_skipped_calls(const struct model_builder *builder, const struct track *track)
+{
+    return UNLIKELY(builder->syscalls_lost_until_ns) &&
+           last_call_ns(&track->thread) <= builder->syscalls_lost_until_ns;
+}
+
+/* The sleep that ends the sched slice of `at_ns`, if there is one and it has ended. */
+static const struct interval *sleep_after_slice(const struct thread *thread, uint64_t at_ns)
+{
+    const size_t next = vec_count_up_to(&thread->intervals, start_ns, at_ns);
+    return next + 1 < thread->intervals.count &&
+                   thread->intervals.items[next].state == THREAD_SLEEPING
+               ? &thread->intervals.items[next]
+               : NULL;
+}
+
+/* The sleep that precedes the current sched slice, or NULL. */
+static const struct interval *sleep_before_slice(const struct thread *thread)
+{
+    size_t end = sub_or_zero(thread->intervals.count, 1);
+    while (end && thread->intervals.items[end - 1].state == THREAD_RUNNABLE)
+        end--;
+    return end && thread->intervals.items[end - 1].state == THREAD_SLEEPING
+               ? &thread->intervals.items[end - 1]
+               : NULL;
+}
+
+/* Whether no other call can lie between the open call's entry and an exit that comes now. */
+static bool surely_returns_now(const struct thread *thread)
+{
+    const uint64_t entry_ns = vec_last(&thread->syscalls)->start_ns;
+    const struct interval *sleep = sleep_after_slice(thread, entry_ns);
+    return sleep ? sleep == sleep_before_slice(thread)
+                 : !thread->intervals.count || vec_last(&thread->intervals)->start_ns <= entry_ns;
+}
+
+/* Ends the open call, whose exit may have been skipped, where it was last known to go on. */
+static void abandon_after_sleep(struct track *track)
+{
+    const struct thread *thread = &track->thread;
+    const struct interval *sleep = sleep_after_slice(thread, vec_last(&thread->syscalls)->start_ns);
+    syscalls_abandon(track, sleep ? sleep[1].start_ns : 0);
+}
+
 void syscalls_enter(struct model_builder *builder, const struct event *event)
 {
     struct track *track = find_caller(builder, event);
     if (!track)
         return;
+    if (track->phase == PHASE_INSIDE && may_have_skipped_calls(builder, track))
+        abandon_after_sleep(track);
     /* Nothing tells when a call whose exit is missing ended, so it is given no length. */
     syscalls_abandon(track, 0);
     struct syscall *call = vec_add(&track->thread.syscalls);
@@ -162,9 +221,14 @@ static uint64_t unseen_entry_ns(const struct model_builder *builder, const struc
     /* A call that seccomp denies has an exit and nothing else. */
     if (track->phase != PHASE_UNKNOWN)
         return builder->now_ns;
-    const uint64_t free_ns =
-        thread->syscalls.count ? vec_last(&thread->syscalls)->end_ns : thread->start_ns;
-    return min_u64(max_u64(free_ns, losses_end_ns(builder)), builder->now_ns);
+    return min_u64(max_u64(last_call_ns(thread), losses_end_ns(builder)), builder->now_ns);
+}
+
+/* The same where the entry may have been skipped. */
+static uint64_t skipped_entry_ns(const struct model_builder *builder, const struct thread *thread)
+{
+    const struct interval *sleep = sleep_before_slice(thread);
+    return sleep && sleep->start_ns >= last_call_ns(thread) ? sleep->start_ns : builder->now_ns;
 }
 
 static bool is_return_of_child(const struct track *track, const struct event *event)
@@ -179,6 +243,9 @@ void syscalls_exit(struct model_builder *builder, const struct event *event)
     if (!track)
         return;
     struct thread *thread = &track->thread;
+    const bool is_in_doubt = may_have_skipped_calls(builder, track);
+    if (is_in_doubt && track->phase == PHASE_INSIDE && !surely_returns_now(thread))
+        abandon_after_sleep(track);
     if (builder->in_scene) {
         thread->syscalls.count = 0;
     } else if (track->phase == PHASE_INSIDE) {
@@ -186,7 +253,8 @@ void syscalls_exit(struct model_builder *builder, const struct event *event)
         vec_last(&thread->syscalls)->result = event->exit.result;
     } else if (!is_return_of_child(track, event)) {
         const struct syscall call = {
-            .start_ns = unseen_entry_ns(builder, track),
+            .start_ns =
+                is_in_doubt ? skipped_entry_ns(builder, thread) : unseen_entry_ns(builder, track),
             .end_ns = builder->now_ns,
             .result = event->exit.result,
             .number = event->exit.number,

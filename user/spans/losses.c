@@ -9,6 +9,10 @@ const char *loss_text(enum lost_kind what)
         return "lost perf records";
     case LOST_PROBES:
         return "lost probe hits";
+    case LOST_SYSCALLS:
+        return "lost syscalls";
+    case LOST_TRANSFERS:
+        return "lost socket transfers";
     default:
         return "lost kernel events";
     }

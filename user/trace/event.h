@@ -115,6 +115,8 @@ enum lost_kind {
     LOST_SAMPLES,
     LOST_SIDEBAND, /* perf records: mappings, names and, without BPF, switches */
     LOST_PROBES,
+    LOST_SYSCALLS,  /* entries or exits, for whole sched slices; thread states stay known */
+    LOST_TRANSFERS, /* reads and writes on sockets; all else stays known */
 };
 
 enum sample_kind {

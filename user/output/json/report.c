@@ -15,10 +15,9 @@ static const char *const call_sources[] = {
 };
 
 static const char *const lost_kinds[] = {
-    [LOST_KERNEL_EVENTS] = "kernel_events",
-    [LOST_SAMPLES] = "samples",
-    [LOST_SIDEBAND] = "perf_records",
-    [LOST_PROBES] = "probe_hits",
+    [LOST_KERNEL_EVENTS] = "kernel_events", [LOST_SAMPLES] = "samples",
+    [LOST_SIDEBAND] = "perf_records",       [LOST_PROBES] = "probe_hits",
+    [LOST_SYSCALLS] = "kernel_events",      [LOST_TRANSFERS] = "kernel_events",
 };
 
 static void put_verdict(struct json *json, const struct report_verdict *verdict)

@@ -135,7 +135,8 @@ static void write_loss(struct exporter *exporter, struct record_origin origin,
                        const struct event *event)
 {
     const bool of_samples = event->lost.what == LOST_SAMPLES;
-    if (event->lost.what == LOST_PROBES)
+    if (event->lost.what == LOST_PROBES || event->lost.what == LOST_SYSCALLS ||
+        event->lost.what == LOST_TRANSFERS)
         return;
     perf_record_begin(&exporter->stream.record,
                       of_samples ? PERF_RECORD_LOST_SAMPLES : PERF_RECORD_LOST, 0);

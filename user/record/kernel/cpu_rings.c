@@ -17,12 +17,21 @@ static uint32_t cpu_ring_segments(uint32_t ring, uint64_t ring_bytes)
     return (uint32_t)max_u64((ring_bytes / SEGMENT_BYTES) >> (3 * ring), MIN_RING_SEGMENTS);
 }
 
-uint32_t cpu_rings_segment_count(uint32_t cpu_count, uint64_t ring_bytes)
+static uint64_t planned_ring_bytes(const struct ring_plan *plan, uint32_t cpu)
 {
-    uint32_t per_cpu = 0;
-    for (uint32_t ring = 0; ring < RINGS_PER_CPU; ring++)
-        per_cpu += cpu_ring_segments(ring, ring_bytes);
-    return per_cpu * cpu_count;
+    vec_foreach(online, &plan->online_cpus)
+        if (*online == cpu)
+            return plan->ring_bytes;
+    return 0;
+}
+
+uint32_t cpu_rings_segment_count(uint32_t cpu_count, const struct ring_plan *plan)
+{
+    uint32_t count = 0;
+    for (uint32_t cpu = 0; cpu < cpu_count; cpu++)
+        for (uint32_t ring = 0; ring < RINGS_PER_CPU; ring++)
+            count += cpu_ring_segments(ring, planned_ring_bytes(plan, cpu));
+    return count;
 }
 
 static uint64_t record_words(const __u64 *record)
@@ -50,11 +59,12 @@ static struct spool_copy copy_records(struct spool *spool, uint64_t from, uint64
     return copied;
 }
 
-void cpu_rings_lay_out(struct cpu_rings *rings, uint64_t ring_bytes)
+void cpu_rings_lay_out(struct cpu_rings *rings, const struct ring_plan *plan)
 {
     rings->readers = xcalloc((size_t)rings->cpu_count * RINGS_PER_CPU, sizeof(*rings->readers));
     uint32_t next_segment = 0;
     for (uint32_t cpu = 0; cpu < rings->cpu_count; cpu++) {
+        const uint64_t ring_bytes = planned_ring_bytes(plan, cpu);
         for (uint32_t i = 0; i < RINGS_PER_CPU; i++) {
             struct cpu_ring *ring = &rings->cpus[cpu].rings[i];
             ring->first_segment = next_segment;
@@ -86,14 +96,14 @@ void cpu_rings_fini(struct cpu_rings *rings)
     rings->readers = NULL;
 }
 
-void report_lost_events(const struct event_sink *sink, uint16_t cpu, uint64_t since_ns,
-                        uint64_t until_ns, uint64_t count)
+void report_lost_events(const struct event_sink *sink, enum lost_kind what, uint16_t cpu,
+                        uint64_t since_ns, uint64_t until_ns, uint64_t count)
 {
     const struct event event = {
         .time_ns = since_ns,
         .cpu = cpu,
         .kind = EVENT_LOST,
-        .lost = {sub_or_zero(until_ns, since_ns), count, LOST_KERNEL_EVENTS},
+        .lost = {sub_or_zero(until_ns, since_ns), count, what},
     };
     if (count)
         sink->add(sink->context, &event);
@@ -124,8 +134,9 @@ static inline void pass_on(const struct ring_reading *reading, const __u64 *reco
         sink->add(sink->context, &event);
     } else if ((uint8_t)*record == RECORD_LOST) {
         const struct record_lost *lost = (const void *)record;
-        report_lost_events(sink, event.cpu, lost->since_ns + (uint64_t)reading->clock_offset_ns,
-                           event.time_ns, lost->count);
+        report_lost_events(sink, LOST_KERNEL_EVENTS, event.cpu,
+                           lost->since_ns + (uint64_t)reading->clock_offset_ns, event.time_ns,
+                           lost->count);
     }
 }
 
@@ -193,7 +204,7 @@ void cpu_rings_drain_last_losses(const struct cpu_rings *rings, uint64_t end_ns,
     for (uint32_t cpu = 0; cpu < rings->cpu_count; cpu++) {
         for (uint32_t i = 0; i < RINGS_PER_CPU; i++) {
             const struct cpu_ring *ring = &rings->cpus[cpu].rings[i];
-            report_lost_events(sink, (uint16_t)cpu,
+            report_lost_events(sink, LOST_KERNEL_EVENTS, (uint16_t)cpu,
                                ring->lost_since_ns + (uint64_t)rings->clock_offset_ns, end_ns,
                                ring->lost_count);
         }

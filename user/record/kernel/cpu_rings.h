@@ -1,6 +1,7 @@
 /* The reading side of the BPF programs' per-CPU rings; bpf/abi/records.h explains them. */
 #pragma once
 
+#include "base/id_list.h"
 #include "bpf/abi/records.h"
 #include "capture/writer.h"
 
@@ -15,10 +16,15 @@ struct cpu_rings {
     struct ring_reader *readers;
 };
 
-/* How many segments `cpu_count` CPUs need, if a first ring holds `ring_bytes`: a power of two. */
-uint32_t cpu_rings_segment_count(uint32_t cpu_count, uint64_t ring_bytes);
+/* A machine may have hundreds of empty slots for CPUs. Those get the smallest rings. */
+struct ring_plan {
+    uint64_t ring_bytes; /* of an online CPU's first ring; a power of two */
+    struct id_list online_cpus;
+};
+
+uint32_t cpu_rings_segment_count(uint32_t cpu_count, const struct ring_plan *plan);
 /* Gives each ring its segments, and a reader. */
-void cpu_rings_lay_out(struct cpu_rings *rings, uint64_t ring_bytes);
+void cpu_rings_lay_out(struct cpu_rings *rings, const struct ring_plan *plan);
 void cpu_rings_add_to_copier(const struct cpu_rings *rings, struct copier *copier);
 void cpu_rings_fini(struct cpu_rings *rings);
 
@@ -35,5 +41,5 @@ void cpu_rings_drain_last_losses(const struct cpu_rings *rings, uint64_t end_ns,
                                  const struct event_sink *sink);
 
 /* Passes on the loss of `count` kernel events between the two times. */
-void report_lost_events(const struct event_sink *sink, uint16_t cpu, uint64_t since_ns,
-                        uint64_t until_ns, uint64_t count);
+void report_lost_events(const struct event_sink *sink, enum lost_kind what, uint16_t cpu,
+                        uint64_t since_ns, uint64_t until_ns, uint64_t count);

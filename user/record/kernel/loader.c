@@ -3,6 +3,7 @@
 #include "arch/x86_64/syscall.h"
 #include "base/alloc.h"
 #include "base/kernel_pages.h"
+#include "record/kernel/refusals.h"
 #include "record/kernel/relocation_btf.h"
 #include "record/kernel/skeletons.h"
 #include "record/perf/proc.h"
@@ -17,9 +18,11 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #define BTF_PATH "/sys/kernel/btf/vmlinux"
+#define TIMER_DEVICE_PATH "/sys/devices/system/clockevents/clockevent0/current_device"
 #define TRACEPOINT_SECTION "tp_btf/"
 /* About what the maps of fixed size take. */
 #define OTHER_MAPS_BYTES (10 * MIB)
@@ -34,16 +37,27 @@ static bool may_trace(void)
 int bpf_check_privileges(struct error *error)
 {
     if (may_trace())
-        return 0;
+        return refuse_in_lockdown("--kernel", error);
     return error_set(error, EPERM,
                      "--kernel needs root, or CAP_BPF and CAP_PERFMON; run it with sudo, or leave "
                      "--kernel out to trace user space alone");
 }
 
+/* Parsing the BTF takes milliseconds, which only a real-time kernel needs to spend. */
+static int check_ring_lock(const char *option, struct error *error)
+{
+    struct utsname kernel = {0};
+    uname(&kernel);
+    struct btf *btf = strstr(kernel.version, "PREEMPT_RT") ? btf__parse_raw(BTF_PATH) : NULL;
+    const int result = btf ? refuse_sleeping_ring_lock(btf, option, error) : 0;
+    btf__free(btf);
+    return result;
+}
+
 int bpf_check_btf(struct error *error)
 {
     if (access(BTF_PATH, R_OK) == 0)
-        return 0;
+        return check_ring_lock("--kernel", error);
     return error_set(error, errno,
                      "--kernel needs the kernel's BTF, but " BTF_PATH " cannot be read (%s); mount "
                      "sysfs and use a kernel built with CONFIG_DEBUG_INFO_BTF=y, or leave --kernel "
@@ -132,6 +146,20 @@ static void fit_sockets_to_kernel(struct kernel_bpf *skeleton, const struct trac
         bpf_map__set_max_entries(skeleton->maps.sockets, 1);
 }
 
+/* See on_hrtimer_entry. */
+static void fit_timers_to_machine(struct kernel_bpf *skeleton)
+{
+    char device[64];
+    proc_read_text(TIMER_DEVICE_PATH, device, sizeof(device));
+    const bool is_local_apic = strncmp(device, "lapic", strlen("lapic")) == 0;
+    bpf_program__set_autoload(skeleton->progs.on_local_timer_entry, is_local_apic);
+    bpf_program__set_autoload(skeleton->progs.on_local_timer_exit, is_local_apic);
+    bpf_program__set_autoload(skeleton->progs.on_timer_poll, is_local_apic);
+    bpf_program__set_autoload(skeleton->progs.on_hrtimer_entry, !is_local_apic);
+    bpf_program__set_autoload(skeleton->progs.on_hrtimer_exit, !is_local_apic);
+    bpf_program__set_autoload(skeleton->progs.on_hrtimer_poll, !is_local_apic);
+}
+
 /* A missing tracepoint costs only what its program would have recorded. */
 static void fit_to_kernel(struct kernel_bpf *skeleton, const struct btf *btf,
                           const struct notifier *notifier)
@@ -142,6 +170,7 @@ static void fit_to_kernel(struct kernel_bpf *skeleton, const struct btf *btf,
                              tracepoint_arg_count(&known, "sched_exit_tp") >= 0;
     skeleton->rodata->settings.sees_resume = sees_resume;
     bpf_program__set_autoload(skeleton->progs.on_resume, sees_resume);
+    fit_timers_to_machine(skeleton);
     fit_disks_to_kernel(skeleton, &known);
     fit_sockets_to_kernel(skeleton, &known, notifier);
 
@@ -220,7 +249,8 @@ static int load_failure(int code, struct error *error)
                          "Linux 5.11, also raise `ulimit -l`");
     return error_set(
         error, code,
-        "the kernel refused our BPF programs (%s); it may predate Linux 5.10; " DEBUG_HINT,
+        "the kernel refused our BPF programs (%s); it may predate Linux 5.10, or be in "
+        "lockdown; " DEBUG_HINT,
         strerror(code));
 }
 
@@ -249,12 +279,15 @@ static int load_skeleton(struct loaded_bpf *loaded, const struct btf *btf,
 
     struct cpu_rings *rings = &loaded->rings;
     rings->cpu_count = (uint32_t)cpu_count;
+    loaded->plan.ring_bytes = options->ring_bytes;
+    proc_list_online_cpus(&loaded->plan.online_cpus);
     bpf_map__set_max_entries(skeleton->maps.cpu_states, rings->cpu_count);
     ring_pieces_size_table(skeleton->maps.ring_pieces,
-                           cpu_rings_segment_count(rings->cpu_count, options->ring_bytes));
+                           cpu_rings_segment_count(rings->cpu_count, &loaded->plan));
     bpf_map__set_max_entries(skeleton->maps.messages, (__u32)options->message_ring_bytes);
     if (options->settings.wait_stacks || options->settings.sample_targets)
-        bpf_map__set_max_entries(skeleton->maps.stack_scratches, 2 * rings->cpu_count);
+        bpf_map__set_max_entries(skeleton->maps.stack_scratches,
+                                 SCRATCHES_PER_CPU * (__u32)loaded->plan.online_cpus.count);
     kernel_pages_warm(options->message_ring_bytes + OTHER_MAPS_BYTES);
     result = shared_load_run(&loaded->shares, skeleton, open_options);
     return result ? load_failure(-result, error) : 0;
@@ -279,6 +312,18 @@ static int load_programs(struct loaded_bpf *loaded, const struct bpf_load_option
     return result;
 }
 
+/* A CPU that comes online later has none, and its stacks count as lost. */
+static void hand_out_scratches(const struct loaded_bpf *loaded)
+{
+    const struct id_list *online = &loaded->plan.online_cpus;
+    for (uint32_t cpu = 0; cpu < loaded->rings.cpu_count; cpu++) {
+        size_t rank = 0;
+        while (rank < online->count && online->items[rank] != cpu)
+            rank++;
+        loaded->rings.cpus[cpu].first_scratch = SCRATCHES_PER_CPU * rank;
+    }
+}
+
 int bpf_load(struct loaded_bpf *loaded, const struct bpf_load_options *options, struct error *error)
 {
     libbpf_set_print(getenv("HYBRIDTRACE_DEBUG") ? print_libbpf : NULL);
@@ -296,7 +341,8 @@ int bpf_load(struct loaded_bpf *loaded, const struct bpf_load_options *options, 
     if ((result = ring_pieces_init(&loaded->pieces, skeleton->maps.ring_pieces)))
         return load_failure(-result, error);
     rings->segments = (const void *)loaded->pieces.memory;
-    cpu_rings_lay_out(rings, options->ring_bytes);
+    cpu_rings_lay_out(rings, &loaded->plan);
+    hand_out_scratches(loaded);
 
     if ((result = kernel_bpf__attach(skeleton)))
         return error_set(error, -result, "cannot attach our BPF programs (%s); " DEBUG_HINT,
@@ -316,6 +362,9 @@ int bpf_open_uprobe_skeleton(struct uprobe_bpf **out, const char *option,
                          " (%s); mount sysfs and use a kernel built with CONFIG_DEBUG_INFO_BTF=y",
                          option, strerror(errno));
     libbpf_set_print(getenv("HYBRIDTRACE_DEBUG") ? print_libbpf : NULL);
+    int result = refuse_in_lockdown(option, error);
+    if (result || (result = check_ring_lock(option, error)))
+        return result;
     struct uprobe_bpf *skeleton = *out = uprobe_bpf__open();
     if (!skeleton)
         return load_failure(errno, error);
@@ -370,6 +419,7 @@ void bpf_unload(struct loaded_bpf *loaded)
     if (loaded->rings.cpus)
         munmap(loaded->rings.cpus, loaded->cpu_states_bytes);
     cpu_rings_fini(&loaded->rings);
+    vec_fini(&loaded->plan.online_cpus);
     ring_pieces_fini(&loaded->pieces);
     kernel_bpf__destroy(loaded->skeleton);
     shared_load_fini(&loaded->shares);

@@ -23,6 +23,7 @@ struct bpf_load_options {
 struct loaded_bpf {
     struct kernel_bpf *skeleton;
     struct shared_load shares;
+    struct ring_plan plan;
     struct cpu_rings rings;
     VEC(struct bpf_link *) links; /* to perf events */
     size_t cpu_states_bytes;

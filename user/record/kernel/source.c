@@ -31,6 +31,10 @@ _Static_assert((int)TARGET_PROCESSES == KERNEL_SCOPE_PROCESSES &&
                    (int)TARGET_MACHINE == KERNEL_SCOPE_MACHINE,
                "one numbering");
 
+struct skip_counts {
+    uint64_t by_kind[LOST_TRANSFERS + 1];
+};
+
 struct bpf_source {
     struct source source;
     const struct source_context *context;
@@ -40,7 +44,7 @@ struct bpf_source {
     struct bpf_triggers *triggers; /* NULL but in the flight recorder */
     struct event_sink sink;
     struct buffer deferred;
-    uint64_t skipped_count; /* as of skipped_check_ns */
+    struct skip_counts skipped; /* as of skipped_check_ns */
     uint64_t skipped_check_ns;
     uint64_t epoch_ns;           /* when the current one began */
     uint64_t freezer_changed_ns; /* as of the last run of list_frozen */
@@ -130,31 +134,46 @@ static bool is_dispensable(const struct kernel_bpf *skeleton, const struct bpf_p
            program == skeleton->progs.on_dirty_page;
 }
 
-/* Events for which a program did not run, as it was already running there, or found no ring. */
-static uint64_t count_skipped(const struct loaded_bpf *loaded)
+static enum lost_kind lost_without(const struct kernel_bpf *skeleton,
+                                   const struct bpf_program *program)
 {
-    uint64_t count = 0;
-    const struct bpf_object_skeleton *skeleton = loaded->skeleton->skeleton;
-    for (int i = 0; i < skeleton->prog_cnt; i++) {
-        const struct bpf_program *program = *skeleton->progs[i].prog;
+    if (program == skeleton->progs.on_syscall_enter || program == skeleton->progs.on_syscall_exit)
+        return LOST_SYSCALLS;
+    if (program == skeleton->progs.on_receive || program == skeleton->progs.on_send)
+        return LOST_TRANSFERS;
+    return LOST_KERNEL_EVENTS;
+}
+
+/*
+ * Events for which a program did not run, as it was already running there, or found no ring. From
+ * Linux 7.0 on a task can be preempted in a program, unless that runs under the scheduler's locks.
+ * bpf_preempt_disable is no help: its end lets the preemption in, while still in the program.
+ */
+static struct skip_counts count_skipped(const struct loaded_bpf *loaded)
+{
+    struct skip_counts counts = {0};
+    const struct kernel_bpf *skeleton = loaded->skeleton;
+    for (int i = 0; i < skeleton->skeleton->prog_cnt; i++) {
+        const struct bpf_program *program = *skeleton->skeleton->progs[i].prog;
         struct bpf_prog_info info = {0};
         __u32 info_bytes = sizeof(info);
-        if (bpf_program__autoload(program) && !is_dispensable(loaded->skeleton, program) &&
+        if (bpf_program__autoload(program) && !is_dispensable(skeleton, program) &&
             bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &info_bytes) == 0)
-            count += info.recursion_misses;
+            counts.by_kind[lost_without(skeleton, program)] += info.recursion_misses;
     }
     for (uint32_t cpu = 0; cpu < loaded->rings.cpu_count; cpu++)
-        count += loaded->rings.cpus[cpu].no_ring_count;
-    return count;
+        counts.by_kind[LOST_KERNEL_EVENTS] += loaded->rings.cpus[cpu].no_ring_count;
+    return counts;
 }
 
 /* The kernel says neither where nor when, so the gap is all the time since the last check. */
 static void report_skipped(struct bpf_source *bpf, uint64_t now_ns)
 {
-    const uint64_t count = count_skipped(&bpf->bpf);
-    report_lost_events(&bpf->sink, CPU_UNKNOWN, bpf->skipped_check_ns, now_ns,
-                       sub_or_zero(count, bpf->skipped_count));
-    bpf->skipped_count = count;
+    const struct skip_counts counts = count_skipped(&bpf->bpf);
+    for (enum lost_kind what = 0; what < ARRAY_SIZE(counts.by_kind); what++)
+        report_lost_events(&bpf->sink, what, CPU_UNKNOWN, bpf->skipped_check_ns, now_ns,
+                           sub_or_zero(counts.by_kind[what], bpf->skipped.by_kind[what]));
+    bpf->skipped = counts;
     bpf->skipped_check_ns = now_ns;
 }
 
@@ -270,7 +289,7 @@ static void free_source(struct source *source)
 
 static uint64_t default_ring_bytes(void)
 {
-    const uint64_t cpu_count = (uint64_t)sysconf(_SC_NPROCESSORS_CONF);
+    const uint64_t cpu_count = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
     uint64_t ring_bytes = MAX_DEFAULT_RING_BYTES;
     while (ring_bytes > MIN_DEFAULT_RING_BYTES && ring_bytes * cpu_count > DEFAULT_TOTAL_BYTES)
         ring_bytes /= 2;
