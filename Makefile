@@ -3,7 +3,8 @@
 BUILD   ?= build
 SHARED  ?= ../shared
 CLANG   ?= clang
-BPFTOOL ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+# Ubuntu's command is a wrapper that works only with the tools of the running kernel.
+BPFTOOL ?= $(or $(lastword $(sort $(wildcard /usr/lib/linux-tools/*/bpftool))),$(shell command -v bpftool),/usr/sbin/bpftool)
 PYTHON  ?= /usr/bin/python3
 RUSTC   ?= $(or $(wildcard /usr/bin/rustc),rustc)
 CFLAGS  ?= -O2 -g
@@ -16,7 +17,10 @@ LANGUAGE := -std=c11 -D_GNU_SOURCE -Iuser -I. -isystem $(BUILD)/skeletons
 COMPILE   = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -pthread -MMD -MP
 LINK      = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed
 LIBS     := -lbpf -lipt -lZydis -ldw -lelf -lzstd -ldeflate -lz -llzma -liberty -ljansson -lm
-BPF_FLAGS := -target bpf -std=gnu11 -O2 -g -D__TARGET_ARCH_x86 -I. -Wall $(if $(WERROR),-Werror) \
+# From clang 20 on the default is v3, whose atomic instructions need Linux 5.12. Recent ones
+# also warn of the variable in libbpf's BPF_CORE_READ.
+BPF_FLAGS := -target bpf -mcpu=v1 -std=gnu11 -O2 -g -D__TARGET_ARCH_x86 -I. -Wall $(if $(WERROR),-Werror) \
+             -Wno-unknown-warning-option -Wno-default-const-init-var-unsafe \
              -idirafter /usr/include/x86_64-linux-gnu
 
 Q   := $(if $(V),,@)
@@ -41,7 +45,8 @@ SUITE = BUILD=$(abspath $(BUILD)) SHARED=$(abspath $(SHARED)) PYTHONDONTWRITEBYT
 RUN   = $(SUITE) -m selftests.run $(RUN_OPTIONS) $(if $(ONLY),--only '$(ONLY)')
 
 .PHONY: all programs demo test unit-test offline-test live-test runtime-test guest-test test-matrix shared-test sanitize \
-        sanitize-live accuracy bench soak fuzz fuzz-test format lint clean install uninstall deb
+        sanitize-live accuracy bench soak fuzz fuzz-test format lint clean install uninstall deb \
+        static static-test config-test clang-test
 .SECONDARY:
 .SECONDEXPANSION:
 .DELETE_ON_ERROR:
@@ -50,9 +55,12 @@ all: $(PROGRAM)
 
 # ---- The product ----
 
+# doctor's self-test finds its functions by name, in a stripped program too.
+EXPORTS := -Wl,--export-dynamic-symbol='known_*'
+
 $(PROGRAM): $(call objects,user/cli/main.c) $(LIBRARY)
 	$(call say,LINK,$@)
-	$(Q)$(LINK) -Wl,--export-dynamic-symbol='known_*' -o $@ $^ $(LIBS)
+	$(Q)$(LINK) $(EXPORTS) -o $@ $^ $(LIBS)
 
 $(LIBRARY): $(call objects,$(filter-out user/cli/main.c,$(call find,user,*.c)))
 $(SUPPORT): $(call objects,$(wildcard tests/support/*.c))
@@ -60,14 +68,19 @@ $(LIBRARY) $(SUPPORT):
 	$(call say,AR,$@)
 	$(Q)rm -f $@ && $(AR) qcs $@ $^
 
-$(BUILD)/obj/%.o: %.c
+REQUIREMENTS := $(BUILD)/checks/requirements.ok
+$(REQUIREMENTS):
+	$(call say,CHECK,requirements)
+	$(Q)selftests/check-requirements '$(CC) $(CPPFLAGS)' '$(CLANG)' '$(BPFTOOL)' && touch $@
+
+$(BUILD)/obj/%.o: %.c | $(REQUIREMENTS)
 	$(call say,CC,$<)
 	$(Q)$(COMPILE) -c -o $@ $<
 
 # -MMD leaves out system headers, which the generated skeletons count as.
 $(call objects,$(shell grep -rlE 'skel(etons)?\.h' --include='*.c' user)): $(SKELETONS)
 
-$(BUILD)/bpf/%.o: bpf/%.bpf.c
+$(BUILD)/bpf/%.o: bpf/%.bpf.c | $(REQUIREMENTS)
 	$(call say,BPF,$<)
 	$(Q)$(CLANG) $(BPF_FLAGS) -MMD -MP -c -o $@ $<
 
@@ -76,6 +89,43 @@ $(SKELETONS): $(BUILD)/skeletons/%.skel.h: $$(call bpf_objects,$$*)
 	$(call say,SKEL,$@)
 	$(Q)$(BPFTOOL) gen object $(@D)/$*.o $^
 	$(Q)$(BPFTOOL) gen skeleton $(@D)/$*.o name $*_bpf > $@
+
+# ---- One binary that needs no libraries ----
+
+# Has include/ and lib/ of a static libipt, Zydis and Zycore, of which Debian ships only the sources.
+STATIC_PREFIX ?= $(BUILD)/static/prefix
+STATIC        := $(BUILD)/static/hybridtrace
+
+static: $(PROGRAM)
+	@$(MAKE) --no-print-directory $(STATIC)
+
+$(BUILD)/static/prefix/lib/libZydis.a:
+	$(call say,CMAKE,'libipt and Zydis')
+	$(Q)$(SUITE) -m selftests.static.libraries $(BUILD)/static/prefix
+
+# Only the files that see those libraries' headers, or IS_STATIC_BUILD, are compiled again. The
+# program's dependency files tell which, and the linker prefers them to the archive's.
+static_inputs  = $(shell grep -rlE '<Zydis/|<intel-pt.h>|IS_STATIC_BUILD' user)
+static_objects = $(patsubst $(BUILD)/obj/%.d,$(BUILD)/static/obj/%.o,$(filter \
+                   $(patsubst %.c,$(BUILD)/obj/%.d,$(call find,user,*.c)),$(shell \
+                   grep -rlsF $(addprefix -e ,$(static_inputs)) --include='*.d' $(BUILD)/obj/user)))
+
+$(BUILD)/static/obj/%.o: %.c $(BUILD)/obj/%.o $(STATIC_PREFIX)/lib/libZydis.a
+	$(call say,CC,'$< (static)')
+	$(Q)$(COMPILE) -O2 -DIS_STATIC_BUILD=1 -isystem $(STATIC_PREFIX)/include -c -o $@ $<
+
+# Two of its functions, which we do not call, have the names of two of ours.
+$(BUILD)/static/libjansson.a:
+	$(call say,AR,$@)
+	$(Q)objcopy $(foreach name,string null,--redefine-sym json_$(name)=jansson_$(name)) \
+		"$$($(CC) -print-file-name=libjansson.a)" $@
+
+# The linker warns of each function of the C library that would load a module.
+$(STATIC): $$(if $$(filter $$@,$$(MAKECMDGOALS)),$$(static_objects)) \
+           $(call objects,user/cli/main.c) $(LIBRARY) | $(BUILD)/static/libjansson.a
+	$(call say,LINK,$@)
+	$(Q)$(LINK) -static-pie -s -Wl,--fatal-warnings $(EXPORTS) -o $@ $^ -L$(@D) -L$(STATIC_PREFIX)/lib \
+		-Wl,--start-group $(LIBS) -lZycore -lbz2 -Wl,--end-group
 
 # ---- Installing ----
 
@@ -195,15 +245,38 @@ runtime-test:
 	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) $(PROGRAM) $(BUILD)/tools/samples
 	@$(HAND_BACK) VERSIONS='$(VERSIONS)' $(RUN) runtimes
 
-guest-test:
+guest-test: SUITE_NAME = guest
+config-test: SUITE_NAME = configs
+guest-test config-test:
 	@selftests/install-packages build test guest
 	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) programs
-	@$(HAND_BACK) $(RUN) guest
+	@$(HAND_BACK) $(RUN) $(SUITE_NAME)
+
+static-test:
+	@selftests/install-packages build test guest static
+	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) static $(BUILD)/tools/ptgen \
+		$(addprefix $(BUILD)/workloads/,lone pt_detours)
+	@$(HAND_BACK) $(RUN) static
+
+# The newest that is installed; install-packages knows which is Debian's newest.
+NEWEST_CLANG ?= $(shell ls -v /usr/bin/clang-[0-9]* | tail -n 1)
+
+clang-test:
+	@selftests/install-packages build test guest $(if $(filter file,$(origin NEWEST_CLANG)),newest-clang)
+	@$(HAND_BACK) $(MAKE) --no-print-directory run-clang-test
+
+.PHONY: run-clang-test
+run-clang-test: OTHER = $(BUILD)/$(notdir $(NEWEST_CLANG))
+run-clang-test: $(WORKLOADS)
+	@$(MAKE) --no-print-directory -j$(JOBS) BUILD=$(OTHER) CLANG=$(NEWEST_CLANG) all
+	@HYBRIDTRACE_UNDER_TEST=$(abspath $(OTHER))/hybridtrace $(SUITE) -m selftests.run guest \
+		--only '$(or $(ONLY),test_kernels|test_probes)'
 
 test-matrix:
 	@selftests/install-packages build test guest
 	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) programs
 	@$(HAND_BACK) $(RUN) live; here=$$?; \
+		$(if $(KERNELS)$(ONLY),,$(MAKE) --no-print-directory -k config-test clang-test || here=1;) \
 		$(SUITE) -m selftests.guest.matrix --only '$(ONLY)' $(KERNELS) && exit $$here
 
 # ---- Single checks ----

@@ -5,6 +5,8 @@ offline selftests/offline/test_*.py; run the program on files, and ask nothing o
 live    cmocka programs and test_*.py in selftests/live/; trace on the running kernel
 runtimes selftests/runtimes/test_*.py; trace Python, Java, Go and Node
 guest   selftests/guest/test_*.py; boot QEMU
+configs selftests/configs/test_*.py; boot kernels that are built or set up in special ways
+static  selftests/static/test_*.py; run what `make static` built, here and in a guest
 shared  selftests/shared/test_*.py; need Perfetto and the corpus in $SHARED
 
 With CI set, a skipped test is a failure.
@@ -28,7 +30,8 @@ from selftests.lib.paths import BUILD, ROOT
 
 CMOCKA_SOURCES = {"unit": "tests", "live": "selftests/live"}
 PYTHON_PACKAGES = {name: f"selftests.{name}"
-                   for name in ("offline", "live", "runtimes", "guest", "shared")}
+                   for name in ("offline", "live", "runtimes", "guest", "configs", "static",
+                                "shared")}
 
 
 @dataclass
@@ -143,7 +146,7 @@ def main() -> int:
     # A script's `&` and nohup leave these ignored, which the programs under test would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
-    if {"offline", "live", "runtimes", "shared"} & set(options.suites):
+    if {"offline", "live", "runtimes", "static", "shared"} & set(options.suites):
         confine()
     sys.stdout = open(sys.stdout.fileno(), "w", buffering=1, errors="replace", closefd=False)
 

@@ -1,4 +1,5 @@
-"""Debian's cloud kernels and their headers, unpacked into a cache and never installed."""
+"""Debian's kernels and their headers, unpacked into a cache and never installed."""
+import fcntl
 import os
 import re
 import subprocess
@@ -8,9 +9,23 @@ from functools import cache
 from pathlib import Path
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "hybridtrace"
-META_PACKAGES = {"6.1": "linux-image-cloud-amd64", "6.12": "linux-image-6.12-cloud-amd64"}
-# Series that only an earlier Debian has, with its name. They come without headers.
-EARLIER_SUITES = {"5.10": "bullseye"}
+
+
+@dataclass(frozen=True)
+class Series:
+    meta_package: str
+    suite: str = ""  # of another Debian than the host's; its kernels come without headers
+    options: str = ""  # for its command line
+
+
+SERIES = {
+    "5.10": Series("linux-image-cloud-amd64", "bullseye"),
+    "5.10-rt": Series("linux-image-rt-amd64", "bullseye"),
+    "6.1": Series("linux-image-cloud-amd64"),
+    "6.1-rt": Series("linux-image-rt-amd64"),
+    "6.12": Series("linux-image-6.12-cloud-amd64"),
+    "newest": Series("linux-image-cloud-amd64", "trixie-backports", "preempt=full"),
+}
 
 
 class GuestError(Exception):
@@ -21,10 +36,12 @@ class GuestError(Exception):
 class Kernel:
     release: str  # as `uname -r` prints it
     tree: Path  # the packages' contents
+    options: str = ""  # for its command line
 
     @property
     def image(self) -> Path:
-        return self.tree / "boot" / f"vmlinuz-{self.release}"
+        places = (f"boot/vmlinuz-{self.release}", f"usr/lib/modules/{self.release}/vmlinuz")
+        return next(self.tree / place for place in places if (self.tree / place).exists())
 
     @property
     def headers(self) -> Path:
@@ -32,8 +49,8 @@ class Kernel:
 
     def modules(self, *names: str) -> list[Path]:
         """Those that are not built in, each after those that it depends on."""
-        found = {path.name.partition(".")[0]: path
-                 for path in (self.tree / "lib/modules").rglob("*.ko*")}
+        found = {path.name.partition(".")[0]: path for folder in ("lib/modules", "usr/lib/modules")
+                 for path in (self.tree / folder).rglob("*.ko*")}
 
         def with_dependencies(name: str) -> list[Path]:
             needs = run_tool("/usr/sbin/modinfo", "--field=depends", found[name]).replace(",", " ")
@@ -62,33 +79,40 @@ def _dependencies(package: str, prefix: str, *apt_options: str) -> list[str]:
     return found
 
 
-def _index_of(suite: str) -> list[str]:
+def index_of(suite: str, kind: str = "deb") -> list[str]:
     """Options that show apt another suite of its own Debian archive, and change nothing else."""
-    folder = CACHE / f"apt-{suite}"
+    folder = CACHE / f"apt-{suite}-{kind}"
     options = [f"-oDir::Etc::SourceList={folder}/sources.list", "-oDir::Etc::SourceParts=-",
                f"-oDir::State::Lists={folder}/lists", f"-oDir::Cache={folder}",
                "-oAcquire::Languages=none"]
-    if not any(folder.glob("lists/*_Packages*")):
-        archives = run_tool("apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian")
-        if not archives:
-            raise GuestError("apt knows no Debian archive. Run `apt-get update`.")
-        (folder / "lists/partial").mkdir(parents=True, exist_ok=True)
-        (folder / "sources.list").write_text(f"deb {archives.split()[0]} {suite} main\n")
-        run_tool("apt-get", *options, "update", "--error-on=any",
-                 remedy=f"The archive may no longer hold {suite}.")
+    (folder / "lists/partial").mkdir(parents=True, exist_ok=True)
+    with (folder / "ours.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # apt fails where another test run holds its own lock.
+        if not any(folder.glob("lists/*_main_*")):
+            archives = run_tool("apt-get", "indextargets", "--format", "$(REPO_URI)",
+                                "Label: Debian")
+            if not archives:
+                raise GuestError("apt knows no Debian archive. Run `apt-get update`.")
+            (folder / "sources.list").write_text(f"{kind} {archives.split()[0]} {suite} main\n")
+            run_tool("apt-get", *options, "update", "--error-on=any",
+                     remedy=f"The archive may no longer hold {suite}.")
     return options
 
 
 def _unpack(release: str, tree: Path, *apt_options: str) -> None:
     headers = f"linux-headers-{release}"
     packages = [f"linux-image-{release}"]
-    if not apt_options:
+    if apt_options:  # After Debian 13, the image's package only depends on its parts.
+        listing = run_tool("apt-cache", *apt_options, "depends", packages[0])
+        packages += re.findall(r"Depends: (linux-(?:binary|modules)-\S+)", listing)
+    else:
         packages += [headers, *_dependencies(headers, "linux-(?:headers|kbuild)")]
     CACHE.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
         staged = Path(scratch) / "tree"
         run_tool("apt-get", *apt_options, "download", *packages, cwd=Path(scratch),
-                 remedy="If the archive has moved on, run `apt-get update`.")
+                 remedy="If the archive has moved on, run `apt-get update` and remove "
+                        f"{CACHE}/apt-*.")
         for package in Path(scratch).glob("*.deb"):
             run_tool("dpkg-deb", "--extract", package, staged)
         # It includes the common headers' Makefile by the path that it would be installed at.
@@ -105,12 +129,11 @@ def _unpack(release: str, tree: Path, *apt_options: str) -> None:
 @cache
 def fetch_kernel(series: str) -> Kernel:
     """The archive's current kernel of a series named above; downloads it on first use."""
-    if series in EARLIER_SUITES:
-        package, apt_options = "linux-image-cloud-amd64", _index_of(EARLIER_SUITES[series])
-    else:
-        package, apt_options = META_PACKAGES[series], []
-    release = _dependencies(package, "linux-image", *apt_options)[0].removeprefix("linux-image-")
+    wanted = SERIES[series]
+    apt_options = index_of(wanted.suite) if wanted.suite else []
+    image = _dependencies(wanted.meta_package, "linux-image", *apt_options)[0]
+    release = image.removeprefix("linux-image-")
     tree = CACHE / f"linux-{release}"
     if not tree.exists():
         _unpack(release, tree, *apt_options)
-    return Kernel(release, tree)
+    return Kernel(release, tree, wanted.options)

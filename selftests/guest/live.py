@@ -55,6 +55,7 @@ def run_script(series: str, cgroup_version: int, script: str, *, timeout_s: floa
     with tempfile.TemporaryDirectory() as scratch, shared_usr(kernel, MEMORY_MIB) as share:
         lines = [CGROUPS[cgroup_version], share.script, SET_UP, f"cd {shlex.quote(str(ROOT))}",
                  f"export BUILD={shlex.quote(str(BUILD))} LANG=C.UTF-8",
+                 f"export HYBRIDTRACE_UNDER_TEST={shlex.quote(str(HYBRIDTRACE))}",
                  f"export {emulation.VARIABLE}={SLOWDOWN}",
                  # busybox's shell would prefer its own commands to those in /usr.
                  shlex.join(["/usr/bin/sh", "-ec", script])]

@@ -18,8 +18,9 @@ KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 oops=panic tsc=reliable cryptomgr
 KERNEL_OPTIONS += " no_timer_check"  # the check fails while the host is busy
 DISK_BYTES = 1 << 30
 DISK_ID = "out"
+DRIVERS = ("nvme", "crc32c_generic", "ext4")  # only the cloud kernels have them built in
 
-# The results leave as a tar archive on an NVMe disk, whose driver the cloud kernels have built in.
+# The results leave as a tar archive on an NVMe disk.
 INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
 export PATH=/usr/sbin:/usr/bin:/bin HOME=/root
@@ -32,6 +33,7 @@ mount -t cgroup2 cgroup /sys/fs/cgroup
 ln -s /proc/self/fd /dev/fd
 chmod 1777 /tmp
 ip link set lo up
+for module in /drivers/*; do [ ! -f $module ] || insmod $module; done
 cd /out
 touch .output
 tail -f .output &
@@ -85,7 +87,9 @@ def run_guest(kernel: Kernel, script: str, results: Path, *, carry: Iterable[Pat
     with tempfile.TemporaryDirectory(prefix="guest-") as scratch:
         initramfs, disk = Path(scratch, "initrd"), Path(scratch, "disk")
         console = console or Path(scratch, "console")
-        _write_initramfs(initramfs, script, carry, files or {})
+        drivers = {f"/drivers/{order:02}-{path.name}": path.read_bytes()
+                   for order, path in enumerate(kernel.modules(*DRIVERS))}
+        _write_initramfs(initramfs, script, carry, {**drivers, **(files or {})})
         with disk.open("wb") as file:
             file.truncate(DISK_BYTES)
         console.touch()
@@ -93,7 +97,8 @@ def run_guest(kernel: Kernel, script: str, results: Path, *, carry: Iterable[Pat
                    "qemu-system-x86_64", "-accel", ACCELERATOR, "-cpu", CPU, "-smp", "2",
                    "-m", str(memory_mib), "-nodefaults", "-display", "none", "-no-reboot",
                    "-serial", f"file:{console}", "-kernel", str(kernel.image),
-                   "-initrd", str(initramfs), "-append", f"{KERNEL_OPTIONS} {kernel_options}",
+                   "-initrd", str(initramfs),
+                   "-append", f"{KERNEL_OPTIONS} {kernel.options} {kernel_options}",
                    "-drive", f"file={disk},format=raw,if=none,id={DISK_ID},cache=unsafe",
                    "-device", f"nvme,serial=out,drive={DISK_ID}", *qemu_options]
         try:

@@ -9,8 +9,15 @@ from selftests.guest.kernels import GuestError
 from selftests.guest.live import live_command, run_script
 
 # Which cgroup version gets the whole suite.
-KERNELS = {"5.10": 1, "6.1": 1, "6.12": 2}
+KERNELS = {"5.10": 1, "6.1": 1, "6.12": 2, "6.1-rt": 2, "newest": 2}
 WITH_CGROUPS = "[Tt]hrottl|quota|MemoryLimits"
+# These differ in how they schedule. Unless tests are named, they run those that depend on that.
+PREEMPTIBLE = ("6.1-rt", "newest")
+ON_SCHEDULING = (r"test_stalls\.|test_machines|Scheduling\.|Stops.test_a_signal|v2_freezer"
+                 r"|test_a_loop_of_n|Syscalls.test_a_signal|test_flight.Triggers.test_a_"
+                 r"|requests.Calls|WaitStacks.test_(blocked|preempted|waker_in|thread_blocked)"
+                 r"|test_waits_keep_their|KernelLocks|Kworkers|test_a_direct_writer"
+                 r"|test_n_calls_give|test_present_and_future")
 TIMEOUT_S = 3 * 3600
 
 NOT_IN_GUESTS = {
@@ -23,7 +30,10 @@ NOT_ON = {
              "|lost_probe_hits|a_probe_does_not_leave":
              "uprobes need Linux 5.15"},
     "6.1": {"Capabilities.test_probes_count": "before Linux 6.6, uprobes need CAP_SYS_ADMIN"},
+    "newest": {r"Calls.test_(every_kind|with_syscalls_waits)":
+               "they count every request, and this kernel skips our programs for some"},
 }
+NOT_ON["6.1-rt"] = NOT_ON["6.1"]
 
 
 def run(series: str, cgroup_version: int, only: str) -> tuple[bool, str]:
@@ -44,6 +54,14 @@ def run(series: str, cgroup_version: int, only: str) -> tuple[bool, str]:
     return outcome.status == 0 or total == "0 passed, 0 failed, 0 skipped", total
 
 
+def runs_on(series: str, only: str) -> dict[int, str]:
+    """The pattern of the tests for each cgroup version."""
+    version = KERNELS[series]
+    if series in PREEMPTIBLE:
+        return {version: only or ON_SCHEDULING}
+    return {version: only, 3 - version: f"^(?=.*(?:{WITH_CGROUPS})).*(?:{only})"}
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kernels", nargs="*", help=f"of {', '.join(KERNELS)}; default: all")
@@ -53,9 +71,7 @@ def main() -> int:
         parser.error(f"there is no kernel {unknown.pop()}")
     results = {}
     for series in options.kernels or KERNELS:
-        for version, only in ((KERNELS[series], options.only),
-                              (3 - KERNELS[series],
-                               f"^(?=.*(?:{WITH_CGROUPS})).*(?:{options.only})")):
+        for version, only in runs_on(series, options.only).items():
             title = f"Linux {series}, cgroup v{version}"
             print(f"== {title}", flush=True)
             results[title] = run(series, version, only)

@@ -5,7 +5,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BUILD", ROOT / "build")).resolve()
 SHARED = Path(os.environ.get("SHARED", ROOT.parent / "shared"))
-HYBRIDTRACE = BUILD / "hybridtrace"
+HYBRIDTRACE = Path(os.environ.get("HYBRIDTRACE_UNDER_TEST", BUILD / "hybridtrace"))
 
 
 def workload(name: str) -> Path:

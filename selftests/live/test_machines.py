@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from selftests.lib.emulation import IS_EMULATED
+from selftests.lib.kernel import CAN_PROBE
 from selftests.lib.tracing import EVENTS_ONLY, LiveTest, hybridtrace, noisy, scenario
 from selftests.live.test_thread_states import Model
 
@@ -42,7 +43,7 @@ class Machines(LiveTest):
         self.assertGreater(sum(sleep["woken_by_timer"] for sleep in sleeps), ROUNDS // 2)
 
     def test_lockdown_is_named_only_where_it_hides_the_kernels_memory(self) -> None:
-        for options in (EVENTS_ONLY, ("--probe", "getppid")):
+        for options in [EVENTS_ONLY, ("--probe", "getppid")] if CAN_PROBE else [EVENTS_ONLY]:
             with self.subTest(options):
                 done = hybridtrace(*options, "--", *scenario("syscalls", "loop", 1),
                                    cwd=self.new_folder(),

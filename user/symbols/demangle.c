@@ -10,7 +10,11 @@
 #define xcalloc libiberty_xcalloc
 #define xstrdup libiberty_xstrdup
 #define xasprintf libiberty_xasprintf
+#if __has_include(<libiberty/demangle.h>)
 #include <libiberty/demangle.h>
+#else
+#include <demangle.h> /* Fedora and RHEL */
+#endif
 #undef xmalloc
 #undef xcalloc
 #undef xstrdup

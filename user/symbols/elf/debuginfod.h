@@ -1,4 +1,4 @@
-/* Files from the servers in DEBUGINFOD_URLS, through libdebuginfod if that is installed. */
+/* Files from the servers in DEBUGINFOD_URLS, if elfutils' client for them is installed. */
 #pragma once
 
 #include "symbols/elf/identity.h"
