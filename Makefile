@@ -55,12 +55,9 @@ all: $(PROGRAM)
 
 # ---- The product ----
 
-# doctor's self-test finds its functions by name, in a stripped program too.
-EXPORTS := -Wl,--export-dynamic-symbol='known_*'
-
 $(PROGRAM): $(call objects,user/cli/main.c) $(LIBRARY)
 	$(call say,LINK,$@)
-	$(Q)$(LINK) $(EXPORTS) -o $@ $^ $(LIBS)
+	$(Q)$(LINK) -o $@ $^ $(LIBS)
 
 $(LIBRARY): $(call objects,$(filter-out user/cli/main.c,$(call find,user,*.c)))
 $(SUPPORT): $(call objects,$(wildcard tests/support/*.c))
@@ -124,7 +121,7 @@ $(BUILD)/static/libjansson.a:
 $(STATIC): $$(if $$(filter $$@,$$(MAKECMDGOALS)),$$(static_objects)) \
            $(call objects,user/cli/main.c) $(LIBRARY) | $(BUILD)/static/libjansson.a
 	$(call say,LINK,$@)
-	$(Q)$(LINK) -static-pie -s -Wl,--fatal-warnings $(EXPORTS) -o $@ $^ -L$(@D) -L$(STATIC_PREFIX)/lib \
+	$(Q)$(LINK) -static-pie -s -Wl,--fatal-warnings -o $@ $^ -L$(@D) -L$(STATIC_PREFIX)/lib \
 		-Wl,--start-group $(LIBS) -lZycore -lbz2 -Wl,--end-group
 
 # ---- Installing ----

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from selftests.guest.kernels import fetch_kernel
 from selftests.guest.machine import run_guest
-from selftests.lib import fxt
+from selftests.lib import doctor, fxt
 from selftests.lib.paths import BUILD, HYBRIDTRACE, ROOT, workload
 from selftests.lib.ptgen import ptgen
 from selftests.lib.tracing import TIMEOUT_S, Facts, LiveTest, Word, words
@@ -56,12 +56,11 @@ class Static(LiveTest):
                                    for program in (STATIC, workload("lone"))})
         self.assert_traced_lone(self.folder / "out", outcome.output)
 
-    def test_it_names_the_functions_of_doctors_workload(self) -> None:
-        def exported(program: Path) -> set[str]:
-            return set(re.findall(r"known_\w+", self.output_of("nm", "--dynamic", program)))
-
-        self.assertTrue(exported(STATIC))
-        self.assertEqual(exported(STATIC), exported(HYBRIDTRACE))
+    def test_it_replays_a_bundle_of_doctor_in_an_empty_root(self) -> None:
+        shutil.copy(doctor.BUNDLES / "generated-6.12.tar.gz", self.root / "bundle")
+        for decoder in "auto", "libipt":
+            output = self.in_empty_root(f"/hybridtrace doctor --replay bundle --decoder {decoder}")
+            self.assertEqual(doctor.parts_found("ok", output), list(doctor.PARTS), output)
 
     def test_it_reads_utf_16_in_an_empty_root(self) -> None:
         text = (ROOT / "tests/fuzz/seeds/perf_text/samples").read_text()
