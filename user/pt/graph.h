@@ -9,7 +9,7 @@
 
 #include <stdatomic.h>
 
-#define REGION_MAX_BYTES (256 * MIB)
+#define REGION_MAX_BYTES (64 * MIB)
 
 /* Code that does not change, in one mode: part of a file, or one version of a kernel function. */
 struct region_key {

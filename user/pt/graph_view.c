@@ -3,7 +3,7 @@
 /* These bound a node, in a circle of jumps or in data that is taken for code. */
 #define NODE_MAX_JUMPS 8
 #define NODE_MAX_INSTRUCTIONS 1024
-#define PLACEMENT_LIMIT 16384
+#define PLACEMENT_LIMIT 32768
 #define ANY_ADDRESS UINT64_MAX
 
 static const struct node MISSING = {.kind = FLOW_MISSING};
@@ -11,6 +11,7 @@ static const struct node MISSING = {.kind = FLOW_MISSING};
 void graph_view_fini(struct graph_view *view)
 {
     arena_fini(&view->placements);
+    map_fini(&view->by_address);
 }
 
 void graph_view_open(struct graph_view *view, struct graph_store *store)
@@ -159,6 +160,12 @@ static struct region_key key_of(const struct code_range *range, const struct bra
                                .mode = mode};
 }
 
+static bool is_same_placement(const struct placement *a, const struct placement *b)
+{
+    return a->range.mapping == b->range.mapping && a->size_bytes == b->size_bytes &&
+           a->start_ns == b->start_ns && a->end_ns == b->end_ns && a->mode == b->mode;
+}
+
 static const struct placement *place(struct graph_view *view, const struct branch_log *log,
                                      const struct code_range *range, uint64_t ip,
                                      enum code_mode mode)
@@ -167,22 +174,22 @@ static const struct placement *place(struct graph_view *view, const struct branc
     const uint64_t address = mapping ? mapping->address : range->address;
     struct region_key key = key_of(range, log, mode);
     key.skipped_bytes = (ip - address) / REGION_MAX_BYTES * REGION_MAX_BYTES;
-    const uint64_t size_bytes = min_u64(key.size_bytes - key.skipped_bytes, REGION_MAX_BYTES);
-    struct placement *placement = arena_alloc(&view->placements, sizeof(*placement));
-    *placement = (struct placement){.address = address + key.skipped_bytes,
-                                    .process = mapping ? log->process : NULL,
-                                    .start_ns = mapping ? mapping->start_ns : range->start_ns,
-                                    .end_ns = mapping ? mapping->end_ns : range->end_ns,
-                                    .mode = mode,
-                                    .size_bytes = (uint32_t)size_bytes,
-                                    .region = graph_region(view->graph, &key, size_bytes),
-                                    .range = *range};
+    const struct placement wanted = {
+        .address = address + key.skipped_bytes,
+        .process = mapping ? log->process : NULL,
+        .start_ns = mapping ? mapping->start_ns : range->start_ns,
+        .end_ns = mapping ? mapping->end_ns : range->end_ns,
+        .mode = mode,
+        .size_bytes = (uint32_t)min_u64(key.size_bytes - key.skipped_bytes, REGION_MAX_BYTES),
+        .range = *range};
+    struct placement *placement = map_get_pointer(&view->by_address, wanted.address);
+    if (placement && is_same_placement(placement, &wanted))
+        return placement;
+    placement = arena_alloc(&view->placements, sizeof(*placement));
+    *placement = wanted;
+    placement->region = graph_region(view->graph, &key, wanted.size_bytes);
+    map_set_pointer(&view->by_address, wanted.address, placement);
     view->placement_count++;
-    /* The kernel has too many for a short list. */
-    if (mapping) {
-        memmove(view->latest + 1, view->latest, sizeof(view->latest) - sizeof(*view->latest));
-        view->latest[0] = placement;
-    }
     return placement;
 }
 
@@ -194,7 +201,15 @@ static const struct placement *find_placement(struct graph_view *view, struct br
         if (is_placed_at(view->latest[i], ip) && placement_applies(view->latest[i], log, mode))
             return view->latest[i];
     const struct code_range range = branch_log_range(log, ip);
-    return code_range_holds(&range, ip) ? place(view, log, &range, ip, mode) : NULL;
+    if (!code_range_holds(&range, ip))
+        return NULL;
+    const struct placement *placement = place(view, log, &range, ip, mode);
+    /* The kernel has too many for a short list. */
+    if (range.mapping) {
+        memmove(view->latest + 1, view->latest, sizeof(view->latest) - sizeof(*view->latest));
+        view->latest[0] = placement;
+    }
+    return placement;
 }
 
 struct site site_look_up(struct graph_view *view, struct branch_log *log, uint64_t ip,

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/map.h"
 #include "pt/branch_log.h"
 #include "pt/graph.h"
 #include "pt/instruction.h"
@@ -31,7 +32,7 @@ struct site {
     const struct placement *placement;
 };
 
-#define RECENT_TARGET_BITS 12
+#define RECENT_TARGET_BITS 14
 #define RECENT_PLACEMENTS 8
 
 struct recent_target {
@@ -45,6 +46,7 @@ struct graph_view {
     uint64_t graph_number;
     struct arena placements;
     size_t placement_count;
+    struct map by_address; /* the placement that was last made at each */
     const struct placement *latest[RECENT_PLACEMENTS];
     struct placement nowhere;
     struct recent_target recent[1 << RECENT_TARGET_BITS];

@@ -9,7 +9,7 @@
 
 /* The stages that run one at a time cannot keep more busy. */
 #define MAX_WORKERS 16
-#define BATCHES_PER_WORKER 4
+#define BATCHES_PER_WORKER 8
 /* About a million nodes. */
 #define GRAPH_LIMIT_BYTES (64 * MIB)
 
