@@ -44,7 +44,7 @@ USES: dict[str, list[str]] = {
     "record/perf": ["record/source", "perf"],
     "record/identity": ["record/perf", "bpf/abi"],
     "record/kernel": ["record/identity"],
-    "record/pt": ["record/perf"],
+    "record/pt": ["record/perf", "pt"],
     "record/probes": ["record/kernel"],
     "record/flight": ["record/probes"],
     "record": ["record/flight", "record/pt"],

@@ -30,7 +30,8 @@ def build_module(kernel: Kernel) -> Path:
 
 
 def run_pt_guest(kernel: Kernel, step_log: Path, script: str, results: Path, *,
-                 carry: Iterable[Path | str] = (), timeout_s: float = 120) -> Outcome:
+                 carry: Iterable[Path | str] = (), timeout_s: float = 120,
+                 cpus: int = 2) -> Outcome:
     """run_guest with the PMU loaded, replaying the marked parts of `step_log`.
 
     The script may call `load_pmu [PARAMETER=VALUE...]` to reload it with other capabilities.
@@ -46,7 +47,7 @@ def run_pt_guest(kernel: Kernel, step_log: Path, script: str, results: Path, *,
     files = {"/pt_standin.ko": build_module(kernel).read_bytes(),
              "/pt_standin.script": ptgen("script", step_log)}
     outcome = run_guest(kernel, prelude + script, results, carry=carry, files=files,
-                        timeout_s=timeout_s)
+                        timeout_s=timeout_s, qemu_options=["-smp", str(cpus)])
     _, _, since_load = outcome.kernel_log.partition("pt_standin: ")
     if any(sign in since_load for sign in ("script", "WARNING:", "BUG:")):
         raise GuestError(f"The guest's kernel complained:\n{since_load}")

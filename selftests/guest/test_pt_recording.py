@@ -14,9 +14,11 @@ NAPPER = workload("late_napper")
 FRESH, LOST_AFTER = 1, 2
 PSB = b"\x02\x82" * 8
 PT_BRANCH_TSC = 0x2401
+PSB_PERIOD_SHIFT = 24
 SMALL_RING_BYTES = 4096
 
 # The stand-in writes timing packets whenever a traced thread gets a CPU, so each nap adds bytes.
+# Without privileges the events are on threads, and those bytes reach the capture uncut.
 SCRIPT = f"""
 start_target() {{
     rm -f /tmp/orders /tmp/replies
@@ -40,6 +42,12 @@ attach() {{
 }}
 finish() {{ exec 3>&-; wait $recorder; wait $target; }}
 
+chmod 777 .
+echo 2 >/proc/sys/kernel/perf_event_paranoid
+ulimit -l unlimited
+nobody="/usr/bin/setpriv --reuid nobody --regid nogroup --clear-groups"
+as=$nobody
+
 start_target 1
 attach whole --full
 naps 300
@@ -61,6 +69,8 @@ attach wrapped --snapshot-size {SMALL_RING_BYTES}
 naps 500
 finish
 
+as=
+echo +pids >/sys/fs/cgroup/cgroup.subtree_control  # perf_event comes with the first controller
 mkdir /sys/fs/cgroup/app
 start_target 1
 scope="--cgroup /sys/fs/cgroup/app"
@@ -82,13 +92,18 @@ start_target 1
 attach old_cpu
 finish
 
-chmod 777 .
-echo 2 >/proc/sys/kernel/perf_event_paranoid
+load_pmu
 ulimit -l 64
-as="/usr/bin/setpriv --reuid nobody --regid nogroup --clear-groups"
+as=$nobody
 start_target 1
 attach unprivileged
 naps 10
+finish
+
+echo 300 >/proc/sys/kernel/perf_event_mlock_kb
+ulimit -l 32
+start_target 1
+attach cramped --calls pt
 finish
 """
 
@@ -173,6 +188,13 @@ class PtRecording(unittest.TestCase):
     def test_little_locked_memory_gives_smaller_rings_and_says_so(self) -> None:
         self.assertRegex(self.log("unprivileged"), r"Intel PT hold \d+K, not 4096K.*ulimit -l")
         self.assertTrue(self.pieces("unprivileged", 1))
+
+    def test_pt_gets_its_share_of_locked_memory_before_the_samplers(self) -> None:
+        self.assertIn("Intel PT hold 256K", self.log("unprivileged"))
+
+    def test_a_ring_that_came_out_smaller_gets_more_frequent_psbs(self) -> None:
+        self.assertIn("Intel PT hold 32K", self.log("cramped"))
+        self.assertEqual(int(self.listing("cramped")[0]) >> PSB_PERIOD_SHIFT, 1)
 
 
 class PtRecordingOnAnOlderKernel(PtRecording):

@@ -212,7 +212,8 @@ class Linux61(GuestRun):
 
     def test_a_wrapped_snapshot_has_the_end_of_each_thread(self) -> None:
         case = self.load("wrapped")
-        self.assertEqual(case.report["counts"]["pt_bytes"], 2 * 16 * 1024)
+        # What comes before each ring's first PSB is left out, and there is one every 2K.
+        self.assertIn(case.report["counts"]["pt_bytes"], range(2 * 13 * 1024, 2 * 17 * 1024))
         for tid, truth in zip(case.tids, self.truth):
             whole = self.whole_parts(case, tid, truth)
             self.assertFalse(whole[0])

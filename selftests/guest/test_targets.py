@@ -1,4 +1,4 @@
-"""--cgroup and --all on the oldest kernel, and in the first PID namespace."""
+"""-p, --cgroup and --all on the oldest kernel, and in the first PID namespace."""
 import json
 import tempfile
 import unittest
@@ -24,12 +24,14 @@ record() {{
     echo $service >/tmp/v1/app/inner/cgroup.procs
     echo $service >/sys/fs/cgroup/app/inner/cgroup.procs
     echo $service >$name.pid
+    [ $name != tree ] || set -- -p $service
     {HYBRIDTRACE} "$@" -o /dev/null --json $name.json >$name.log 2>&1 3>&- &
     tracer=$!
     until grep -qs '^hybridtrace: recording' $name.log
     do kill -0 $tracer || {{ cat $name.log; false; }}; sleep 0.2; done
     echo $tracer >$name.tracer
     ls /proc/$tracer/fd | wc -l >$name.descriptors
+    ls -l /proc/$tracer/fd >$name.files
     printf c >&3
     exec 3>&-
     wait $service
@@ -38,6 +40,7 @@ record() {{
 }}
 record v1 --cgroup /tmp/v1/app --kernel
 record v2 --cgroup /sys/fs/cgroup/app --kernel
+record tree
 record all-kernel --all --kernel
 for i in $(seq 30); do sleep 1000 & done
 record all --all
@@ -49,7 +52,7 @@ class Targets(unittest.TestCase):
         results = Path(self.enterContext(tempfile.TemporaryDirectory()))
         run_guest(fetch_kernel("5.10"), SCRIPT, results, carry=[HYBRIDTRACE, SERVICE],
                   timeout_s=300)
-        for name in "v1", "v2", "all-kernel", "all":
+        for name in "v1", "v2", "tree", "all-kernel", "all":
             with self.subTest(name):
                 report = json.loads((results / f"{name}.json").read_text())
                 facts = map(json.loads, (results / f"{name}.facts").read_text().splitlines())
@@ -65,3 +68,4 @@ class Targets(unittest.TestCase):
                 self.assertGreater(report["counts"]["samples"], 0)
         self.assertLess(int((results / "all.descriptors").read_text()), 30,
                         "events for each CPU, and none for each process")
+        self.assertIn("bpf-prog", (results / "tree.files").read_text(), "the filter of samples")

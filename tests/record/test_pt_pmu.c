@@ -148,7 +148,7 @@ static void the_named_resolutions_set_their_bits(void **state)
     struct fixture *f = *state;
     const int64_t normal = PT_BRANCH_TSC | MTC | CYC | CYC_THRESH(1) | PSB_PERIOD(3);
     assert_int_equal(configure(f, "low"), PT_BRANCH_TSC | MTC | MTC_PERIOD(3) | PSB_PERIOD(3));
-    assert_int_equal(configure(f, NULL), normal);
+    assert_int_equal(configure(f, NULL), normal | MTC_PERIOD(3));
     assert_int_equal(configure(f, "normal"), normal);
     assert_int_equal(configure(f, "high"), normal | NORETCOMP);
     assert_string_equal(f->remark, "");
@@ -195,7 +195,7 @@ static void mtc_period_zero_needs_its_bit_in_the_mask(void **state)
     struct fixture *f = *state;
     put(f, "caps/mtc_periods", "240");
     put(f, "caps/psb_periods", "6");
-    assert_int_equal(configure(f, NULL), PT_BRANCH_TSC | MTC | MTC_PERIOD(6) | PSB_PERIOD(2));
+    assert_int_equal(configure(f, "normal"), PT_BRANCH_TSC | MTC | MTC_PERIOD(6) | PSB_PERIOD(2));
     assert_non_null(strstr(f->remark, "mtc_period=0"));
     assert_int_equal(configure(f, "psb_period=0"), PT_BRANCH_TSC | MTC | MTC_PERIOD(6));
 }

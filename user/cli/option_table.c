@@ -223,7 +223,7 @@ const struct option_spec OPTION_SPECS[] = {
     {"scope", 0, "user|kernel|both", FOR_RECORD, set_choice, AT(record.pt.scope),
      "whose code to trace (user); the kernel's needs root"},
     {"timer-resolution", 0, "LEVEL", FOR_RECORD, set_text, AT(record.pt.timer_resolution),
-     "low, normal (default), high or KEY=N,..."},
+     "low, normal, high or KEY=N,... (cyc=1,cyc_thresh=1)"},
 
     HEADING("What to write"),
     {"output", 'o', "FILE", FOR_TIMELINE, set_binary_output, AT(timeline_path),

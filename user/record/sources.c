@@ -2,6 +2,7 @@
 #include "record/code/process_files.h"
 #include "record/flight/code_triggers.h"
 #include "record/kernel/loader.h"
+#include "record/kernel/sample_filter.h"
 #include "record/kernel/source.h"
 #include "record/perf/sampler.h"
 #include "record/perf/sideband.h"
@@ -23,30 +24,13 @@ static bool wants_probes(const struct record_options *options)
     return options->probes.patterns.count || options->requests.in_code.count;
 }
 
-/* Without PT there is still a timeline, so only settings that the CPU refuses are a failure. */
-static int open_pt(struct recorder *recorder, struct error *error)
+static bool wants_pt(const struct recorder *recorder)
 {
-    const struct record_options *options = recorder->options;
-    if ((options->calls != CALLS_AUTO && options->calls != CALLS_PT) || !recorder->context.sideband)
-        return 0;
-    /* It would take an event for each thread on each CPU, and a copy of every program. */
-    if (options->calls == CALLS_AUTO && recorder->target->scope == TARGET_MACHINE)
-        return 0;
-    struct source *source = NULL;
-    const int result = pt_source_new(&recorder->context, &options->pt, &source, error);
-    if (!result) {
-        *vec_add(&recorder->sources) = source;
-        recorder->pt = source;
-        code_tracker_keep_code(recorder->context.code);
-        return 0;
-    }
-    if (result == -EINVAL)
-        return result;
-    notify(options->notifier, "%s; %s", error->message,
-           recorder->has_samples        ? "calls come from samples"
-           : options->calls == CALLS_PT ? "no calls are recorded (--calls auto takes samples)"
-                                        : "no calls are recorded");
-    return 0;
+    const enum calls_choice calls = recorder->options->calls;
+    /* For the whole machine, it would take a copy of every program. */
+    return recorder->context.sideband &&
+           (calls == CALLS_PT ||
+            (calls == CALLS_AUTO && recorder->target->scope != TARGET_MACHINE));
 }
 
 /* Keeps a source that the recording can do without, or says why there is none. */
@@ -67,12 +51,20 @@ static void open_samplers(struct recorder *recorder)
     const struct source_context *context = &recorder->context;
     struct error error;
     recorder->has_samples = recorder->context.sideband && wants_samples(options);
-    if (!options->kernel && wants_samples(options)) {
+    const bool takes_ticks = !options->kernel && wants_samples(options);
+    const bool takes_waits =
+        !options->kernel && options->stacks != STACKS_NONE && sampler_can_see_waits();
+    struct source *filter = takes_ticks || takes_waits || options->counted_events
+                                ? sample_filter_new(&recorder->context)
+                                : NULL;
+    if (filter)
+        *vec_add(&recorder->sources) = filter;
+    if (takes_ticks) {
         struct source *ticks = NULL;
         sampler_new_ticks(context, options->sample_rate_hz, &ticks, &error);
         recorder->has_samples = add_optional(recorder, ticks, &error);
     }
-    if (!options->kernel && options->stacks != STACKS_NONE && sampler_can_see_waits()) {
+    if (takes_waits) {
         struct source *waits = NULL;
         sampler_new_waits(context, &waits, &error);
         add_optional(recorder, waits, &error);
@@ -84,6 +76,33 @@ static void open_samplers(struct recorder *recorder)
         sampler_new_marks(context, event, options->sample_rate_hz, &marks, &error);
         add_optional(recorder, marks, &error);
     }
+}
+
+/*
+ * PT is opened first, as locked memory may be short, and listed last, to be stopped first. Without
+ * it there is still a timeline, so only settings that cannot be had are a failure.
+ */
+static int open_pt_and_samplers(struct recorder *recorder, struct error *error)
+{
+    const struct record_options *options = recorder->options;
+    const int result = wants_pt(recorder)
+                           ? pt_source_new(&recorder->context, &options->pt, &recorder->pt, error)
+                           : 0;
+    if (result == -EINVAL)
+        return result;
+    if (recorder->pt)
+        recorder->context.pt_locked_bytes = pt_source_locked_bytes(recorder->pt);
+    open_samplers(recorder);
+    if (recorder->pt) {
+        *vec_add(&recorder->sources) = recorder->pt;
+        code_tracker_keep_code(recorder->context.code);
+    } else if (result) {
+        notify(options->notifier, "%s; %s", error->message,
+               recorder->has_samples        ? "calls come from samples"
+               : options->calls == CALLS_PT ? "no calls are recorded (--calls auto takes samples)"
+                                            : "no calls are recorded");
+    }
+    return 0;
 }
 
 static int open_bpf(struct recorder *recorder, struct error *error)
@@ -187,7 +206,7 @@ int recorder_open_sources(struct recorder *recorder, struct error *error)
         result = open_sideband(recorder, error);
     if (!result && recorder->context.sideband)
         mention_hidden_files(recorder);
-    if (!result && !kernel && target_gains_rights(recorder->target))
+    if (!result && !kernel && target_gains_rights(recorder->target) && !perf_may_span_machine())
         notify(
             recorder->options->notifier,
             "%s gains rights as it starts, so the kernel will hide it from then on; add --kernel",
@@ -198,7 +217,5 @@ int recorder_open_sources(struct recorder *recorder, struct error *error)
         result = open_code_triggers(recorder, error);
     if (!result && kernel)
         result = open_bpf(recorder, error);
-    if (!result)
-        open_samplers(recorder);
-    return result ? result : open_pt(recorder, error);
+    return result ? result : open_pt_and_samplers(recorder, error);
 }

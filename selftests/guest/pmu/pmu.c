@@ -22,6 +22,16 @@ static char *script;
 module_param(script, charp, 0444);
 MODULE_PARM_DESC(script, "Path of the output of `ptgen script`");
 
+static bool sparse_time;
+module_param(sparse_time, bool, 0444);
+MODULE_PARM_DESC(sparse_time, "Without MTC and CYC, write the time only at a PSB and at a start");
+static unsigned int events;
+module_param(events, uint, 0644);
+MODULE_PARM_DESC(events, "Events that were made, inherited ones included");
+static unsigned int started;
+module_param(started, uint, 0644);
+MODULE_PARM_DESC(started, "Events that have run");
+
 #define SHOWN(name, format, value)                                                               \
     static ssize_t name##_show(struct device *device, struct device_attribute *attr, char *page) \
     {                                                                                            \
@@ -100,6 +110,7 @@ static struct trace_config parse_config(uint64_t bits)
     return (struct trace_config){.tsc = bits & FIELD_TSC,
                                  .mtc = bits & FIELD_MTC,
                                  .cyc = bits & FIELD_CYC,
+                                 .sparse_time = sparse_time,
                                  .noretcomp = bits & FIELD_NORETCOMP,
                                  .mtc_period = FIELD_GET(FIELD_MTC_PERIOD, bits),
                                  .cyc_thresh = FIELD_GET(FIELD_CYC_THRESH, bits),
@@ -126,6 +137,7 @@ static int standin_event_init(struct perf_event *event)
 {
     if (event->attr.type != event->pmu->type)
         return -ENOENT;
+    events++;
     return config_is_valid(event->attr.config) ? 0 : -EINVAL;
 }
 
@@ -139,8 +151,10 @@ static void standin_start(struct perf_event *event, int flags)
     if (event->hw.state)
         return;
     /* Only an event's first start gives ITRACE_START and a PSB. */
-    if (!(event->attach_state & PERF_ATTACH_ITRACE))
+    if (!(event->attach_state & PERF_ATTACH_ITRACE)) {
         output->unit.bytes_since_psb = 0;
+        started++;
+    }
     event->attach_state |= PERF_ATTACH_ITRACE;
     trace_unit_start(&output->unit, &config, rdtsc_ordered());
     /* Those packets may have filled the ring, and no stop follows a start that failed. */

@@ -26,7 +26,7 @@
 #include <linux/user-return-notifier.h>
 #include <linux/vmalloc.h>
 
-#define MAX_PLAYERS 64
+#define MAX_PLAYERS 256
 
 /* A thread with a script. Only that thread touches it. */
 struct player {

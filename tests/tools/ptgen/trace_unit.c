@@ -116,7 +116,7 @@ static void date_mode_change(struct trace_unit *unit, uint64_t tsc)
 {
     if (unit->config.mtc || unit->config.cyc)
         put_cycles(unit, tsc);
-    else
+    else if (!unit->config.sparse_time)
         put_absolute_time(unit, tsc);
 }
 

@@ -41,7 +41,7 @@ enum missed_return {
     MISSED_RETURN_KEEPS,   /* nothing, as libipt 2.0 expects */
 };
 
-/* But for the last, named and scaled as the intel_pt PMU's format fields are. */
+/* But for the last two, named and scaled as the intel_pt PMU's format fields are. */
 struct trace_config {
     bool tsc;
     bool mtc;
@@ -51,6 +51,7 @@ struct trace_config {
     uint8_t cyc_thresh;
     uint8_t psb_period;
     enum missed_return missed_return;
+    bool sparse_time; /* as on a real CPU, no TSC packet at a change of mode */
 };
 
 struct trace_unit {

@@ -1,6 +1,7 @@
 #include "arch/x86_64/tsc.h"
 
 #include <cpuid.h>
+#include <time.h>
 #include <x86intrin.h>
 
 #define PAIR_TRIES 16
@@ -15,13 +16,13 @@ static uint64_t fenced_tsc(void)
     return tsc;
 }
 
-struct clock_pair clock_pair_now(void)
+static struct clock_pair pair_now(uint64_t (*read_ns)(void))
 {
     struct clock_pair best = {0};
     uint64_t best_width = UINT64_MAX;
     for (int attempt = 0; attempt < PAIR_TRIES; attempt++) {
         const uint64_t before = fenced_tsc();
-        const uint64_t time_ns = clock_now_ns();
+        const uint64_t time_ns = read_ns();
         const uint64_t width = fenced_tsc() - before;
         if (width <= best_width) {
             best_width = width;
@@ -29,6 +30,23 @@ struct clock_pair clock_pair_now(void)
         }
     }
     return best;
+}
+
+struct clock_pair clock_pair_now(void)
+{
+    return pair_now(clock_now_ns);
+}
+
+static uint64_t raw_now_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_RAW, &now);
+    return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
+struct clock_pair clock_raw_pair_now(void)
+{
+    return pair_now(raw_now_ns);
 }
 
 bool tsc_is_invariant(void)

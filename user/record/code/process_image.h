@@ -13,6 +13,7 @@
 struct process_image {
     uint32_t pid;
     bool is_target;      /* its mappings go to the capture */
+    bool awaits_exec;    /* a launched command that still runs our own code */
     bool is_unread;      /* /proc is to be read once its mappings are needed */
     uint64_t start_ns;   /* 0 if it was there before we looked */
     uint64_t end_ns;     /* UINT64_MAX while it lasts */

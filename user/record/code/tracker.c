@@ -226,7 +226,7 @@ static void read_proc(struct code_tracker *tracker, struct process_image *image,
 {
     if (image->is_unread)
         process_root_update(&image->root, image->pid);
-    image->is_unread = false;
+    image->is_unread = image->awaits_exec = false;
     image->read_ns = image->checked_ns = clock_now_ns();
     since_ns = max_u64(since_ns, mapping_losses_end_ns(&tracker->losses, image->read_ns));
     process_each_mapping(
@@ -275,7 +275,9 @@ void code_tracker_follow(struct code_tracker *tracker, uint32_t pid)
 
 void code_tracker_follow_from_exec(struct code_tracker *tracker, uint32_t pid)
 {
-    process_root_update(&begin_target(tracker, pid)->root, pid);
+    struct process_image *image = begin_target(tracker, pid);
+    image->awaits_exec = true;
+    process_root_update(&image->root, pid);
 }
 
 void code_tracker_unfollow(struct code_tracker *tracker, uint32_t pid, uint64_t time_ns)
@@ -292,7 +294,8 @@ void code_tracker_unfollow(struct code_tracker *tracker, uint32_t pid, uint64_t 
 bool code_tracker_is_target(const struct code_tracker *tracker, uint32_t pid, uint64_t time_ns)
 {
     const struct process_image *image = image_at(tracker, pid, time_ns);
-    return time_ns == UINT64_MAX ? is_live_target(image) : image && image->is_target;
+    return time_ns == UINT64_MAX ? is_live_target(image)
+                                 : image && image->is_target && !image->awaits_exec;
 }
 
 void code_tracker_list_targets(const struct code_tracker *tracker, struct id_list *pids)

@@ -88,7 +88,7 @@ static int watch(const struct source_context *context, const struct perf_set *se
 {
     vec_foreach(cpu, &set->cpus) {
         vec_foreach(fd, &cpu->fds) {
-            const int result = alarm_watch(context->alarm, *fd);
+            const int result = alarm_watch_cpu(context->alarm, *fd, cpu->number);
             if (result)
                 return error_set(error, -result,
                                  "cannot wait for a breakpoint (%s); raise "

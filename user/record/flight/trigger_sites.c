@@ -329,6 +329,8 @@ void trigger_site_report(struct trigger_site *site, struct stack_writer *stacks,
                               .time_ns = stack->time_ns,
                               .duration_ns = duration_ns,
                               .tid = stack->tid,
+                              .cpu = stack->cpu,
+                              .has_cpu = true,
                               .has_indicator = site->indicator != INDICATOR_NONE};
     if (hit.has_indicator) {
         const uint64_t *registers = stack->user->registers.values;

@@ -19,6 +19,9 @@ void clone_fence_add(struct clone_fence *fence, uint32_t pid, const struct perf_
     proc_list_threads(pid, &tids);
     struct time_slice slice = time_slice_begin();
     vec_foreach(tid, &tids) {
+        if (map_get(&fence->tids, *tid))
+            continue;
+        map_set(&fence->tids, *tid, true);
         time_slice_check(&slice);
         const int fd = perf_open(&idle, (pid_t)*tid, -1);
         if (fd >= 0)
@@ -41,4 +44,5 @@ void clone_fence_close(struct clone_fence *fence)
         time_slice_check(&slice);
     }
     vec_fini(&fence->fds);
+    map_fini(&fence->tids);
 }

@@ -10,15 +10,17 @@
  */
 #pragma once
 
+#include "base/map.h"
 #include "base/vec.h"
 
 #include <linux/perf_event.h>
 
 struct clone_fence {
     VEC(int) fds;
+    struct map tids; /* all that were ever added */
 };
 
-/* Adds the threads of `pid`, as far as descriptors last, for events like `attr`. */
+/* Adds the new threads of `pid`, as far as descriptors last, for events like `attr`. */
 void clone_fence_add(struct clone_fence *fence, uint32_t pid, const struct perf_event_attr *attr);
 /* Returns when the clones that those threads have under way have copied their events. */
 void clone_fence_wait(const struct clone_fence *fence);

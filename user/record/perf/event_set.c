@@ -4,12 +4,13 @@
 #include "base/kernel_pages.h"
 #include "base/map.h"
 #include "record/perf/clone_fence.h"
+#include "record/perf/failure.h"
+#include "record/perf/features.h"
 #include "record/perf/proc.h"
 #include "record/source/time_slice.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <linux/capability.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <time.h>
@@ -28,43 +29,13 @@ struct opening {
     uint32_t pid; /* being opened; 0 for the machine */
 };
 
-static bool kernel_lacks(struct perf_event_attr feature)
-{
-    feature.type = PERF_TYPE_SOFTWARE;
-    feature.config = PERF_COUNT_SW_DUMMY;
-    feature.disabled = feature.exclude_kernel = 1;
-    const int fd = perf_open(&feature, 0, -1);
-    if (fd >= 0)
-        close(fd);
-    return fd == -EINVAL;
-}
-
-/* Each attribute is tried alone, since a stable kernel may have a newer one and lack an older. */
-static bool drop_optional_feature(struct perf_event_attr *attr)
-{
-    if (attr->read_format & PERF_FORMAT_LOST &&
-        kernel_lacks((struct perf_event_attr){.read_format = PERF_FORMAT_LOST}))
-        attr->read_format &= ~(uint64_t)PERF_FORMAT_LOST;
-    else if (attr->remove_on_exec && kernel_lacks((struct perf_event_attr){.remove_on_exec = 1}))
-        attr->remove_on_exec = 0;
-    else if (attr->inherit_thread &&
-             kernel_lacks((struct perf_event_attr){.inherit = 1, .inherit_thread = 1}))
-        attr->inherit_thread = 0;
-    else if (attr->build_id && kernel_lacks((struct perf_event_attr){.build_id = 1}))
-        attr->build_id = 0;
-    else
-        return false;
-    return true;
-}
-
 static int open_event(struct perf_set *set, pid_t tid, int cpu)
 {
     for (;;) {
-        const int fd =
-            set->reach == REACH_CGROUP
-                ? perf_open_on_cgroup(&set->attr, set->context->target->cgroup.directory, cpu)
-                : perf_open(&set->attr, tid, cpu);
-        if (!(fd == -EINVAL && drop_optional_feature(&set->attr)) &&
+        const int fd = set->reach == REACH_CGROUP
+                           ? perf_open_on_cgroup(&set->attr, set->cgroup_directory, cpu)
+                           : perf_open(&set->attr, tid, cpu);
+        if (!(fd == -EINVAL && perf_drop_optional_feature(&set->attr)) &&
             !(fd == -EMFILE && descriptors_raise_limit()))
             return fd;
     }
@@ -92,6 +63,13 @@ static bool may_leave_out(const struct opening *opening)
            !target_names(opening->set->context->target, opening->pid);
 }
 
+static bool needs_filter(const struct opening *opening)
+{
+    const struct perf_set *set = opening->set;
+    return set->reach == REACH_MACHINE && !opening->options.machine_wide &&
+           set->attr.sample_period && set->context->has_sample_filter;
+}
+
 static int open_on_every_cpu(struct opening *opening, pid_t tid)
 {
     struct perf_set *set = opening->set;
@@ -109,6 +87,9 @@ static int open_on_every_cpu(struct opening *opening, pid_t tid)
             return -EMFILE;
         }
         *vec_add(&cpu->fds) = fd;
+        if (needs_filter(opening) &&
+            ioctl(fd, PERF_EVENT_IOC_SET_BPF, set->context->sample_filter_fd))
+            return -errno;
         if (opening->late && !set->first_late_id &&
             ioctl(fd, PERF_EVENT_IOC_ID, &set->first_late_id))
             return -errno;
@@ -201,13 +182,14 @@ static struct perf_event_attr complete_attr(const struct perf_set_options *optio
     attr.sample_id_all = 1;
     attr.sample_type |= PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_IDENTIFIER;
     attr.read_format = PERF_FORMAT_LOST;
+    attr.clockid = attr.use_clockid ? attr.clockid : CLOCK_MONOTONIC;
     attr.use_clockid = 1;
-    attr.clockid = CLOCK_MONOTONIC;
+    attr.build_id = attr.build_id && perf_has_safe_build_ids();
     attr.watermark = 1;
     if (!attr.wakeup_watermark)
         attr.wakeup_watermark = (uint32_t)(options->data_bytes / 4);
     attr.aux_watermark = options->aux_overwrite ? 0 : (uint32_t)(options->aux_bytes / 4);
-    attr.exclude_idle = set->reach != REACH_THREADS && attr.sample_period;
+    attr.exclude_idle = set->reach != REACH_THREADS && attr.sample_period && !options->aux_bytes;
     if (set->reach == REACH_THREADS) {
         attr.inherit = 1;
         attr.inherit_thread = target->scope == TARGET_PROCESSES;
@@ -266,81 +248,26 @@ static bool shrink_rings(struct perf_set_options *options)
     return true;
 }
 
-static const char *memory_advice(int code)
-{
-    return code == EPERM ? "the limit on locked memory allows no more; raise `ulimit -l` or "
-                           "kernel.perf_event_mlock_kb, or run as root"
-                         : "the kernel has too little free memory";
-}
-
-static int explain_refusal(const struct opening *opening, int code, struct error *error)
-{
-    const struct perf_set_options *options = &opening->options;
-    char text[16];
-    proc_read_text("/proc/sys/kernel/perf_event_paranoid", text, sizeof(text));
-    /* CAP_PERFMON overrides every level but those above 2, which Debian and Ubuntu add. */
-    const bool is_monitor = has_capability(CAP_PERFMON);
-    const int usual = options->machine_wide ? 0 : options->attr.exclude_kernel ? 2 : 1;
-    const int needed = is_monitor ? 2 : usual;
-    if (geteuid() != 0 && strtol(text, NULL, 10) > needed)
-        return error_set(error, code,
-                         "cannot record %s: kernel.perf_event_paranoid is %s; run as root, or "
-                         "`sysctl kernel.perf_event_paranoid=%d`",
-                         options->what, text, needed);
-    if (geteuid() != 0 && !is_monitor && opening->pid)
-        return error_set(error, code,
-                         "cannot record %s: no permission to trace process %u; run as its owner "
-                         "or as root",
-                         options->what, opening->pid);
-    return error_set(error, code,
-                     "cannot record %s: the kernel refuses perf_event_open; in a container, allow "
-                     "that call and add CAP_PERFMON and CAP_SYS_PTRACE",
-                     options->what);
-}
-
 static int explain_failure(const struct opening *opening, int code, struct error *error)
 {
-    const char *what = opening->options.what;
-    if (opening->mapping_failed && (code == EPERM || code == ENOMEM))
-        return error_set(error, code, "cannot record %s, even into small rings: %s", what,
-                         memory_advice(code));
-    switch (code) {
-    case EACCES:
-    case EPERM:
-        return explain_refusal(opening, code, error);
-    case ESRCH:
-        if (opening->set->reach == REACH_CGROUP)
-            return error_set(error, code, "cannot record %s: the cgroup has been removed", what);
-        return error_set(error, code, "cannot record %s: process %u has exited", what,
-                         opening->pid);
-    case EBUSY:
-        return error_set(error, code,
-                         "cannot record %s: it is in use by another tracer (such as perf record, "
-                         "with PT, LBR or BTS); stop that one, or choose other --calls",
-                         what);
-    case EMFILE:
-        return error_set(
-            error, code,
-            "cannot record %s: it takes a descriptor for each thread on each CPU, "
-            "which is over the limit; raise `ulimit -Hn`%s",
-            what,
-            opening->options.attr.context_switch ? ", or add --kernel, which takes none" : "");
-    case ENOSYS:
-        return error_set(error, code, "cannot record %s: it needs a kernel with CONFIG_PERF_EVENTS",
-                         what);
-    default:
-        return error_set(error, code, "cannot record %s: the kernel rejects the perf event (%s)",
-                         what, strerror(code));
-    }
+    const struct perf_failure failure = {&opening->options, opening->set->reach, opening->pid,
+                                         opening->mapping_failed};
+    return perf_explain_failure(&failure, code, error);
 }
 
-/* Only one event at a time can have an AUX ring's CPU, so a new cgroup could not be given one. */
 static enum perf_reach choose_reach(const struct source_context *context,
                                     const struct perf_set_options *options)
 {
     if (options->machine_wide)
         return REACH_MACHINE;
-    return options->only_pid || options->aux_bytes ? REACH_THREADS : perf_reach_of(context->target);
+    if (options->cgroup_directory)
+        return REACH_CGROUP;
+    if (options->only_pid || options->aux_bytes)
+        return REACH_THREADS;
+    const enum perf_reach exact = perf_reach_of(context->target);
+    const bool may_widen =
+        options->attr.sample_period ? context->has_sample_filter : perf_may_span_machine();
+    return exact == REACH_THREADS && may_widen ? REACH_MACHINE : exact;
 }
 
 int perf_set_open(struct perf_set *set, const struct source_context *context,
@@ -349,7 +276,10 @@ int perf_set_open(struct perf_set *set, const struct source_context *context,
     *set = (struct perf_set){.context = context,
                              .only_pid = options->only_pid,
                              .what = options->what,
-                             .reach = choose_reach(context, options)};
+                             .reach = choose_reach(context, options),
+                             .cgroup_directory = options->cgroup_directory
+                                                     ? options->cgroup_directory
+                                                     : context->target->cgroup.directory};
     struct opening opening = {.set = set, .options = *options};
     int shortage = 0;
     /* The watermarks are fixed at the open, so smaller rings need new events. */
@@ -362,7 +292,7 @@ int perf_set_open(struct perf_set *set, const struct source_context *context,
         notify(context->notifier, "the rings for %s hold %" PRIu64 "K, not %" PRIu64 "K: %s",
                options->what, (got->aux_bytes ? got->aux_bytes : got->data_bytes) / KIB,
                (options->aux_bytes ? options->aux_bytes : options->data_bytes) / KIB,
-               memory_advice(shortage));
+               perf_memory_advice(shortage));
     }
     return 0;
 }
@@ -476,6 +406,16 @@ static int enable_all(const struct perf_set *set, struct error *error)
     return 0;
 }
 
+static void fence_threads(const struct perf_set *set, struct clone_fence *fence)
+{
+    struct id_list pids = {0};
+    if (set->reach == REACH_THREADS)
+        list_processes(set, &pids);
+    vec_foreach(pid, &pids)
+        clone_fence_add(fence, *pid, &set->attr);
+    vec_fini(&pids);
+}
+
 int perf_set_start(struct perf_set *set, struct error *error)
 {
     const uint64_t now_ns = clock_now_ns();
@@ -485,12 +425,7 @@ int perf_set_start(struct perf_set *set, struct error *error)
     if (set->attr.enable_on_exec)
         return 0;
     struct clone_fence fence = {0};
-    struct id_list pids = {0};
-    if (set->reach == REACH_THREADS)
-        list_processes(set, &pids);
-    vec_foreach(pid, &pids)
-        clone_fence_add(&fence, *pid, &set->attr);
-    vec_fini(&pids);
+    fence_threads(set, &fence);
     /* A thread being created during the first pass can copy the state "disabled" and miss it. */
     int result = enable_all(set, error);
     clone_fence_wait(&fence);
@@ -510,13 +445,39 @@ void perf_cpu_disable(const struct perf_cpu *cpu)
     }
 }
 
-void perf_set_disable(struct perf_set *set)
+void perf_set_freeze(struct perf_set *set, uint16_t first_cpu)
 {
     set->is_enabled = false;
-    /* Twice, as in perf_set_start; but a trigger cannot wait for a clone_fence. */
-    for (int pass = 0; pass < 2; pass++)
-        vec_foreach(cpu, &set->cpus)
+    vec_foreach(cpu, &set->cpus)
+        if (cpu->number == first_cpu)
             perf_cpu_disable(cpu);
+    vec_foreach(cpu, &set->cpus)
+        if (cpu->number != first_cpu)
+            perf_cpu_disable(cpu);
+}
+
+/*
+ * A thread that is being created can copy the state "enabled" and miss the ioctl, and may pass that
+ * state on before the next pass comes to it. So passes go on until one has met no new thread.
+ */
+void perf_set_catch_new_threads(struct perf_set *set)
+{
+    struct clone_fence fence = {0};
+    for (int scan = 0; scan < MAX_SCANS; scan++) {
+        const size_t known_count = fence.tids.count;
+        fence_threads(set, &fence);
+        if (fence.tids.count == known_count)
+            break;
+        clone_fence_wait(&fence);
+        perf_set_freeze(set, CPU_UNKNOWN);
+    }
+    clone_fence_close(&fence);
+}
+
+void perf_set_disable(struct perf_set *set)
+{
+    perf_set_freeze(set, CPU_UNKNOWN);
+    perf_set_catch_new_threads(set);
 }
 
 /*

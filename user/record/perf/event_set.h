@@ -11,9 +11,14 @@
 
 struct perf_set_options {
     const char *what; /* for messages: "Intel PT" */
-    /* The set adds the clock, inheritance, watermarks and the TID, TIME and IDENTIFIER fields. */
+    /*
+     * The set adds inheritance, watermarks, the TID, TIME and IDENTIFIER fields, and the
+     * recording's clock unless another is given.
+     */
     struct perf_event_attr attr;
+    /* Without one of these three, the set chooses its reach; with an AUX ring, REACH_THREADS. */
     bool machine_wide;
+    const char *cgroup_directory; /* borrowed for as long as the set lives */
     uint32_t only_pid; /* if not 0, that process in place of the targets; no exec enables it */
     bool wake;         /* wake the recorder at attr.wakeup_watermark, or else a quarter of a ring */
     /* Powers of two. Where memory is short they are halved, with a remark. */
@@ -46,6 +51,7 @@ struct perf_set {
     uint32_t only_pid;           /* as in the options */
     const char *what;            /* likewise */
     enum perf_reach reach;
+    const char *cgroup_directory; /* for REACH_CGROUP */
     bool is_enabled;
     bool has_missed_entrants; /* and the user has been told */
     VEC(struct perf_cpu) cpus;
@@ -70,6 +76,10 @@ void perf_set_add_to_copier(const struct perf_set *set, bool is_rationed);
 int perf_set_start(struct perf_set *set, struct error *error);
 /* When it returns, nothing more is written and every AUX head is up to date. */
 void perf_set_disable(struct perf_set *set);
+/* Its quick half: one ioctl for each event, from those of `first_cpu` on, or CPU_UNKNOWN. */
+void perf_set_freeze(struct perf_set *set, uint16_t first_cpu);
+/* The other half, for the events of threads that were being created meanwhile. */
+void perf_set_catch_new_threads(struct perf_set *set);
 void perf_cpu_disable(const struct perf_cpu *cpu);
 /* 0 or a negative errno. */
 int perf_cpu_enable(const struct perf_cpu *cpu);

@@ -1,6 +1,7 @@
 /*
  * What a perf event is opened on, to reach the targets. One event for each CPU is cheaper than one
- * for each thread, but is used only where the kernel keeps it from other tasks' stacks.
+ * for each thread, but is used only where it reaches no task outside our PID namespace, and takes
+ * samples only where the kernel or a filter keeps it from other tasks' stacks.
  */
 #pragma once
 
@@ -14,8 +15,15 @@ enum perf_reach {
     REACH_MACHINE, /* each CPU */
 };
 
+/* The cheapest that the kernel itself keeps to the targets. */
 enum perf_reach perf_reach_of(const struct target *target);
+/* Whether we are privileged, and in the PID namespace that holds every task. */
+bool perf_may_span_machine(void);
+/* Whether we are privileged, and all that cgroup's members are in our PID namespace. v2 only. */
+bool perf_may_span_cgroup(const char *directory);
 /* As perf_open, for REACH_CGROUP. */
 int perf_open_on_cgroup(const struct perf_event_attr *attr, const char *directory, int cpu);
 /* False if the kernel refuses us events on that process, as on another user's. */
 bool perf_may_watch(uint32_t pid);
+/* From now on the kernel stops that thread's events at its switches; see clone_fence.h. */
+void perf_forbid_swaps(uint32_t tid);

@@ -136,10 +136,11 @@ static void fill_holes(const struct raw_stack *stack, uint64_t copy_bytes)
     thread_resume_idle(was_idle);
 }
 
-/* Inheritance takes events to exactly a tree of processes. In other scopes they reach further. */
+/* Inheritance takes events to exactly a tree of processes. Others reach further. */
 static void write_stack(struct sampler *sampler, const struct raw_stack *stack)
 {
-    if ((sampler->set.context->target->scope == TARGET_TREES ||
+    const struct perf_set *set = &sampler->set;
+    if (((set->reach == REACH_THREADS && set->context->target->scope == TARGET_TREES) ||
          stack_writer_is_of_target(&sampler->stacks, stack)) &&
         stack_writer_add(&sampler->stacks, stack) == UNWIND_COPY_ENDED)
         fill_holes(stack, sampler->set.attr.sample_stack_user);
@@ -240,7 +241,7 @@ static void sampler_retarget(struct source *source, const struct target_change *
 static void sampler_stop(struct source *source)
 {
     struct sampler *sampler = sampler_of(source);
-    perf_set_disable(&sampler->set);
+    perf_set_freeze(&sampler->set, CPU_UNKNOWN);
     sampler->stop_ns = clock_now_ns();
 }
 
@@ -303,8 +304,8 @@ bool sampler_can_see_waits(void)
     return try_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_CONTEXT_SWITCHES, false) == 0;
 }
 
-/* The memory that samplers may lock on each CPU, beside the sideband's ring. */
-static uint64_t lockable_bytes(void)
+/* The memory that samplers may lock on each CPU, beside the sideband's ring and PT's. */
+static uint64_t lockable_bytes(const struct source_context *context)
 {
     const uint64_t cpu_count = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN);
     struct rlimit limit = {0};
@@ -313,7 +314,8 @@ static uint64_t lockable_bytes(void)
         return max_u64(PRIVILEGED_TOTAL_BYTES / cpu_count, STACK_RING_BYTES / 2);
     char text[32];
     proc_read_text("/proc/sys/kernel/perf_event_mlock_kb", text, sizeof(text));
-    return sub_or_zero(strtoull(text, NULL, 10) * KIB + limit.rlim_cur / cpu_count, SIDEBAND_BYTES);
+    return sub_or_zero(strtoull(text, NULL, 10) * KIB + limit.rlim_cur / cpu_count,
+                       SIDEBAND_BYTES + context->pt_locked_bytes);
 }
 
 static uint64_t ring_bytes_within(uint64_t wanted_bytes, uint64_t limit_bytes)
@@ -387,7 +389,7 @@ int sampler_new_ticks(const struct source_context *context, uint32_t rate_hz, st
         .attr = {.type = PERF_TYPE_SOFTWARE,
                  .config = PERF_COUNT_SW_CPU_CLOCK,
                  .sample_period = NS_PER_S / rate_hz},
-        .data_bytes = ring_bytes_within(STACK_RING_BYTES, lockable_bytes() / 2),
+        .data_bytes = ring_bytes_within(STACK_RING_BYTES, lockable_bytes(context) / 2),
     };
     return sampler_new(context, SAMPLE_TICK, &options, out, error);
 }
@@ -401,7 +403,7 @@ int sampler_new_waits(const struct source_context *context, struct source **out,
                  .config = PERF_COUNT_SW_CONTEXT_SWITCHES,
                  .sample_period = 1,
                  .context_switch = 1},
-        .data_bytes = ring_bytes_within(STACK_RING_BYTES, lockable_bytes() / 4),
+        .data_bytes = ring_bytes_within(STACK_RING_BYTES, lockable_bytes(context) / 4),
     };
     return sampler_new(context, SAMPLE_WAIT, &options, out, error);
 }
@@ -416,7 +418,7 @@ int sampler_new_marks(const struct source_context *context, enum counted_event e
                  .config = COUNTED[event].config,
                  .freq = is_hardware,
                  .sample_period = is_hardware ? rate_hz : 1},
-        .data_bytes = ring_bytes_within(MARK_RING_BYTES, lockable_bytes() / 16),
+        .data_bytes = ring_bytes_within(MARK_RING_BYTES, lockable_bytes(context) / 16),
     };
     const int refusal = -try_event(options.attr.type, options.attr.config, true);
     if (refusal == ENOENT || refusal == ENODEV || refusal == EOPNOTSUPP)

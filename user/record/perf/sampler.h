@@ -1,4 +1,4 @@
-/* Stacks through perf events on the targets' threads, which need no BPF. */
+/* Stacks through perf events, for recordings without --kernel. */
 #pragma once
 
 #include "record/perf/event_set.h"

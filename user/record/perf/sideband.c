@@ -1,5 +1,6 @@
 #include "record/perf/sideband.h"
 
+#include "perf/task_events.h"
 #include "record/perf/event_set.h"
 #include "record/perf/sideband_tasks.h"
 
@@ -18,11 +19,22 @@ struct held_record {
     uint64_t sequence;
 };
 
+/* Likewise. A CPU's event reports everybody's switches, so these are kept small and unsorted. */
+struct held_switch {
+    uint64_t time_ns;
+    uint32_t pid;
+    uint32_t tid;
+    uint16_t cpu;
+    bool out;
+    bool preempted;
+};
+
 struct sideband {
     struct source source;
     struct perf_set set;
     struct sideband_tasks *tasks;
     VEC(struct held_record) held;
+    VEC(struct held_switch) switches;
     uint64_t next_sequence;
     uint64_t stop_ns;
     bool needs_recovery; /* records were lost since recovered_ns */
@@ -56,6 +68,37 @@ static void hold(struct sideband *sideband, const struct perf_record *record)
         held->record.mapping.build_id =
             cursor_over(moved(id->next, from, held->body), cursor_left(id));
     }
+}
+
+static void hold_switch(struct sideband *sideband, const struct perf_record *record)
+{
+    const struct perf_origin *origin = &record->origin;
+    if (tid_is_thread(origin->tid))
+        *vec_add(&sideband->switches) = (struct held_switch){origin->time_ns,
+                                                             origin->pid,
+                                                             origin->tid,
+                                                             (uint16_t)origin->cpu,
+                                                             record->context_switch.out,
+                                                             record->context_switch.preempted};
+}
+
+/* After the forks, execs and exits up to that time, which say whose switches count. */
+static void pass_switches(struct sideband *sideband, uint64_t horizon_ns)
+{
+    struct perf_record record = {.type = PERF_RECORD_SWITCH};
+    size_t kept = 0;
+    vec_foreach(held, &sideband->switches) {
+        if (held->time_ns > horizon_ns) {
+            sideband->switches.items[kept++] = *held;
+            continue;
+        }
+        record.origin = (struct perf_origin){
+            .time_ns = held->time_ns, .pid = held->pid, .tid = held->tid, .cpu = held->cpu};
+        record.context_switch.out = held->out;
+        record.context_switch.preempted = held->preempted;
+        sideband_tasks_switch(sideband->tasks, &record);
+    }
+    sideband->switches.count = kept;
 }
 
 static void doubt_mappings(struct sideband *sideband, const struct perf_cpu *cpu, uint64_t end_ns)
@@ -124,6 +167,8 @@ static void read_ring(struct sideband *sideband, struct perf_cpu *cpu)
     for (struct perf_record record; perf_set_next(&sideband->set, cpu, &record);) {
         if (record.type == PERF_RECORD_LOST)
             write_loss(sideband, cpu, record.origin.time_ns, record.lost.count);
+        else if (record.type == PERF_RECORD_SWITCH && sideband->set.reach != REACH_THREADS)
+            hold_switch(sideband, &record);
         else if (record.type != PERF_RECORD_SWITCH ||
                  !sideband_tasks_switch(sideband->tasks, &record))
             hold(sideband, &record);
@@ -159,6 +204,7 @@ static void read_up_to(struct sideband *sideband, uint64_t horizon_ns)
         free(held->body);
     }
     sideband->held.count = kept;
+    pass_switches(sideband, horizon_ns);
     sideband_tasks_settle(sideband->tasks, horizon_ns);
 }
 
@@ -194,7 +240,7 @@ static void sideband_drain(struct source *source)
 static void sideband_stop(struct source *source)
 {
     struct sideband *sideband = sideband_of(source);
-    perf_set_disable(&sideband->set);
+    perf_set_freeze(&sideband->set, CPU_UNKNOWN);
     sideband->stop_ns = clock_now_ns();
 }
 
@@ -224,6 +270,7 @@ static void sideband_free(struct source *source)
     vec_foreach(held, &sideband->held)
         free(held->body);
     vec_fini(&sideband->held);
+    vec_fini(&sideband->switches);
     free(sideband);
 }
 
@@ -266,7 +313,7 @@ int sideband_new(const struct source_context *context, const struct sideband_opt
         return result;
     }
     sideband->source.ops = &sideband_ops;
-    sideband->tasks = sideband_tasks_new(context, with_threads);
+    sideband->tasks = sideband_tasks_new(context, with_threads, sideband->set.reach);
     perf_set_add_to_copier(&sideband->set, false);
     *out = &sideband->source;
     return 0;

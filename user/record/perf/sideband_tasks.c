@@ -9,10 +9,12 @@
 #define SWITCH_PATIENCE_NS (500 * NS_PER_MS)
 /* The exec of a set-id file is reported as an exit and, within this time, the exec. */
 #define EXEC_PATIENCE_NS (100 * NS_PER_MS)
+#define REMEMBERED_EXITS 4096
 
 struct followed_process {
-    uint64_t exit_ns; /* of the latest thread to end */
-    bool awaits_exec; /* launched, and its events are not enabled yet */
+    uint64_t exit_ns;   /* of the latest thread to end */
+    bool awaits_exec;   /* launched, and still running our own code */
+    uint64_t launch_ns; /* of that exec */
 };
 
 /* /proc does not tell running from runnable, but the thread's first switch does. */
@@ -27,13 +29,15 @@ struct ready_thread {
 struct sideband_tasks {
     const struct source_context *context;
     bool with_threads;
+    enum perf_reach reach;
     bool has_begun;          /* those that were targets from the start have been attached */
     struct time_slice slice; /* of attaching */
     struct task_events events;
     struct map processes; /* pid -> struct followed_process * */
     struct id_list ended; /* pids with no threads left, of which the code tracker has not heard */
     VEC(struct ready_thread) ready;
-    struct map ready_by_tid; /* -> index + 1, until its state is written */
+    struct map ready_by_tid;   /* -> index + 1, until its state is written */
+    struct map exit_ns_by_tid; /* of late; a CPU's event reports switches even after that */
 };
 
 static struct followed_process *find_process(const struct sideband_tasks *tasks, uint32_t pid)
@@ -65,11 +69,13 @@ static void write_event(void *context, const struct event *event)
         capture_add_event(tasks->context->capture, event);
 }
 
-struct sideband_tasks *sideband_tasks_new(const struct source_context *context, bool with_threads)
+struct sideband_tasks *sideband_tasks_new(const struct source_context *context, bool with_threads,
+                                          enum perf_reach reach)
 {
     struct sideband_tasks *tasks = xcalloc(1, sizeof(*tasks));
     tasks->context = context;
     tasks->with_threads = with_threads;
+    tasks->reach = reach;
     if (context->target->scope != TARGET_PROCESSES)
         code_tracker_follow_children(context->code);
     tasks->events = (struct task_events){.sink = {write_event, tasks}, .is_per_task = true};
@@ -87,6 +93,7 @@ void sideband_tasks_free(struct sideband_tasks *tasks)
     vec_fini(&tasks->ended);
     vec_fini(&tasks->ready);
     map_fini(&tasks->ready_by_tid);
+    map_fini(&tasks->exit_ns_by_tid);
     free(tasks);
 }
 
@@ -185,7 +192,7 @@ void sideband_tasks_list(const struct sideband_tasks *tasks, struct id_list *pid
 /* Inherited events reach exactly a tree of processes, even where a fork's record was lost. */
 static bool hears_only_targets(const struct sideband_tasks *tasks)
 {
-    return tasks->with_threads && tasks->context->target->scope == TARGET_TREES;
+    return tasks->reach == REACH_THREADS && tasks->context->target->scope == TARGET_TREES;
 }
 
 static void on_mapping(const struct sideband_tasks *tasks, const struct perf_record *record)
@@ -214,6 +221,7 @@ static void on_fork(struct sideband_tasks *tasks, const struct perf_record *reco
 {
     const uint32_t pid = record->task.pid;
     const uint64_t time_ns = record->origin.time_ns;
+    map_set(&tasks->exit_ns_by_tid, record->task.tid, 0);
     if (pid == record->task.tid) {
         const struct followed_process *earlier = find_process(tasks, pid);
         if (earlier)
@@ -230,8 +238,10 @@ static void on_fork(struct sideband_tasks *tasks, const struct perf_record *reco
 static void on_comm(struct sideband_tasks *tasks, const struct perf_record *record)
 {
     const uint32_t pid = record->comm.pid;
-    if (record->comm.exec)
+    if (record->comm.exec) {
         code_tracker_exec(tasks->context->code, pid, record->origin.time_ns);
+        map_set(&tasks->exit_ns_by_tid, pid, 0);
+    }
     struct followed_process *process = find_process(tasks, pid);
     if (!process)
         return;
@@ -242,6 +252,7 @@ static void on_comm(struct sideband_tasks *tasks, const struct perf_record *reco
                     &(struct event){
                         .kind = EVENT_SWITCH_IN, .time_ns = at.time_ns, .tid = pid, .cpu = at.cpu});
         process->awaits_exec = false;
+        process->launch_ns = at.time_ns;
     }
     task_events_add(&tasks->events, record, at);
 }
@@ -253,6 +264,8 @@ static void on_exit_of_thread(struct sideband_tasks *tasks, const struct perf_re
         return;
     task_events_add(&tasks->events, record, moment_of(record));
     process->exit_ns = record->origin.time_ns;
+    if (tasks->with_threads && tasks->reach != REACH_THREADS)
+        map_set(&tasks->exit_ns_by_tid, record->task.tid, process->exit_ns);
     if (!task_events_has_threads(&tasks->events, record->task.pid))
         *vec_add(&tasks->ended) = record->task.pid;
 }
@@ -272,6 +285,15 @@ void sideband_tasks_update(struct sideband_tasks *tasks, const struct perf_recor
         sideband_tasks_switch(tasks, record);
 }
 
+/* Whether an event on the thread itself would have been there to report it. */
+static bool is_in_lifetime(const struct sideband_tasks *tasks, const struct perf_origin *origin)
+{
+    const struct followed_process *process = find_process(tasks, origin->pid);
+    const uint64_t exit_ns = map_get(&tasks->exit_ns_by_tid, origin->tid);
+    return !process->awaits_exec && origin->time_ns >= process->launch_ns &&
+           (!exit_ns || origin->time_ns < exit_ns);
+}
+
 bool sideband_tasks_switch(struct sideband_tasks *tasks, const struct perf_record *record)
 {
     const struct perf_origin *origin = &record->origin;
@@ -279,6 +301,8 @@ bool sideband_tasks_switch(struct sideband_tasks *tasks, const struct perf_recor
         return true;
     if (!hears_only_targets(tasks) && !find_process(tasks, origin->pid))
         return tasks->context->target->scope == TARGET_PROCESSES;
+    if (tasks->reach != REACH_THREADS && !is_in_lifetime(tasks, origin))
+        return true;
     task_events_add(&tasks->events, record, moment_of(record));
 
     const uint64_t position = map_get(&tasks->ready_by_tid, origin->tid);
@@ -327,4 +351,6 @@ void sideband_tasks_settle(struct sideband_tasks *tasks, uint64_t time_ns)
     tasks->has_begun = true;
     settle_ready_threads(tasks, time_ns);
     settle_ended_processes(tasks, time_ns);
+    if (tasks->exit_ns_by_tid.count > REMEMBERED_EXITS)
+        map_fini(&tasks->exit_ns_by_tid);
 }

@@ -15,7 +15,8 @@
 #define DEFAULT_PERIOD 3
 #define SHORTEST_PSB_PERIOD_BYTES (2 * KIB) /* each further value doubles it */
 #define PSBS_PER_RING 8
-#define NORMAL_TERMS "cyc=1,cyc_thresh=1,mtc_period=0"
+#define DEFAULT_TERMS "cyc=1,cyc_thresh=1"
+#define NORMAL_TERMS DEFAULT_TERMS ",mtc_period=0"
 #define CPUID_1_ECX_HYPERVISOR (UINT32_C(1) << 31)
 
 static const struct {
@@ -120,7 +121,9 @@ int pt_pmu_read(const char *directory, struct pt_pmu *pmu, struct error *error)
 /* The KEY=N list that a name stands for; NULL if it is no name. */
 static const char *preset_terms(const char *text)
 {
-    if (!text || strcasecmp(text, "normal") == 0)
+    if (!text)
+        return DEFAULT_TERMS;
+    if (strcasecmp(text, "normal") == 0)
         return NORMAL_TERMS;
     if (strcasecmp(text, "high") == 0)
         return NORMAL_TERMS ",noretcomp=1";

@@ -30,13 +30,18 @@ struct pt_pmu {
     struct pt_setup setup; /* the CPU's model and clock ratios; the rest is 0 */
 };
 
+static inline bool pt_config_has(const struct pt_pmu *pmu, uint64_t config, enum pt_term flag)
+{
+    return pmu->terms[flag].allowed > 1 && config >> pmu->terms[flag].shift & 1;
+}
+
 /* Reads a PMU's sysfs directory. -ENODEV, with one line on the likely cause, if there is none. */
 int pt_pmu_read(const char *directory, struct pt_pmu *pmu, struct error *error);
 
 /*
- * attr.config for a timer resolution as struct pt_options has it. Where the CPU cannot do "normal"
- * or "high" it gets "low", with a remark; a KEY=N that it cannot do is an error. A small ring gets
- * more frequent PSBs.
+ * attr.config for a timer resolution as struct pt_options has it. Where the CPU cannot do the
+ * default, "normal" or "high" it gets "low", with a remark; a KEY=N that it cannot do is an error.
+ * A small ring gets more frequent PSBs.
  */
 int pt_pmu_config(const struct pt_pmu *pmu, const char *timer_resolution, uint64_t ring_bytes,
                   const struct notifier *notifier, uint64_t *config, struct error *error);

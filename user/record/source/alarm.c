@@ -11,6 +11,9 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+/* In place of a CPU's number, in the data of the thread's epoll events. */
+#define QUIT UINT64_MAX
+
 struct alarm {
     int epoll_fd;
     int wake_fd; /* an eventfd that wakes the recorder */
@@ -26,12 +29,12 @@ struct alarm {
     uint64_t frozen_ns; /* or 0 */
 };
 
-static void freeze(struct alarm *alarm)
+static void freeze(struct alarm *alarm, uint16_t first_cpu)
 {
     pthread_mutex_lock(&alarm->lock);
     if (alarm->armed && !alarm->frozen_ns) {
         if (alarm->to_freeze)
-            alarm->to_freeze->ops->freeze(alarm->to_freeze);
+            alarm->to_freeze->ops->freeze(alarm->to_freeze, first_cpu);
         __atomic_store_n(&alarm->frozen_ns, clock_now_ns(), __ATOMIC_RELEASE);
         eventfd_write(alarm->wake_fd, 1);
     }
@@ -49,23 +52,28 @@ static void *wait_for_hits(void *context)
         struct epoll_event ready;
         if (epoll_wait(alarm->epoll_fd, &ready, 1, -1) != 1)
             continue;
-        if (ready.data.fd == alarm->quit_fd)
+        if (ready.data.u64 == QUIT)
             return NULL;
         /* A perf event hangs up when its thread exits, which is no hit. */
         if (ready.events & EPOLLIN)
-            freeze(alarm);
+            freeze(alarm, (uint16_t)ready.data.u64);
     }
 }
 
-static int watch(int epoll_fd, int fd)
+static int watch(int epoll_fd, int fd, epoll_data_t data)
 {
-    struct epoll_event wanted = {.events = EPOLLIN | EPOLLET, .data.fd = fd};
+    struct epoll_event wanted = {.events = EPOLLIN | EPOLLET, .data = data};
     return epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &wanted) == 0 ? 0 : -errno;
+}
+
+int alarm_watch_cpu(struct alarm *alarm, int fd, uint16_t cpu)
+{
+    return watch(alarm->epoll_fd, fd, (epoll_data_t){.u64 = cpu});
 }
 
 int alarm_watch(struct alarm *alarm, int fd)
 {
-    return watch(alarm->epoll_fd, fd);
+    return alarm_watch_cpu(alarm, fd, CPU_UNKNOWN);
 }
 
 /* The thread takes no signals, which are the recorder's to read. */
@@ -93,8 +101,9 @@ int alarm_new(int epoll_fd, struct alarm **out, struct error *error)
     pthread_mutex_init(&alarm->lock, &inherits_priority);
     pthread_mutexattr_destroy(&inherits_priority);
 
-    int result = watch(epoll_fd, alarm->wake_fd);
-    if (result || (result = alarm_watch(alarm, alarm->quit_fd)) || (result = start_thread(alarm))) {
+    int result = watch(epoll_fd, alarm->wake_fd, (epoll_data_t){.fd = alarm->wake_fd});
+    if (result || (result = watch(alarm->epoll_fd, alarm->quit_fd, (epoll_data_t){.u64 = QUIT})) ||
+        (result = start_thread(alarm))) {
         alarm_free(alarm);
         return error_set(error, -result,
                          "cannot wait for triggers (%s); raise `ulimit -n` and `ulimit -u`",
@@ -124,7 +133,7 @@ void alarm_free(struct alarm *alarm)
 /* The recorder's loop may come upon a hit before the thread has run. */
 void alarm_raise(struct alarm *alarm, const struct trigger_hit *hit)
 {
-    freeze(alarm);
+    freeze(alarm, hit->has_cpu ? hit->cpu : CPU_UNKNOWN);
     *vec_add(&alarm->hits.list) = *hit;
 }
 

@@ -14,6 +14,8 @@ struct trigger_hit {
     uint64_t time_ns;
     uint64_t duration_ns; /* of what a timed trigger measured, up to time_ns */
     uint32_t tid;
+    uint16_t cpu;
+    bool has_cpu;
     bool is_request;    /* by the user */
     bool has_indicator; /* magic_trace_stop_indicator's arguments: */
     uint64_t start_tsc;
@@ -34,6 +36,8 @@ void alarm_free(struct alarm *alarm);
 
 /* For the sources. `fd` must signal each hit at once, and nothing else. 0 or a negative errno. */
 int alarm_watch(struct alarm *alarm, int fd);
+/* The same for one that signals only the hits on that CPU, which is then frozen first. */
+int alarm_watch_cpu(struct alarm *alarm, int fd, uint16_t cpu);
 /* Reports a hit, from a source's drain. */
 void alarm_raise(struct alarm *alarm, const struct trigger_hit *hit);
 /* Reports hits that came too fast to be described. */

@@ -33,6 +33,7 @@ struct watched_ring {
 struct copier {
     struct spool_pool pool;
     VEC(struct watched_ring) rings;
+    pthread_mutex_t rings_lock; /* the copier never waits for it, as the worker may be starved */
     int epoll_fd;
     int wake_fd; /* eventfds, for the worker */
     int quit_fd; /* and for the copier */
@@ -41,6 +42,7 @@ struct copier {
     uint64_t last_copy_ns;
 
     pid_t worker;
+    bool is_urgent;
     int low_policy;
     int own_policy; /* these three as the worker came to us */
     int own_nice;
@@ -59,7 +61,7 @@ struct copier {
 
 void copier_give_way(struct copier *copier)
 {
-    if (copier && !__atomic_load_n(&copier->is_raised, __ATOMIC_RELAXED))
+    if (copier && (copier->is_urgent || !__atomic_load_n(&copier->is_raised, __ATOMIC_RELAXED)))
         time_slice_check(&copier->slice);
 }
 
@@ -73,6 +75,7 @@ struct copier *copier_new(int epoll_fd)
     struct copier *copier = xcalloc(1, sizeof(*copier));
     spool_pool_init(&copier->pool, POOL_BYTES);
     copier->pool.before_batch = before_batch;
+    pthread_mutex_init(&copier->rings_lock, NULL);
     copier->epoll_fd = epoll_fd;
     copier->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     copier->quit_fd = eventfd(0, EFD_CLOEXEC);
@@ -97,14 +100,20 @@ void copier_add(struct copier *copier, struct copied_ring ring)
     if (!copier)
         return;
     ring.spool->pool = &copier->pool;
+    pthread_mutex_lock(&copier->rings_lock);
     *vec_add(&copier->rings) = (struct watched_ring){.ring = ring};
+    pthread_mutex_unlock(&copier->rings_lock);
 }
 
 void copier_remove(struct copier *copier, const struct spool *spool)
 {
-    for (size_t i = 0; copier && i < copier->rings.count; i++)
+    if (!copier)
+        return;
+    pthread_mutex_lock(&copier->rings_lock);
+    for (size_t i = 0; i < copier->rings.count; i++)
         if (copier->rings.items[i].ring.spool == spool)
             copier->rings.items[i] = copier->rings.items[--copier->rings.count];
+    pthread_mutex_unlock(&copier->rings_lock);
 }
 
 /* A real-time policy, or any other that the user has chosen for us, is left alone. */
@@ -185,27 +194,33 @@ static void *run(void *context)
                                      timeout_ms(sub_or_zero(until_ns, clock_now_ns())));
         now_ns = clock_now_ns();
         bool is_needed = now_ns >= __atomic_load_n(&copier->due_ns, __ATOMIC_RELAXED);
-        for (int i = 0; i < count; i++) {
+        for (int i = 0; i < count; i++)
             if (ready[i].data.fd == copier->quit_fd)
                 return NULL;
-            is_needed |= !is_ring(copier, ready[i].data.fd);
-        }
+        const bool has_rings = pthread_mutex_trylock(&copier->rings_lock) == 0;
+        for (int i = 0; i < count; i++)
+            is_needed |= !has_rings || !is_ring(copier, ready[i].data.fd);
         if (now_ns >= tick_ns) {
             tick_ns = now_ns + TICK_NS;
-            start_tick(copier, now_ns);
+            if (has_rings)
+                start_tick(copier, now_ns);
             spread_if_late(copier, now_ns);
         }
         if (count > 0)
             eventfd_write(copier->wake_fd, 1);
         if (is_needed)
             copier_hurry(copier);
-        copy_filling_rings(copier);
+        if (has_rings) {
+            copy_filling_rings(copier);
+            pthread_mutex_unlock(&copier->rings_lock);
+        }
     }
 }
 
 int copier_start(struct copier *copier, bool is_urgent, struct error *error)
 {
     copier->worker = gettid();
+    copier->is_urgent = is_urgent;
     copier->own_policy = sched_getscheduler(0);
     copier->own_nice = getpriority(PRIO_PROCESS, 0);
     sched_getaffinity(0, sizeof(copier->own_cpus), &copier->own_cpus);

@@ -23,18 +23,19 @@ struct copier *copier_new(int epoll_fd);
 void copier_free(struct copier *copier);
 
 struct copied_ring {
-    struct spool *spool; /* must stay in place until copier_stop */
+    struct spool *spool; /* must stay in place until copier_stop or copier_remove */
     int fd;              /* the `data.fd` with which its filling ends the wait; or -1 */
     bool is_rationed;    /* copy at most one ring's worth in each 50 ms */
 };
 
-/* Neither while it runs. Without a copier, as in a test, the ring is just read. */
+/* Without a copier, as in a test, the ring is just read. */
 void copier_add(struct copier *copier, struct copied_ring ring);
 void copier_remove(struct copier *copier, const struct spool *spool);
 
 /*
  * From now on the copier sets the calling thread's priority and CPUs, which whatever that thread
- * creates would inherit. `is_urgent` is for a worker with a ring that cannot be copied for it.
+ * creates would inherit. `is_urgent` is for a worker with a ring that cannot be copied for it: it
+ * gets a high priority, and still gives way.
  */
 int copier_start(struct copier *copier, bool is_urgent, struct error *error);
 /* Gives the worker back its own priority and CPUs. What was copied can still be read. */

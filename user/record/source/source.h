@@ -19,6 +19,9 @@ struct source_context {
     const struct notifier *notifier;
     int epoll_fd;            /* add descriptors with EPOLLET to be drained before the next tick */
     int64_t clock_offset_ns; /* add to every stamp of the kernel's; see clock_namespace_offset_ns */
+    uint64_t pt_locked_bytes; /* on each CPU */
+    bool has_sample_filter;
+    int sample_filter_fd; /* a BPF program that lets only the targets' samples be taken */
 };
 
 /* What has happened to the targets, other than forks and exits. See target_has_entrants. */
@@ -52,8 +55,11 @@ struct source_ops {
 
     /* The rest are for the flight recorder, and may be NULL. */
 
-    /* Stops the flow at once, until the next start. Called from the alarm's thread. */
-    void (*freeze)(struct source *source);
+    /*
+     * Stops the flow at once, until the next start; first on the trigger's CPU, unless that is
+     * CPU_UNKNOWN. Called from the alarm's thread.
+     */
+    void (*freeze)(struct source *source, uint16_t first_cpu);
     /* Switches its triggers, which begin switched off. They report to the alarm when drained. */
     void (*set_armed)(struct source *source, bool armed);
     /* Comes just before a launched command is released, and may follow it through its exec. */
