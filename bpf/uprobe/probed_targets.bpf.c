@@ -12,9 +12,21 @@ struct {
     __uint(max_entries, 256 * 1024);
 } probed_news SEC(".maps");
 
+/*
+ * An enum probed_mark for each pid of the tracer's namespace. As a variable it would make .bss
+ * larger than 4 MiB, which is refused before Linux 6.0.
+ */
+#define MARKS_PER_ENTRY 4096
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(max_entries, PID_LIMIT / MARKS_PER_ENTRY);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, MARKS_PER_ENTRY);
+} probed_marks SEC(".maps");
+
 const volatile struct probed_scope probed_scope = {0};
-/* An enum probed_mark for each pid of the tracer's namespace. */
-__u8 probed_marks[PID_LIMIT];
+__u8 unreachable_mark = 0; /* for the verifier */
 __u64 probed_cgroup_id = 0;
 __u64 bystander_trap_count = 0;
 __u64 lost_news_count = 0;
@@ -23,8 +35,10 @@ struct mapping_step mapping_step;
 /* Without the barrier clang drops the mask, and older verifiers lose the caller's bound. */
 static __always_inline __u8 *mark_of(__u64 pid)
 {
+    const __u32 entry = pid / MARKS_PER_ENTRY;
+    __u8 *marks = bpf_map_lookup_elem(&probed_marks, &entry);
     barrier_var(pid);
-    return &probed_marks[pid % PID_LIMIT];
+    return marks ? &marks[pid % MARKS_PER_ENTRY] : &unreachable_mark;
 }
 
 VERIFIED_ONCE __u64 cgroup_in_probed_hierarchy(__u64 task_address)

@@ -369,11 +369,18 @@ int bpf_open_uprobe_skeleton(struct uprobe_bpf **out, const char *option,
     if (!skeleton)
         return load_failure(errno, error);
     for (struct bpf_map *each = NULL; (each = bpf_object__next_map(skeleton->obj, each));)
-        bpf_map__set_autocreate(each,
-                                bpf_map__is_internal(each) || each == skeleton->maps.messages);
+        bpf_map__set_autocreate(each, bpf_map__is_internal(each) ||
+                                          each == skeleton->maps.messages ||
+                                          each == skeleton->maps.probed_marks);
     bpf_map__set_max_entries(skeleton->maps.messages, (__u32)message_ring_bytes);
     kernel_pages_warm(message_ring_bytes);
     return configure_common(&skeleton->rodata->common_settings, message_ring_bytes, error);
+}
+
+volatile uint8_t *bpf_map_probed_marks(const struct uprobe_bpf *skeleton)
+{
+    size_t size_bytes;
+    return map_array(skeleton->maps.probed_marks, PROT_READ | PROT_WRITE, &size_bytes);
 }
 
 int bpf_attach_to_perf_event(struct loaded_bpf *loaded, struct bpf_program *program,

@@ -39,12 +39,14 @@ int bpf_check_btf(struct error *error);
 int bpf_load(struct loaded_bpf *loaded, const struct bpf_load_options *options,
              struct error *error);
 /*
- * Opens the skeleton of bpf/uprobe with no program and no map but `messages` switched on. The
- * caller switches on what it needs, loads `*out` and destroys it, also after a failure. Errors name
- * `option`.
+ * Opens the skeleton of bpf/uprobe with no program, and no map but `messages` and `probed_marks`,
+ * switched on. The caller switches on what it needs, loads `*out` and destroys it, also after a
+ * failure. Errors name `option`.
  */
 int bpf_open_uprobe_skeleton(struct uprobe_bpf **out, const char *option,
                              uint64_t message_ring_bytes, struct error *error);
+/* After the load: the enum probed_mark of each pid, PID_LIMIT bytes to munmap. NULL and errno. */
+volatile uint8_t *bpf_map_probed_marks(const struct uprobe_bpf *skeleton);
 /* Runs a program at each overflow of an event, on every CPU. 0 or a negative errno. */
 int bpf_attach_to_perf_event(struct loaded_bpf *loaded, struct bpf_program *program,
                              const struct perf_event_attr *attr);

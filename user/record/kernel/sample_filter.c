@@ -4,6 +4,8 @@
 #include "record/kernel/skeletons.h"
 #include "record/perf/reach.h"
 
+#include <sys/mman.h>
+
 /* The programs' two rings are not read here. */
 #define UNUSED_RING_BYTES 4096
 
@@ -11,6 +13,7 @@ struct sample_filter {
     struct source source;
     const struct source_context *context;
     struct uprobe_bpf *skeleton;
+    volatile uint8_t *marks;
 };
 
 static struct sample_filter *filter_of(struct source *source)
@@ -24,7 +27,7 @@ static void mark_target(void *context, uint32_t pid, uint32_t parent_pid, uint64
     (void)parent_pid;
     (void)time_ns;
     const struct sample_filter *filter = context;
-    filter->skeleton->bss->probed_marks[pid % PID_LIMIT] = MARK_TARGET;
+    filter->marks[pid % PID_LIMIT] = MARK_TARGET;
 }
 
 static int filter_start(struct source *source, struct error *error)
@@ -50,6 +53,7 @@ static void filter_free(struct source *source)
 {
     struct sample_filter *filter = filter_of(source);
     code_tracker_unlisten(filter->context->code, filter);
+    munmap((void *)filter->marks, PID_LIMIT);
     uprobe_bpf__destroy(filter->skeleton);
     free(filter);
 }
@@ -78,14 +82,16 @@ struct source *sample_filter_new(struct source_context *context)
     if (perf_reach_of(context->target) != REACH_THREADS || !perf_may_span_machine())
         return NULL;
     struct uprobe_bpf *skeleton = NULL;
+    volatile uint8_t *marks = NULL;
     struct error unused;
     if (bpf_open_uprobe_skeleton(&skeleton, "the filter", UNUSED_RING_BYTES, &unused) ||
-        !load(skeleton, context->target)) {
+        !load(skeleton, context->target) || !(marks = bpf_map_probed_marks(skeleton))) {
         uprobe_bpf__destroy(skeleton);
         return NULL;
     }
     struct sample_filter *filter = xmalloc(sizeof(*filter));
-    *filter = (struct sample_filter){.source.ops = &ops, .context = context, .skeleton = skeleton};
+    *filter = (struct sample_filter){
+        .source.ops = &ops, .context = context, .skeleton = skeleton, .marks = marks};
     code_tracker_listen(context->code,
                         (struct target_listener){.on_process = mark_target, .context = filter});
     context->has_sample_filter = true;

@@ -20,8 +20,8 @@ struct probing_delays {
 
 /* Zero but for `marks`. */
 struct probed_processes {
-    const volatile uint8_t *marks; /* BPF's */
-    VEC(struct site_set *) sets;   /* borrowed */
+    volatile uint8_t *marks;     /* BPF's */
+    VEC(struct site_set *) sets; /* borrowed */
     VEC(struct probed_process *) list;
     struct map by_pid;
     struct held_links stale; /* of processes that have ended */

@@ -1,4 +1,5 @@
 #include "record/probes/uprobes.h"
+#include "record/kernel/loader.h"
 
 #include "base/descriptors.h"
 #include "base/safe_open.h"
@@ -10,6 +11,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <unistd.h>
 #include <uprobe.skel.h>
 
@@ -233,7 +235,7 @@ static int take_failure(struct uprobes *uprobes, struct error *error)
 /* Gives whether it was not marked yet. */
 static bool add_target(struct uprobes *uprobes, uint32_t pid, uint64_t time_ns)
 {
-    volatile uint8_t *mark = &uprobes->skeleton->bss->probed_marks[pid % PID_LIMIT];
+    volatile uint8_t *mark = &uprobes->processes.marks[pid % PID_LIMIT];
     const bool is_new = *mark == MARK_BYSTANDER;
     if (is_new)
         *mark = MARK_TARGET;
@@ -320,10 +322,11 @@ int uprobes_start(struct uprobes *uprobes, struct error *error)
 {
     struct uprobe_bpf *skeleton = uprobes->skeleton;
     descriptors_raise_limit();
-    uprobes->processes.marks = skeleton->bss->probed_marks;
+    uprobes->processes.marks = bpf_map_probed_marks(skeleton);
     uprobes->news =
         ring_buffer__new(bpf_map__fd(skeleton->maps.probed_news), take_news, uprobes, NULL);
-    if (!uprobes->news || uprobes->orders_fd < 0 || uprobes->settled_fd < 0 ||
+    if (!uprobes->processes.marks || !uprobes->news || uprobes->orders_fd < 0 ||
+        uprobes->settled_fd < 0 ||
         !(skeleton->links.on_probed_fork = bpf_program__attach(skeleton->progs.on_probed_fork)) ||
         !(skeleton->links.on_probed_exit = bpf_program__attach(skeleton->progs.on_probed_exit)))
         return error_set(error, errno,
@@ -485,5 +488,7 @@ void uprobes_free(struct uprobes *uprobes)
     ring_buffer__free(uprobes->news);
     close_if_open(uprobes->orders_fd);
     close_if_open(uprobes->settled_fd);
+    if (uprobes->processes.marks)
+        munmap((void *)uprobes->processes.marks, PID_LIMIT);
     free(uprobes);
 }
