@@ -43,7 +43,7 @@ static void tally_add(struct pt_tally *tally, const char *part, enum verdict ver
 static void tally_finish(struct pt_tally *tally, const struct finding_sink *sink)
 {
     static const char *const words[] = {[VERDICT_OK] = "right",
-                                        [VERDICT_NO] = "not proven, for the reason above",
+                                        [VERDICT_NO] = "limited or not proven, see above",
                                         [VERDICT_WRONG] = "wrong"};
     struct buffer text = {0};
     enum verdict worst = VERDICT_OK;
