@@ -16,6 +16,8 @@
 
 #define MAX_WORKERS 16
 #define SPARE_CHUNKS 8
+/* Waking the writer for each plain chunk would add a twentieth to the cost of a PT timeline. */
+#define CHUNKS_PER_WAKEUP 6
 /* Deflate's worst case with fixed codes is 9 bits a byte. */
 #define PACKED_BYTES (STREAM_CHUNK_BYTES + STREAM_CHUNK_BYTES / 4)
 
@@ -174,7 +176,8 @@ static void submit_chunk(struct stream *stream, bool is_last)
     pthread_mutex_lock(&queue->lock);
     queue->filled++;
     queue->closing = is_last;
-    pthread_cond_broadcast(&queue->changed);
+    if (queue->gzip || is_last || queue->filled - queue->written >= CHUNKS_PER_WAKEUP)
+        pthread_cond_broadcast(&queue->changed);
     if (!queue->worker_count)
         process_next_chunk(queue);
     while (queue->filled - queue->written == queue->chunk_count)
