@@ -188,6 +188,10 @@ static void a_lock_is_known_by_its_taker_and_by_how_it_is_released(void **state)
          "journal"},
         {"__lock_sock<lock_sock_nested<tcp_sendmsg", "__wake_up<release_sock", "socket"},
         {"__vma_start_write<mprotect_fixup", "rcuwait_wake_up", "vma"},
+        {"__rt_mutex_slowlock_locked.constprop.0<generic_file_write_iter", NULL, "inode"},
+        {"vm_mmap_pgoff<do_syscall_64", "wake_up_q<up_read<__mm_populate", "mmap_lock"},
+        {"eventfd_write<vfs_write", "wake_up_q<rt_mutex_slowunlock<eventfd_write", "rt_mutex"},
+        {"vm_mmap_pgoff<do_syscall_64", "try_to_wake_up<wakeup_readers", NULL},
         {"ext4_dio_write_iter<vfs_write", "try_to_wake_up<complete", NULL},
         {"tty_open<chrdev_open", NULL, NULL},
     };

@@ -362,6 +362,43 @@ static void the_verdict_says_what_could_not_be_seen(void **state)
                     "as far as the recording shows.\nNot seen: wake-ups and other tasks");
 }
 
+/* Under PREEMPT_RT, interrupts and spinlocks come between getting work and the first question. */
+static void the_caller_of_two_threads_is_known_however_often_it_was_interrupted(void **state)
+{
+    struct plot *plot = *state;
+    const uint32_t caller = 7, callee = 8, other = 9;
+    plot_target(plot, caller, "caller");
+    plot_target(plot, callee, "callee")->task.state = THREAD_SLEEPING;
+    plot_task(plot, other, "ktimers/0");
+    plot_run(plot, 0, 0, caller);
+    plot_switch(plot, 10, 0, THREAD_SLEEPING, other);
+    uint64_t at_us = 20;
+    for (int i = 0; i < 6; i++, at_us += 30) {
+        plot_wake(plot, at_us, caller, 0, 0);
+        plot_switch(plot, at_us + 10, 0, THREAD_SLEEPING, caller);
+        if (i == 5)
+            break;
+        plot_wake_from(plot, at_us + 15, other, 0, CONTEXT_TIMER);
+        plot_switch(plot, at_us + 20, 0, THREAD_UNINTERRUPTIBLE, other);
+    }
+    at_us = 1000;
+    for (int i = 0; i < 10; i++) {
+        const uint64_t answer_us = at_us + (i == 8 ? 30000 : 300);
+        plot_enter(plot, at_us, 0, "write")->enter.args[0] = 4;
+        plot_wake(plot, at_us + 5, callee, 1, 0);
+        plot_return(plot, at_us + 10, 0);
+        plot_run(plot, at_us + 15, 1, callee);
+        plot_enter(plot, at_us + 20, 0, "read")->enter.args[0] = 5;
+        plot_sleep(plot, at_us + 25, 0);
+        plot_wake(plot, answer_us, caller, 0, 1);
+        plot_sleep(plot, answer_us + 5, 1);
+        plot_run(plot, answer_us + 10, 0, caller);
+        plot_return(plot, answer_us + 15, 0);
+        at_us = answer_us + 20;
+    }
+    assert_int_equal(plot_report(plot, at_us)->unusual_waits.count, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -375,6 +412,7 @@ int main(void)
         plot_test(long_and_hostile_names_keep_to_the_page),
         plot_test(threads_are_alike_if_only_their_numbers_differ),
         plot_test(a_frame_is_named_by_the_innermost_function_that_has_a_name),
+        plot_test(the_caller_of_two_threads_is_known_however_often_it_was_interrupted),
         plot_test(a_run_whose_ticks_scatter_names_their_common_caller),
         plot_test(work_that_is_stalled_again_and_again_leads_with_its_whole_length),
         plot_test(a_server_that_waits_for_a_future_is_still_idle_on_its_input),

@@ -5,6 +5,7 @@
 #define MAX_CALLS_BACK 64
 #define PACED_EXCHANGES 3
 #define MAX_INTERVALS_BACK 6
+#define MAX_INTERVALS_OF_WORK 256
 /* A condition variable's waiters use several words within this many bytes. */
 #define CONDITION_BYTES 48
 
@@ -41,6 +42,20 @@ static const struct interval *sleep_before(const struct thread *thread,
 }
 
 /*
+ * The sleep in which it got the work that it does in that interval. Under PREEMPT_RT, much lies in
+ * between: interrupts preempt it, and it sleeps on spinlocks.
+ */
+static const struct interval *sleep_before_work(const struct thread *thread,
+                                                const struct interval *interval)
+{
+    for (uint32_t steps = 0; interval > thread->intervals.items && steps < MAX_INTERVALS_OF_WORK;
+         steps++)
+        if (state_is_blocked((--interval)->state) && interval->state != THREAD_UNINTERRUPTIBLE)
+            return interval;
+    return NULL;
+}
+
+/*
  * Two threads that take turns look alike, except at the start: the caller has had its own work from
  * a third thread, and wakes one that has slept for all of the recording.
  */
@@ -52,7 +67,7 @@ static void note_caller_of(struct idleness *idleness, const struct thread *calle
         return;
     const struct thread *caller = index_thread(idleness->index, first->waker);
     const struct interval *then = thread_interval_at(caller, first->woken_ns);
-    const struct interval *before = then ? sleep_before(caller, then) : NULL;
+    const struct interval *before = then ? sleep_before_work(caller, then) : NULL;
     if (before && before->state == THREAD_SLEEPING && was_woken_by_task(before))
         map_set(&idleness->index->lessons->callers,
                 pair_key(first->waker, index_id_of(idleness->index, callee)), true);

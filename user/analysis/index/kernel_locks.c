@@ -3,13 +3,17 @@
 #include "analysis/index/kernel_frames.h"
 #include "analysis/index/places.h"
 
+#include <string.h>
+
 /* A lock's own frames lie this near to the innermost. */
 #define LOCK_DEPTH 12
 #define SPIN_DEPTH 4
 
 #define FRAMES(...) ((const char *const[]){__VA_ARGS__, NULL})
-#define RWSEM FRAMES("rwsem_", "down_read", "down_write")
+#define RWSEM FRAMES("rwsem_", "rwbase_", "down_read", "down_write")
 #define MUTEX FRAMES("mutex_lock", "mutex_unlock", "mutex_spin_on_owner", "mutex_optimistic_spin")
+/* Under PREEMPT_RT, rwsems, mutexes and spinlocks are all made of these. */
+#define RT_MUTEX FRAMES("rt_mutex_slowlock", "rt_mutex_slowunlock")
 #define JOURNAL FRAMES("wait_transaction_locked", "wait_transaction_switching")
 #define VMA FRAMES("__vma_start_write", "__vma_enter_locked", "__vma_start_exclude_readers")
 #define SOCKET FRAMES("__lock_sock", "lock_sock_nested")
@@ -28,6 +32,7 @@ static const struct kernel_lock
     rtnl = {"rtnl", "rtnl_lock", NULL, true},
     cgroups = {"cgroup", "a lock of the cgroups", NULL, true},
     mutex = {"mutex", "a kernel mutex", NULL, false},
+    rt_mutex = {"rt_mutex", "a kernel lock", NULL, false},
     rwsem = {"rwsem", "a kernel rwsem", NULL, false};
 
 struct lock_rule {
@@ -62,6 +67,7 @@ static const struct lock_rule rules[] = {
     {&socket_lock, SOCKET, NULL},
     {&mutex, MUTEX, NULL},
     {&rwsem, RWSEM, NULL},
+    {&rt_mutex, RT_MUTEX, NULL},
 };
 
 /* These hold mmap_lock, but also wait for other locks. */
@@ -91,19 +97,30 @@ const struct stack *kernel_lock_taker(const struct stack *waiting)
     return primitive ? primitive->caller : kernel_wait_frame(waiting);
 }
 
+/* Under PREEMPT_RT it wakes the writer itself. Other names contain this one. */
+static bool is_in_up_read(const struct stack *frame)
+{
+    for (uint32_t depth = 0; frame && depth < LOCK_DEPTH; frame = frame->caller, depth++)
+        if (strcmp(frame->function->name, "up_read") == 0)
+            return true;
+    return false;
+}
+
 /* Its index plus one, or 0. Where no stack can show the kind of lock, a listed taker is enough. */
 static uint64_t find_rule(const struct stack *waiting, const struct stack *releasing)
 {
     const struct stack *taker = kernel_lock_taker(waiting), *primitive = find_primitive(waiting);
     if (!primitive && kernel_wait_frame(releasing)) {
-        primitive = stack_find(releasing, LOCK_DEPTH, FRAMES("rwsem_", "mutex_unlock"));
-        if (!primitive)
+        primitive = stack_find(releasing, LOCK_DEPTH,
+                               FRAMES("rwsem_", "mutex_unlock", "rt_mutex_slowunlock"));
+        if (!primitive && !is_in_up_read(releasing))
             return 0;
     }
+    const bool is_of_any_kind = !primitive || stack_find(primitive, 1, RT_MUTEX);
     for (size_t i = 0; i < ARRAY_SIZE(rules); i++) {
         const struct lock_rule *rule = &rules[i];
         const bool fits_kind =
-            primitive ? stack_find(primitive, 1, rule->primitives) != NULL : rule->takers != NULL;
+            (is_of_any_kind && rule->takers) || stack_find(primitive, 1, rule->primitives);
         if (fits_kind && (!rule->takers || stack_find(taker, 1, rule->takers)))
             return i + 1;
     }
@@ -146,7 +163,7 @@ static bool is_spinning(const struct stack *tick)
 {
     return stack_find(tick, SPIN_DEPTH,
                       FRAMES("_spin_on_owner", "_optimistic_spin", "osq_lock",
-                             "rwsem_down_write_slowpath")) &&
+                             "rwsem_down_write_slowpath", "rt_mutex_slowlock")) &&
            find_primitive(tick);
 }
 
