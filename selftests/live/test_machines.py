@@ -40,7 +40,8 @@ class Machines(LiveTest):
         sleeps = Model(tracer.wait()).all("sleeping", target.pid)
         # We end its wait for the tracer.
         self.assertLessEqual(sum(sleep["woken_by_task"] for sleep in sleeps), 1)
-        self.assertGreater(sum(sleep["woken_by_timer"] for sleep in sleeps), ROUNDS // 2)
+        # Under PREEMPT_RT, that is the softirq that the timer raises.
+        self.assertGreater(sum(sleep["woken_by_interrupt"] for sleep in sleeps), ROUNDS // 2)
 
     def test_lockdown_is_named_only_where_it_hides_the_kernels_memory(self) -> None:
         for options in [EVENTS_ONLY, ("--probe", "getppid")] if CAN_PROBE else [EVENTS_ONLY]:

@@ -30,10 +30,10 @@ static void print_thread(const struct model *model, const struct thread *thread)
     vec_foreach(interval, &thread->intervals) {
         begin_line(states[interval->state], thread->tid, interval->start_ns,
                    interval_end_ns(thread, interval));
-        printf(", \"is_lost\": %d, \"woken_by_task\": %d, \"woken_by_timer\": %d}\n",
+        printf(", \"is_lost\": %d, \"woken_by_task\": %d, \"woken_by_interrupt\": %d}\n",
                (interval->flags & INTERVAL_LOST) != 0,
                interval->context == CONTEXT_TASK && interval->waker != THREAD_NONE,
-               interval->context == CONTEXT_TIMER);
+               interval->context != CONTEXT_TASK && interval->context != CONTEXT_UNKNOWN);
     }
     vec_foreach(stop, &thread->stops) {
         begin_line("stop", thread->tid, stop->time_ns, stop->time_ns);
