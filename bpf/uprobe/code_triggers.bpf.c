@@ -8,6 +8,7 @@
 #include "bpf/abi/code_triggers.h"
 #include "bpf/uprobe/probe_values.h"
 #include "bpf/uprobe/probed_targets.h"
+#include "bpf/uprobe/task_stack.h"
 
 /* Sized by the loader. */
 struct {
@@ -68,6 +69,7 @@ static __always_inline void send_hit(const struct user_registers *registers,
 SEC("?uprobe")
 int on_trigger_site(struct user_registers *registers)
 {
+    keep_to_task_stack(registers);
     const union probe_cookie cookie = {.word = bpf_get_attach_cookie(registers)};
     if (trapped_target() && triggers_armed)
         send_hit(registers,
@@ -150,6 +152,7 @@ static __always_inline struct timed_calls *add_owner(const struct task_struct *t
 SEC("?uprobe")
 int on_timed_site(struct user_registers *registers)
 {
+    keep_to_task_stack(registers);
     const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
     const union probe_cookie cookie = {.word = bpf_get_attach_cookie(registers)};
     const __u32 index = cookie.site, tid = visible_id(task);

@@ -4,10 +4,12 @@
  * need --kernel.
  */
 #include "bpf/uprobe/probe_hits.h"
+#include "bpf/uprobe/task_stack.h"
 
 SEC("?uprobe")
 int on_probe(struct user_registers *registers)
 {
+    keep_to_task_stack(registers);
     report_breakpoint(registers, &(struct probe_hit){0});
     return 0;
 }

@@ -4,6 +4,7 @@
  * that the trigger can fire at once, and a full ring can lose a request but never mispair one.
  */
 #include "bpf/uprobe/probe_hits.h"
+#include "bpf/uprobe/task_stack.h"
 
 #include "bpf/abi/request_bounds.h"
 
@@ -151,6 +152,7 @@ __noinline int take_request_step(const struct probe_hit *hit, const struct call_
 SEC("?uprobe")
 int on_request_probe(struct user_registers *registers)
 {
+    keep_to_task_stack(registers);
     struct probe_hit hit = {0};
     const struct request_site *site =
         report_breakpoint(registers, &hit) ? bpf_map_lookup_elem(&request_sites, &hit.site) : NULL;
@@ -174,6 +176,7 @@ int on_request_probe(struct user_registers *registers)
 SEC("?usdt")
 int on_request_mark(struct pt_regs *registers)
 {
+    keep_to_task_stack(registers);
     const union mark_cookie cookie = {.word = bpf_usdt_cookie(registers)};
     struct probe_hit hit = {.site = cookie.spec, .kind = HIT_USDT_REQUEST};
     if (!identify_probe_hit(&hit))

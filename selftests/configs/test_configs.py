@@ -12,7 +12,7 @@ from selftests.lib.paths import HYBRIDTRACE, workload
 from selftests.lib.tracing import Facts, Json, Traced
 from selftests.live.test_thread_states import Model
 
-PREEMPTED, SYSCALLS = workload("preempted"), workload("syscalls")
+PREEMPTED, PROBED, SYSCALLS = workload("preempted"), workload("probed"), workload("syscalls")
 TRACER = f"{HYBRIDTRACE} -o trace.fxt --json report.json"
 CPU_1_IS_ONLINE = "/sys/devices/system/cpu/cpu1/online"
 
@@ -23,7 +23,8 @@ class Configs(unittest.TestCase):
 
     def boot(self, series: str, script: str, kernel_options: str = "") -> Outcome:
         outcome = run_guest(fetch_kernel(series), script, self.results, timeout_s=600,
-                            carry=[HYBRIDTRACE, PREEMPTED, SYSCALLS], kernel_options=kernel_options)
+                            carry=[HYBRIDTRACE, PREEMPTED, PROBED, SYSCALLS],
+                            kernel_options=kernel_options)
         self.assertEqual(re.findall(r"\] (?:BUG|WARNING): .*", outcome.kernel_log), [])
         return outcome
 
@@ -46,6 +47,13 @@ class Configs(unittest.TestCase):
         for call in traced.slices("syscall", "clock_nanosleep"):
             self.assertLessEqual(sum(call.start_ns <= sleep["start_ns"] < call.end_ns
                                      for sleep in model.all("sleeping")), 1, "two have become one")
+
+    def test_preempted_probes_stay_with_their_threads(self) -> None:
+        output = self.boot("newest", f"{TRACER} --calls none --probe counted -- "
+                                     f"{PROBED} threads 5000").output
+        timeline = fxt.read(self.results / "trace.fxt")
+        self.assertEqual([len(timeline.select("probe", "counted", tid))
+                          for tid in Facts(output).all("tid")], [5000] * 3)
 
     def test_a_sleep_on_a_spinlock_fires_the_stall_trigger(self) -> None:
         self.boot("6.1-rt", f"""mkfifo go
