@@ -91,7 +91,7 @@ class Configs(unittest.TestCase):
             cat /sys/devices/system/cpu/possible >possible""", "possible_cpus=240")
         self.assertEqual((self.results / "possible").read_text(), "0-239\n")
         spans = re.findall(r"(\w+)-(\w+) .*bpf-map", (self.results / "maps").read_text())
-        # One CPU's rings, the message ring, which is mapped twice, and 50 KiB for each slot.
-        self.assertLess(sum(int(end, 16) - int(start, 16) for start, end in spans), 48 << 20)
+        # One CPU's rings, the message ring, which is mapped twice, and 100 KiB for each slot.
+        self.assertLess(sum(int(end, 16) - int(start, 16) for start, end in spans), 60 << 20)
         calls = fxt.read(self.results / "trace.fxt").select("syscall", "getppid")
         self.assertEqual(sum(call.tid == calls[-1].tid for call in calls), 100)

@@ -90,14 +90,14 @@ static void empty_cpu_slots_take_little_memory(void **state)
     (void)state;
     const struct ring_plan plan = {2 * MIB, {.items = (uint32_t[]){0, 2}, .count = 2}};
     const uint32_t segment_count = cpu_rings_segment_count(240, &plan);
-    assert_in_range(segment_count * sizeof(struct ring_segment), 4 * MIB, 17 * MIB);
+    assert_in_range(segment_count * sizeof(struct ring_segment), 4 * MIB, 28 * MIB);
 
     static struct cpu_state cpus[240];
     struct ring_segment *segments = xcalloc(segment_count, sizeof(*segments));
     struct cpu_rings rings = {.cpus = cpus, .segments = segments, .cpu_count = ARRAY_SIZE(cpus)};
     cpu_rings_lay_out(&rings, &plan);
     assert_int_equal(cpus[0].rings[0].size_words * sizeof(uint64_t), 2 * MIB);
-    assert_int_equal(cpus[1].rings[0].size_words * sizeof(uint64_t), 16 * KIB);
+    assert_int_equal(cpus[1].rings[0].size_words * sizeof(uint64_t), 64 * KIB);
     assert_int_equal(cpus[2].rings[0].size_words * sizeof(uint64_t), 2 * MIB);
     const struct cpu_ring *last = &cpus[239].rings[RINGS_PER_CPU - 1];
     assert_int_equal(last->first_segment + last->size_words / SEGMENT_WORDS, segment_count);

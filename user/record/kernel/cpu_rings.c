@@ -5,6 +5,7 @@
 
 #define SEGMENT_BYTES (SEGMENT_WORDS * sizeof(uint64_t))
 #define MIN_RING_SEGMENTS 4
+#define OFFLINE_TOTAL_BYTES (16 * MIB) /* for the first rings of all offline CPUs */
 
 struct ring_reader {
     struct spool spool; /* in words */
@@ -17,12 +18,15 @@ static uint32_t cpu_ring_segments(uint32_t ring, uint64_t ring_bytes)
     return (uint32_t)max_u64((ring_bytes / SEGMENT_BYTES) >> (3 * ring), MIN_RING_SEGMENTS);
 }
 
-static uint64_t planned_ring_bytes(const struct ring_plan *plan, uint32_t cpu)
+static uint64_t planned_ring_bytes(const struct ring_plan *plan, uint32_t cpu_count, uint32_t cpu)
 {
     vec_foreach(online, &plan->online_cpus)
         if (*online == cpu)
             return plan->ring_bytes;
-    return 0;
+    uint64_t ring_bytes = plan->ring_bytes;
+    while (ring_bytes * sub_or_zero(cpu_count, plan->online_cpus.count) > OFFLINE_TOTAL_BYTES)
+        ring_bytes /= 2;
+    return ring_bytes;
 }
 
 uint32_t cpu_rings_segment_count(uint32_t cpu_count, const struct ring_plan *plan)
@@ -30,7 +34,7 @@ uint32_t cpu_rings_segment_count(uint32_t cpu_count, const struct ring_plan *pla
     uint32_t count = 0;
     for (uint32_t cpu = 0; cpu < cpu_count; cpu++)
         for (uint32_t ring = 0; ring < RINGS_PER_CPU; ring++)
-            count += cpu_ring_segments(ring, planned_ring_bytes(plan, cpu));
+            count += cpu_ring_segments(ring, planned_ring_bytes(plan, cpu_count, cpu));
     return count;
 }
 
@@ -64,7 +68,7 @@ void cpu_rings_lay_out(struct cpu_rings *rings, const struct ring_plan *plan)
     rings->readers = xcalloc((size_t)rings->cpu_count * RINGS_PER_CPU, sizeof(*rings->readers));
     uint32_t next_segment = 0;
     for (uint32_t cpu = 0; cpu < rings->cpu_count; cpu++) {
-        const uint64_t ring_bytes = planned_ring_bytes(plan, cpu);
+        const uint64_t ring_bytes = planned_ring_bytes(plan, rings->cpu_count, cpu);
         for (uint32_t i = 0; i < RINGS_PER_CPU; i++) {
             struct cpu_ring *ring = &rings->cpus[cpu].rings[i];
             ring->first_segment = next_segment;

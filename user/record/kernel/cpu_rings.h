@@ -16,7 +16,7 @@ struct cpu_rings {
     struct ring_reader *readers;
 };
 
-/* A machine may have hundreds of empty slots for CPUs. Those get the smallest rings. */
+/* A machine may have hundreds of empty slots for CPUs. Those share a small budget. */
 struct ring_plan {
     uint64_t ring_bytes; /* of an online CPU's first ring; a power of two */
     struct id_list online_cpus;
