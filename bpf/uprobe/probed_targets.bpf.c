@@ -126,11 +126,12 @@ int on_probed_exit(UNUSED const __u64 *args)
     return 0;
 }
 
-/* The kernel takes no sample, and so copies no stack, if this gives 0. First PID namespace only. */
+/* The kernel takes no sample, and so copies no stack, if this gives 0. */
 SEC("?perf_event")
 int filter_sample(UNUSED const void *context)
 {
-    return is_target(current_task(), bpf_get_current_pid_tgid() >> 32);
+    const struct task_struct *task = current_task();
+    return is_target(task, visible_pid(task));
 }
 
 static __always_inline void find_tree(struct mapping_step *step)

@@ -68,6 +68,11 @@ finish() {{
     wait $target
 }}
 interrupt() {{ kill $tracer; finish; }}
+watch_copies() {{
+    echo 1 >$ftrace/options/record-tgid
+    echo 'p:copy perf_output_sample' >$ftrace/kprobe_events
+    echo 1 >$ftrace/events/kprobes/enable
+}}
 unprivileged() {{
     chmod 777 .
     echo 2 >/proc/sys/kernel/perf_event_paranoid
@@ -124,8 +129,8 @@ class Crowd(unittest.TestCase):
                            if branch.kind == "call")
                      for branches in read_truth(step_log)[1:1 + PARTS]]
         run_pt_guest(fetch_kernel(cls.series), step_log, SCRIPT + cls.cases, cls.directory,
-                     carry=[HYBRIDTRACE, PROGRAM, LISTENER, "/usr/bin/setpriv"], cpus=cls.cpus,
-                     timeout_s=600)
+                     carry=[HYBRIDTRACE, PROGRAM, LISTENER, "/usr/bin/setpriv", "/usr/bin/unshare"],
+                     cpus=cls.cpus, timeout_s=600)
 
     def text(self, name: str) -> str:
         return (self.directory / name).read_text()
@@ -213,9 +218,7 @@ class OnEightCpus(Crowd):
 
         start alone 200
         attach -p $target
-        echo 1 >$ftrace/options/record-tgid
-        echo 'p:copy perf_output_sample' >$ftrace/kprobe_events
-        echo 1 >$ftrace/events/kprobes/enable
+        watch_copies
         play .
         interrupt
         echo 0 >$ftrace/events/kprobes/enable
@@ -301,6 +304,16 @@ class Layouts(Crowd):
         play .
         interrupt
 
+        {PROGRAM} bystander >/tmp/bystander &
+        bystander=$!
+        read address </tmp/bystander
+        echo $address >confined.bystander
+        watch_copies
+        /usr/bin/unshare -mpf --mount-proc {HYBRIDTRACE} --capture confined.capture -o /dev/null \\
+            -- sh -c 'for i in 1 2 3 4 5; do /bin/usleep 50000; done' >confined.log 2>&1
+        cat $ftrace/trace >confined.ftrace
+        kill $bystander
+
         load_pmu psb_cyc=0 mtc=0 sparse_time=1
         start untimed 16
         attach -p $target --calls pt --stacks none --kernel
@@ -320,6 +333,13 @@ class Layouts(Crowd):
         self.assert_costs_by_cpu("all", sets=2)
         self.assertGreater(self.bystanders_packets("all"), 50)
         self.assertLessEqual(set(self.parts), set(self.decoded("all")[0].values()))
+
+    def test_no_stack_is_copied_and_no_pt_taken_outside_our_pid_namespace(self) -> None:
+        copied = re.findall(r"(\S+)-\d+ .* copy: ", self.text("confined.ftrace"))
+        self.assertIn("usleep", copied)
+        self.assertNotIn(PROGRAM.name, copied)
+        self.assertIn("Intel PT", self.text("confined.log"))
+        self.assert_no_bystander("confined")
 
     def test_without_mtc_and_cyc_each_thread_has_its_own_calls(self) -> None:
         self.assert_exact("untimed", 16)

@@ -28,6 +28,9 @@ PROBED = (*EVENTS_ONLY, "--probe", "beat")
 PROBED_MARKS = (int(CAN_PROBE), 0, 0)
 # By hardware breakpoint. One in a library makes a launch step through the loader, with ptrace.
 WATCHED = ("--trigger", "never_called", "--trigger", "getpgid")
+# Under these prefixes all of root's perf events, or its samplers', are on threads.
+WITHOUT_PERFMON = ["setpriv", "--bounding-set=-perfmon,-sys_admin"]
+WITHOUT_BPF = ["setpriv", "--bounding-set=-bpf,-sys_admin"]
 FLIGHT = ("--window", "10s")
 SNAPSHOTS = (*FLIGHT, "--snapshots", "0")
 EARLIER = b"an earlier output"
@@ -507,7 +510,8 @@ class Starved(FaultTest):
             with self.subTest(mode=mode):
                 target = self.start(scenario("faults", "switches", 12_000))
                 before = self.switch_count(target.pid)
-                tracer = self.tracer("-p", target.pid, "--calls", "none", "--stacks", "none", *mode)
+                tracer = self.tracer("-p", target.pid, "--calls", "none", "--stacks", "none", *mode,
+                                     prefix=WITHOUT_PERFMON)
                 with tracer.paused():
                     target.go()
                     target.read_until("ready")
@@ -606,14 +610,16 @@ class Crowds(FaultTest):
         target = self.start(scenario("faults", "crowd", self.THREADS))
         tids = sorted(map(int, os.listdir(f"/proc/{target.pid}/task")))
         low, lowest = ["prlimit", "--nofile=256"], ["prlimit", "--nofile=16:"]
-        refused = hybridtrace("-p", target.pid, cwd=self.new_folder(), prefix=low)
+        refused = hybridtrace("-p", target.pid, cwd=self.new_folder(),
+                              prefix=[*low, *WITHOUT_PERFMON])
         self.assertEqual(refused.returncode, 1)
         self.assertIn("raise `ulimit -Hn`, or add --kernel", refused.stderr)
 
         tracers = [self.tracer("-p", target.pid, "--kernel", prefix=low),
                    self.tracer("-p", target.pid, "--kernel", "--window", 10 * SLOWDOWN,
                                prefix=lowest),
-                   self.tracer("-p", target.pid, prefix=lowest)]
+                   self.tracer("-p", target.pid, prefix=low),
+                   self.tracer("-p", target.pid, prefix=[*lowest, *WITHOUT_PERFMON])]
         target.finish()
         results = [tracer.wait() for tracer in tracers]
         for traced in results:
@@ -639,9 +645,9 @@ class Crowds(FaultTest):
 
     def test_too_few_descriptors_cost_the_stacks_at_waits_and_not_the_names(self) -> None:
         target = self.start(scenario("faults", "crowd", 100))
-        enough = descriptor_count(self.tracer("-p", target.pid).process.pid)
+        enough = descriptor_count(self.tracer("-p", target.pid, prefix=WITHOUT_BPF).process.pid)
         tracer = self.tracer("-p", target.pid, "--sample-rate", 20_000,
-                             prefix=["prlimit", f"--nofile={enough}"])
+                             prefix=["prlimit", f"--nofile={enough}", *WITHOUT_BPF])
         target.finish()
         traced = tracer.wait()
         self.assertIn("raise `ulimit -Hn`", traced.stderr)

@@ -16,7 +16,6 @@
 
 #define NOBODY 65534
 #define TRIALS 150
-#define MOST_ESCAPES 4 /* one pass over the events lets about a tenth escape */
 #define THREADS_BEFORE_CHANGE 50
 #define THREADS_AFTER_ENABLING 10
 #define MOST_THREADS 300
@@ -151,17 +150,14 @@ static void threads_made_while_enabling_are_enabled_too(void **state)
     munmap(crowd, sizeof(*crowd));
 }
 
-/* A clone that is itself preempted at the wrong moment can still escape. */
 static void threads_made_while_disabling_are_disabled_too(void **state)
 {
     (void)state;
-    if (getenv("HYBRIDTRACE_TEST_SLOWDOWN"))
-        skip_because("emulated CPUs take turns, which is to a clone like being preempted");
     struct crowd *crowd = map_crowd();
     size_t escapes = 0;
     for (int trial = 0; trial < TRIALS; trial++)
         escapes += count_recorded(crowd, DISABLING) > 0;
-    assert_in_range(escapes, 0, MOST_ESCAPES);
+    assert_int_equal(escapes, 0);
     munmap(crowd, sizeof(*crowd));
 }
 

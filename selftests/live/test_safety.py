@@ -287,13 +287,16 @@ class Users(SafetyTest):
         self.assertEqual([int(line.split()[1], 16) for line in done.stdout.splitlines()[:4]],
                          [0] * 4)
 
-    def test_a_command_that_gains_rights_is_remarked_on(self) -> None:
+    def test_a_command_that_gains_rights_is_remarked_on_where_that_hides_it(self) -> None:
         program = self.copy_of_workload()
         os.chown(program, 0, STRANGER)
         program.chmod(0o2755)
         for mode in MODES:
             traced, _ = self.launch(words(program, "flags"), *mode)
-            self.assertEqual("gains rights" in traced.stderr, "--kernel" not in mode)
+            self.assertNotIn("gains rights", traced.stderr)
+        on_threads = self.tracer("--", program, "flags",
+                                 prefix=["setpriv", "--bounding-set=-perfmon,-sys_admin"])
+        self.assertIn("gains rights", on_threads.wait().stderr)
 
     def test_an_unknown_user_runs_nothing(self) -> None:
         folder = self.new_folder()

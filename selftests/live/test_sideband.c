@@ -9,12 +9,14 @@
 #include "record/perf/sideband.h"
 
 #include <errno.h>
+#include <linux/capability.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -41,6 +43,7 @@ struct fixture {
     struct target target;
     struct source_context context;
     struct source *source;
+    bool is_on_threads;
     pid_t child;
     int gate[2];  /* the child reads a byte before it acts */
     int ready[2]; /* and writes one when it may be attached to */
@@ -136,6 +139,13 @@ static int set_up(void **state)
     return pipe(f->gate) || pipe(f->ready);
 }
 
+static int set_up_on_threads(void **state)
+{
+    const int result = set_up(state);
+    ((struct fixture *)*state)->is_on_threads = true;
+    return result;
+}
+
 static int tear_down(void **state)
 {
     struct fixture *f = *state;
@@ -184,11 +194,24 @@ static void spawn(struct fixture *f, void (*body)(struct fixture *))
     pass_byte(f->ready[0], false);
 }
 
+/* Without these two capabilities, root's events are on threads like anybody's. */
+static void set_privileged(bool is_privileged)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct data[_LINUX_CAPABILITY_U32S_3];
+    assert_int_equal(syscall(SYS_capget, &header, data), 0);
+    data[0].effective = data[0].permitted & ~(is_privileged ? 0U : CAP_TO_MASK(CAP_SYS_ADMIN));
+    data[1].effective = data[1].permitted & ~(is_privileged ? 0U : CAP_TO_MASK(CAP_PERFMON));
+    assert_int_equal(syscall(SYS_capset, &header, data), 0);
+}
+
 static void attach(struct fixture *f, bool with_threads)
 {
     struct error error;
     const struct sideband_options options = {with_threads};
+    set_privileged(!f->is_on_threads);
     const int result = sideband_new(&f->context, &options, &f->source, &error);
+    set_privileged(true);
     if (result == -EACCES && getuid() != 0)
         skip_because(error.message);
     assert_int_equal(result, 0);
@@ -475,17 +498,26 @@ static void a_process_that_has_gone_is_named(void **state)
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define ON_THREADS(name)                                                \
+    {                                                                   \
+#name " (on threads)", name, set_up_on_threads, tear_down, NULL \
+    }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(attach_follows_new_threads_but_not_processes),
+        ON_THREADS(attach_follows_new_threads_but_not_processes),
         TEST(a_launch_starts_at_the_exec_and_follows_children),
+        ON_THREADS(a_launch_starts_at_the_exec_and_follows_children),
         TEST(machine_wide_records_feed_only_the_code_tracker),
         TEST(the_process_outlives_a_leader_that_an_exec_ends),
+        ON_THREADS(the_process_outlives_a_leader_that_an_exec_ends),
         TEST(the_state_at_attach_agrees_with_the_first_switch),
+        ON_THREADS(the_state_at_attach_agrees_with_the_first_switch),
         TEST(threads_made_during_attach_are_recorded_exactly_once),
-        TEST(a_loss_with_no_record_after_it_is_still_counted),
+        ON_THREADS(threads_made_during_attach_are_recorded_exactly_once),
+        ON_THREADS(a_loss_with_no_record_after_it_is_still_counted),
         TEST(another_users_process_is_refused_with_a_remedy),
         TEST(a_process_that_has_gone_is_named),
     };

@@ -92,6 +92,8 @@ struct source *sample_filter_new(struct source_context *context)
     struct sample_filter *filter = xmalloc(sizeof(*filter));
     *filter = (struct sample_filter){
         .source.ops = &ops, .context = context, .skeleton = skeleton, .marks = marks};
+    vec_foreach(pid, &context->target->pids) /* listeners do not hear of a launched command */
+        mark_target(filter, *pid, 0, 0);
     code_tracker_listen(context->code,
                         (struct target_listener){.on_process = mark_target, .context = filter});
     context->has_sample_filter = true;

@@ -255,6 +255,15 @@ static int explain_failure(const struct opening *opening, int code, struct error
     return perf_explain_failure(&failure, code, error);
 }
 
+/* If not, it is the events on threads that fail, and so tell the user. */
+static bool may_have_targets(const struct target *target)
+{
+    vec_foreach(pid, &target->pids)
+        if (process_can_be_target(*pid))
+            return true;
+    return target_has_entrants(target);
+}
+
 static enum perf_reach choose_reach(const struct source_context *context,
                                     const struct perf_set_options *options)
 {
@@ -267,7 +276,8 @@ static enum perf_reach choose_reach(const struct source_context *context,
     const enum perf_reach exact = perf_reach_of(context->target);
     const bool may_widen =
         options->attr.sample_period ? context->has_sample_filter : perf_may_span_machine();
-    return exact == REACH_THREADS && may_widen ? REACH_MACHINE : exact;
+    return exact == REACH_THREADS && may_widen && may_have_targets(context->target) ? REACH_MACHINE
+                                                                                    : exact;
 }
 
 int perf_set_open(struct perf_set *set, const struct source_context *context,

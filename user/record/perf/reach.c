@@ -41,7 +41,7 @@ static bool has_opened(int fd)
     return fd >= 0;
 }
 
-static bool sees_every_task(void)
+bool perf_sees_every_task(void)
 {
     struct stat status;
     return stat("/proc/self/ns/pid", &status) == 0 && status.st_ino == FIRST_PID_NAMESPACE;
@@ -52,14 +52,14 @@ static bool sees_every_member(const char *directory, bool is_v2)
 {
     struct id_list members = {0};
     const bool sees_all =
-        sees_every_task() || (is_v2 && processes_list_cgroup(directory, &members));
+        perf_sees_every_task() || (is_v2 && processes_list_cgroup(directory, &members));
     vec_fini(&members);
     return sees_all;
 }
 
 static bool can_open_on_machine(void)
 {
-    return sees_every_task() && has_opened(perf_open(&TRIAL, -1, sched_getcpu()));
+    return has_opened(perf_open(&TRIAL, -1, sched_getcpu()));
 }
 
 /* The trial fails without privileges, and in a hierarchy that lacks perf_event. */
@@ -71,7 +71,7 @@ static bool can_open_on_cgroup(const char *directory, bool is_v2)
 
 enum perf_reach perf_reach_of(const struct target *target)
 {
-    if (target->scope == TARGET_MACHINE && can_open_on_machine())
+    if (target->scope == TARGET_MACHINE && perf_sees_every_task() && can_open_on_machine())
         return REACH_MACHINE;
     if (target->scope == TARGET_CGROUP &&
         can_open_on_cgroup(target->cgroup.directory, target->cgroup.is_v2))

@@ -1,7 +1,7 @@
 /*
  * What a perf event is opened on, to reach the targets. One event for each CPU is cheaper than one
- * for each thread, but is used only where it reaches no task outside our PID namespace, and takes
- * samples only where the kernel or a filter keeps it from other tasks' stacks.
+ * for each thread, but takes samples only where the kernel or a filter keeps it from other tasks'
+ * stacks, and PT only where it reaches no task outside our PID namespace.
  */
 #pragma once
 
@@ -17,8 +17,10 @@ enum perf_reach {
 
 /* The cheapest that the kernel itself keeps to the targets. */
 enum perf_reach perf_reach_of(const struct target *target);
-/* Whether we are privileged, and in the PID namespace that holds every task. */
+/* Whether we are privileged to open events on CPUs. */
 bool perf_may_span_machine(void);
+/* Whether every task is in our PID namespace. */
+bool perf_sees_every_task(void);
 /* Whether we are privileged, and all that cgroup's members are in our PID namespace. v2 only. */
 bool perf_may_span_cgroup(const char *directory);
 /* As perf_open, for REACH_CGROUP. */

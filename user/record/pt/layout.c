@@ -92,7 +92,7 @@ static void surround(struct pt_layout *layout, const struct target *target,
     const bool has_cgroup = !target_has_entrants(target) &&
                             find_common_cgroup(pids, layout->cgroup_directory, &is_top) &&
                             perf_may_span_cgroup(layout->cgroup_directory);
-    if ((!has_cgroup || is_top) && perf_may_span_machine())
+    if ((!has_cgroup || is_top) && perf_sees_every_task() && perf_may_span_machine())
         layout->reach = REACH_MACHINE;
     else
         layout->reach = has_cgroup ? REACH_CGROUP : REACH_THREADS;
