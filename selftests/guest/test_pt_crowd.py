@@ -70,7 +70,7 @@ finish() {{
 interrupt() {{ kill $tracer; finish; }}
 watch_copies() {{
     echo 1 >$ftrace/options/record-tgid
-    echo 'p:copy perf_output_sample' >$ftrace/kprobe_events
+    echo 'p:copy perf_event_output_forward' >$ftrace/kprobe_events
     echo 1 >$ftrace/events/kprobes/enable
 }}
 unprivileged() {{
@@ -138,13 +138,14 @@ class Crowd(unittest.TestCase):
     def number(self, name: str) -> int:
         return int(self.text(name), 0)
 
-    def decoded(self, name: str) -> tuple[dict[int, tuple[str, ...]], set[int]]:
+    def decoded(self, name: str,
+                may_break: bool = False) -> tuple[dict[int, tuple[str, ...]], set[int]]:
         """Each thread's calls, and the threads that have a gap."""
         decoded = decode(self.directory / f"{name}.capture", "auto")
         calls: dict[int, list[str]] = {}
         for tid, *_, function in decoded.of_kind("call"):
             calls.setdefault(int(tid), []).append(function)
-        self.assertEqual(decoded.counts["breaks"], 0, decoded.of_kind("gap"))
+        self.assertTrue(may_break or not decoded.counts["breaks"], decoded.of_kind("gap"))
         return ({tid: tuple(names) for tid, names in calls.items()},
                 {int(line[0]) for line in decoded.of_kind("gap")})
 
@@ -177,9 +178,9 @@ class Crowd(unittest.TestCase):
         self.assertEqual(len(calls), threads)
         self.assert_no_bystander(name)
 
-    def assert_true_or_marked(self, name: str) -> None:
+    def assert_true_or_marked(self, name: str, may_break: bool = False) -> None:
         """No thread has another's calls, and one that lacks some of its own has a gap."""
-        calls, have_gaps = self.decoded(name)
+        calls, have_gaps = self.decoded(name, may_break)
         for tid, shown in calls.items():
             self.assertTrue(any(is_subsequence(shown, part) for part in self.parts), shown)
             self.assertTrue(shown in self.parts or tid in have_gaps, shown)
@@ -349,7 +350,7 @@ class OnAnOlderKernel(Crowd):
     series = "6.1"
     cpus = 2
     cases = f"""
-        start wrapped 64
+        start wrapped 128
         move $target app
         attach -p $target --calls pt --stacks none --snapshot-size 16K
         {LISTENER}
@@ -376,7 +377,8 @@ class OnAnOlderKernel(Crowd):
         self.assertTrue(self.decoded("wrapped")[1])
 
     def test_where_switches_were_lost_nothing_is_kept(self) -> None:
-        self.assert_true_or_marked("lost")
+        # A thread whose fork was lost with them has no known code.
+        self.assert_true_or_marked("lost", may_break=True)
         streams = self.streams("lost")
         self.assertEqual(list(addresses_in(streams[0])), [])
         self.assertTrue(list(addresses_in(streams[1])))
