@@ -43,7 +43,9 @@ class Configs(unittest.TestCase):
         worst = traced.report["causes"][0]
         self.assertEqual(worst["cause"], "cpu_contention")
         self.assertIn(worst["culprits"][0]["tid"], Facts(output).all("rival_pid"))
-        self.assertIn(len(traced.slices("syscall", "getpgid")), range(rounds // 4, rounds + 1))
+        # A call that was preempted amid a loss is drawn as its two ends.
+        returns = sum("result" in call.args for call in traced.slices("syscall", "getpgid"))
+        self.assertIn(returns, range(rounds // 4, rounds + 1))
         for call in traced.slices("syscall", "clock_nanosleep"):
             self.assertLessEqual(sum(call.start_ns <= sleep["start_ns"] < call.end_ns
                                      for sleep in model.all("sleeping")), 1, "two have become one")
