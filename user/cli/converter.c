@@ -39,13 +39,14 @@ struct converter {
 static void count_against_budget(struct converter *converter, struct queued_take job)
 {
     const struct take *take = job.take;
-    const struct written_snapshot written = {
+    struct written_snapshot written = {
         .number = take->number,
         .severity = job.severity,
         .must_stay = job.severity >= SEVERITY_REQUEST,
-        .files = {take->results.timeline, take->results.json,
-                  take->capture.is_temporary ? NULL : take->capture.file},
+        .files = {take->results.timeline, take->capture.is_temporary ? NULL : take->capture.file},
     };
+    for (size_t i = 0; i < REPORT_OUTPUTS; i++)
+        written.files[2 + i] = take->results.reports[i];
     disk_budget_add(&converter->budget, &written);
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/output_file.h"
 #include "base/vec.h"
+#include "cli/report_outputs.h"
 
 struct kept_snapshot;
 
@@ -21,8 +22,8 @@ struct disk_budget {
 struct written_snapshot {
     uint32_t number;
     uint64_t severity;
-    bool must_stay;                     /* for now, even if it is the mildest */
-    const struct output_file *files[3]; /* committed, or NULL */
+    bool must_stay;                                      /* for now, even if it is the mildest */
+    const struct output_file *files[2 + REPORT_OUTPUTS]; /* committed, or NULL */
 };
 
 /* Counts a snapshot, and removes what no longer fits, which may be that one. One always stays. */

@@ -228,7 +228,7 @@ const struct option_spec OPTION_SPECS[] = {
     HEADING("What to write"),
     {"output", 'o', "FILE", FOR_TIMELINE, set_binary_output, AT(timeline_path),
      "the timeline (trace.fxt.gz); .fxt is plain, .data is perf.data"},
-    {"json", 0, "FILE", FOR_ALL, set_text, AT(json_path),
+    {"json", 0, "FILE", FOR_ALL, set_text, AT(report_paths[REPORT_JSON]),
      "the report as JSON; - is stdout, in place of the text"},
     {"capture", 0, "FILE", FOR_RECORD, set_binary_output, AT(capture_path),
      "keep the raw recording, for convert and report"},

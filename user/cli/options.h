@@ -1,6 +1,7 @@
 /* The command line, parsed. Strings point into argv. */
 #pragma once
 
+#include "cli/report_outputs.h"
 #include "output/fxt/timeline.h"
 #include "record/recorder.h"
 
@@ -26,7 +27,7 @@ struct options {
     const char *timeline_path;   /* NULL for `report` */
     bool writes_perf_data;       /* there, in place of a timeline */
     bool keeps_earlier_timeline; /* as NAME.old: the name is the default */
-    const char *json_path;
+    const char *report_paths[REPORT_OUTPUTS];
     const char *capture_path;
     const char *bundle_path; /* these two are doctor's */
     const char *replay_path;

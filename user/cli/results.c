@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "cli/omission.h"
-#include "output/json/report.h"
 #include "output/text/report.h"
 #include "perf/export/export.h"
 
@@ -11,9 +10,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool json_replaces_text(const struct options *options)
+static bool is_dash(const char *path)
 {
-    return options->json_path && strcmp(options->json_path, "-") == 0;
+    return path && strcmp(path, "-") == 0;
 }
 
 /* Gives the last name, or NULL if the folder is missing. */
@@ -40,7 +39,7 @@ static bool is_same_file(const char *a, const char *b)
 {
     struct stat first;
     struct stat second;
-    if (!a || !b || strcmp(a, "-") == 0)
+    if (!a || !b || is_dash(a) || is_dash(b))
         return false;
     if (stat(a, &first) != 0 || stat(b, &second) != 0)
         return is_same_new_file(a, b);
@@ -49,8 +48,12 @@ static bool is_same_file(const char *a, const char *b)
 
 static int check_distinct(const struct options *options, struct error *error)
 {
-    const char *const paths[] = {options->capture_path, options->timeline_path, options->json_path};
-    static const char *const flags[] = {"--capture", "-o", "--json"};
+    const char *paths[2 + REPORT_OUTPUTS] = {options->capture_path, options->timeline_path};
+    const char *flags[2 + REPORT_OUTPUTS] = {"--capture", "-o"};
+    for (size_t i = 0; i < REPORT_OUTPUTS; i++) {
+        paths[2 + i] = options->report_paths[i];
+        flags[2 + i] = report_outputs[i].flag;
+    }
     for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
         if (is_same_file(options->input_path, paths[i]))
             return error_set(error, EINVAL,
@@ -85,6 +88,23 @@ static bool takes_stdout(const struct output_file *file)
            own.st_dev == out.st_dev && own.st_ino == out.st_ino && !S_ISCHR(own.st_mode);
 }
 
+static int check_stdout(const struct results *results, const struct options *options,
+                        struct error *error)
+{
+    const char *first = takes_stdout(results->timeline) ? "the timeline" : NULL;
+    for (size_t i = 0; i < REPORT_OUTPUTS; i++) {
+        if (!is_dash(options->report_paths[i]) && !takes_stdout(results->reports[i]))
+            continue;
+        if (first)
+            return error_set(error, EINVAL,
+                             "%s and %s would both go to standard output; name a file for one of "
+                             "them",
+                             first, report_outputs[i].noun);
+        first = report_outputs[i].noun;
+    }
+    return 0;
+}
+
 int results_open(struct results *results, const struct options *options, struct error *error)
 {
     int result = check_distinct(options, error);
@@ -94,23 +114,19 @@ int results_open(struct results *results, const struct options *options, struct 
         result = output_file_open(options->timeline_path, &results->timeline, error);
     if (results->timeline && options->keeps_earlier_timeline)
         output_file_keep_earlier(results->timeline);
-    if (!result && options->json_path && !json_replaces_text(options))
-        result = output_file_open(options->json_path, &results->json, error);
-    if (!result && takes_stdout(results->timeline) &&
-        (json_replaces_text(options) || takes_stdout(results->json)))
-        return error_set(error, EINVAL,
-                         "the timeline and the JSON would both go to standard output; name a file "
-                         "for one of them");
-    return result;
+    for (size_t i = 0; !result && i < REPORT_OUTPUTS; i++)
+        if (options->report_paths[i] && !is_dash(options->report_paths[i]))
+            result = output_file_open(options->report_paths[i], &results->reports[i], error);
+    return result ? result : check_stdout(results, options, error);
 }
 
-static int write_json_file(struct output_file *file, const char *name, const struct report *report,
-                           struct error *error)
+static int write_file(const struct report_output *output, struct output_file *file,
+                      const char *name, const struct report *report, struct error *error)
 {
     FILE *stream = fdopen(dup(output_file_fd(file)), "w");
     if (!stream)
         return write_error(error, errno, name);
-    const int result = report_json_write(stream, name, report, error);
+    const int result = output->write(stream, name, report, error);
     fclose(stream);
     return result ? result : output_file_commit(file, error);
 }
@@ -118,21 +134,30 @@ static int write_json_file(struct output_file *file, const char *name, const str
 static int print_report(const struct results *results, const struct report *report,
                         const struct options *options, struct error *error)
 {
-    if (json_replaces_text(options))
-        return report_json_write(stdout, "standard output", report, error);
-    const bool is_displaced = takes_stdout(results->timeline) || takes_stdout(results->json);
+    bool is_displaced = takes_stdout(results->timeline);
+    for (size_t i = 0; i < REPORT_OUTPUTS; i++) {
+        if (is_dash(options->report_paths[i]))
+            return report_outputs[i].write(stdout, "standard output", report, error);
+        is_displaced |= takes_stdout(results->reports[i]);
+    }
     FILE *out = is_displaced ? stderr : stdout;
     return report_text_write(out, is_displaced ? "standard error" : "standard output", report,
                              report_text_wants_colour(out), error);
 }
 
-/* Each form is written whatever became of the other. `error` gets the first failure. */
+/* Each form is written whatever became of the others. `error` gets the first failure. */
 static int write_report(const struct results *results, const struct report *report,
                         const struct options *options, struct error *error)
 {
-    const int result =
-        results->json ? write_json_file(results->json, options->json_path, report, error) : 0;
+    int result = 0;
     struct error later;
+    for (size_t i = 0; i < REPORT_OUTPUTS; i++) {
+        if (!results->reports[i])
+            continue;
+        const int written = write_file(&report_outputs[i], results->reports[i],
+                                       options->report_paths[i], report, result ? &later : error);
+        result = result ? result : written;
+    }
     const int printed = print_report(results, report, options, result ? &later : error);
     return result ? result : printed;
 }
@@ -222,6 +247,7 @@ int results_write(struct results *results, int input_fd, const char *input_name,
 void results_close(struct results *results)
 {
     output_file_close(results->timeline);
-    output_file_close(results->json);
+    for (size_t i = 0; i < REPORT_OUTPUTS; i++)
+        output_file_close(results->reports[i]);
     *results = (struct results){0};
 }

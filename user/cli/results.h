@@ -8,7 +8,7 @@
 /* Zero-initialised is closed. */
 struct results {
     struct output_file *timeline;
-    struct output_file *json;
+    struct output_file *reports[REPORT_OUTPUTS];
     bool keeps_input; /* results_write sets this to keep a temporary capture, at `input_name` */
 };
 

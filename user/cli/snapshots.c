@@ -47,7 +47,9 @@ const struct progress *snapshots_progress(const struct snapshots *snapshots)
 int snapshots_begin(struct snapshots *snapshots, struct recorder *recorder, struct error *error)
 {
     const struct options *options = snapshots->options;
-    const char *const paths[] = {options->timeline_path, options->json_path, options->capture_path};
+    const char *paths[2 + REPORT_OUTPUTS] = {options->timeline_path, options->capture_path};
+    for (size_t i = 0; i < REPORT_OUTPUTS; i++)
+        paths[2 + i] = options->report_paths[i];
     for (size_t i = 0; options->snapshots != 1 && i < ARRAY_SIZE(paths); i++) {
         const int result = series_move_aside(paths[i], &snapshots->console->notifier, error);
         if (result)

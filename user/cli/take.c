@@ -9,7 +9,8 @@ int take_new(const struct options *options, uint32_t number, struct take **out, 
     struct take *take = xmalloc(sizeof(*take));
     *take = (struct take){.options = *options, .number = number, .capture = CAPTURE_FILE_NONE};
     take->options.timeline_path = series_name(&take->names, options->timeline_path, number);
-    take->options.json_path = series_name(&take->names, options->json_path, number);
+    for (size_t i = 0; i < REPORT_OUTPUTS; i++)
+        take->options.report_paths[i] = series_name(&take->names, options->report_paths[i], number);
     take->options.capture_path = series_name(&take->names, options->capture_path, number);
     int result = results_open(&take->results, &take->options, error);
     if (result || (result = capture_file_open(&take->capture, take->options.capture_path, error))) {

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#define PATH_ENTRY_LIMIT 2048
+
 struct report_endpoint *endpoints_find(struct report_endpoints *endpoints,
                                        struct report_store *store, const char *name,
                                        enum request_source source)
@@ -44,6 +46,9 @@ void endpoints_merge(struct report_endpoints *into, struct report_store *store,
     vec_foreach(added, from) {
         struct report_endpoint *endpoint = endpoints_find(into, store, added->name, added->source);
         histogram_merge(&endpoint->durations, &added->durations);
+        series_merge(&endpoint->series, &added->series);
+        profile_merge(&endpoint->slow_paths, store, &added->slow_paths);
+        profile_merge(&endpoint->typical_paths, store, &added->typical_paths);
         endpoint->typical_ns = added->typical_ns;
         endpoint->slow_count += added->slow_count;
         endpoint->excess_ns += added->excess_ns;
@@ -98,12 +103,15 @@ static int compare_endpoints(const void *left, const void *right)
     return by_slowest ? by_slowest : by_count ? by_count : strcmp(a->name, b->name);
 }
 
-void endpoints_rank(struct report_endpoints *endpoints, uint32_t top)
+void endpoints_rank(struct report_endpoints *endpoints, struct report_store *store, uint32_t top)
 {
     map_fini(&endpoints->by_name);
     vec_foreach(endpoint, endpoints) {
         map_fini(&endpoint->part_by_key);
         share_out_excess(endpoint);
+        series_finish(&endpoint->series);
+        profile_finish(&endpoint->slow_paths, store, PATH_ENTRY_LIMIT);
+        profile_finish(&endpoint->typical_paths, store, PATH_ENTRY_LIMIT);
         vec_keep_top(&endpoint->slowest, finding_compare, top);
         groups_rank(&endpoint->groups);
     }
@@ -114,6 +122,9 @@ void endpoints_fini(struct report_endpoints *endpoints)
 {
     vec_foreach(endpoint, endpoints) {
         histogram_fini(&endpoint->durations);
+        series_fini(&endpoint->series);
+        profile_fini(&endpoint->slow_paths);
+        profile_fini(&endpoint->typical_paths);
         vec_fini(&endpoint->parts);
         map_fini(&endpoint->part_by_key);
         vec_fini(&endpoint->slowest);

@@ -3,6 +3,8 @@
 #pragma once
 
 #include "report/groups.h"
+#include "report/profile.h"
+#include "report/series.h"
 #include "trace/request.h"
 
 /* The steps of all paths that have the same causes, process name and function. */
@@ -23,7 +25,10 @@ struct report_endpoint {
     const char *name;
     enum request_source source;
     struct histogram durations;
-    uint64_t typical_ns; /* the median; 0 where all requests are slow */
+    struct series series;
+    struct profile slow_paths;    /* the critical paths of the slow requests, */
+    struct profile typical_paths; /* and of a sample of the others */
+    uint64_t typical_ns;          /* the median; 0 where all requests are slow */
     uint64_t slow_count;
     uint64_t excess_ns;            /* of the slow ones over typical_ns, in all */
     VEC(struct excess_part) parts; /* largest first; their shares add up to the excess */
@@ -49,5 +54,5 @@ struct excess_part *endpoint_part(struct report_endpoint *endpoint, const char *
 void endpoints_merge(struct report_endpoints *into, struct report_store *store,
                      const struct report_endpoints *from);
 /* Shares out each excess, and sorts. Nothing is added afterwards. */
-void endpoints_rank(struct report_endpoints *endpoints, uint32_t top);
+void endpoints_rank(struct report_endpoints *endpoints, struct report_store *store, uint32_t top);
 void endpoints_fini(struct report_endpoints *endpoints);

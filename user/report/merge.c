@@ -151,6 +151,8 @@ static void add_report(struct report *into, const struct report *from)
     wall_clock_add_all(&into->wall_clock, &from->wall_clock);
     add_counts(&into->counts, &from->counts);
     histogram_merge(&into->wakeup_latency, &from->wakeup_latency);
+    profile_merge(&into->profile, &into->store, &from->profile);
+    series_merge(&into->stall_series, &from->stall_series);
     vec_foreach(unnamed, &from->unnamed_modules)
         report_count_unnamed(into, unnamed->module, unnamed->ticks);
     add_threads(into, from);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #define UNNAMED_MODULE_LIMIT 256
+#define PROFILE_ENTRY_LIMIT 32768
 
 struct report *report_new(const struct report_options *options)
 {
@@ -98,7 +99,9 @@ void report_finish(struct report *report)
         vec_keep_top(&probe->slowest, finding_compare, top);
     vec_keep_top(&report->queue_waits, report_compare_queue_waits, top);
     vec_keep_top(&report->slow_syscalls, report_compare_syscalls, top);
-    endpoints_rank(&report->endpoints, top);
+    endpoints_rank(&report->endpoints, &report->store, top);
+    profile_finish(&report->profile, &report->store, PROFILE_ENTRY_LIMIT);
+    series_finish(&report->stall_series);
     services_rank(report);
     verdict_give(report);
     map_fini(&report->store.copied_stacks); /* their keys belong to others */
@@ -116,6 +119,8 @@ void report_free(struct report *report)
     vec_fini(&report->triggers);
     vec_fini(&report->threads);
     histogram_fini(&report->wakeup_latency);
+    profile_fini(&report->profile);
+    series_fini(&report->stall_series);
     vec_foreach(total, &report->causes)
         vec_fini(&total->culprits);
     vec_fini(&report->causes);

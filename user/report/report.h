@@ -162,6 +162,8 @@ struct report {
     VEC(struct report_trigger) triggers;
     VEC(struct report_thread) threads; /* by pid, tid and start */
     struct histogram wakeup_latency;
+    struct profile profile; /* of the targets */
+    struct series stall_series;
     VEC(struct unnamed_module) unnamed_modules;
     /* These are ranked, longest first. */
     VEC(struct cause_total) causes;
