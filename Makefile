@@ -1,4 +1,4 @@
-# Sources are found by name, so a new file needs no change here; docs/testing.md lists the names.
+# Sources are found by name, so a new file needs no change here; docs/dev/testing.md lists the names.
 
 BUILD   ?= build
 SHARED  ?= ../shared
@@ -138,6 +138,7 @@ install: $(PROGRAM)
 	install -D -m 644 user/cli/completion.bash '$(COMPLETION)'
 	install -D -m 644 -t '$(DOCS)' README.md LICENSE
 	install -D -m 644 -t '$(DOCS)/docs' $(wildcard docs/*.md docs/*.png)
+	install -D -m 644 -t '$(DOCS)/docs/dev' $(wildcard docs/dev/*.md)
 
 uninstall:
 	rm -f '$(BINARY)' '$(MANUAL)' '$(COMPLETION)'

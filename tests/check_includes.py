@@ -1,4 +1,4 @@
-"""Checks that includes point one way, as docs/architecture.md draws them."""
+"""Checks that includes point one way, as docs/dev/architecture.md draws them."""
 import re
 import sys
 from collections.abc import Iterator

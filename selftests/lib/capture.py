@@ -1,4 +1,4 @@
-"""Writes and reads captures from docs/capture-format.md alone, with none of the product's code."""
+"""Writes and reads captures from docs/dev/capture-format.md alone, without the product's code."""
 import io
 import struct
 import subprocess

@@ -37,6 +37,7 @@ class Install(LiveTest):
         make("install", f"DESTDIR={root}", "PREFIX=/opt/ht")
         self.assertLessEqual({"bin/hybridtrace", "share/man/man1/hybridtrace.1",
                               "share/bash-completion/completions/hybridtrace",
+                              "share/doc/hybridtrace/docs/dev/testing.md",
                               "share/doc/hybridtrace/docs/report.md"}, files_under(root / "opt/ht"))
         self.assertRegex(output_of(root / "opt/ht/bin/hybridtrace", "--version"),
                          r"^hybridtrace \d+\.\d+\.\d+\n$")

@@ -1,4 +1,4 @@
-"""Small files that ask for much memory or time, read under a cap on both. See docs/limits.md."""
+"""Small files that ask for much memory or time, read under a cap on both. See docs/safety.md."""
 import gzip
 import json
 import struct

@@ -1,4 +1,4 @@
-/* Format 1 binds. These numbers are from docs/capture-format.md, and may only be added to. */
+/* Format 1 binds. These numbers are from docs/dev/capture-format.md, and may only be added to. */
 #include "capture/event_codec.h"
 
 #include "bpf/abi/limits.h"

@@ -1,4 +1,4 @@
-/* What the fuzz targets share. docs/fuzzing.md is the manual. */
+/* What the fuzz targets share. docs/dev/testing.md is the manual. */
 #pragma once
 
 #include "base/buffer.h"

@@ -1,5 +1,5 @@
 /*
- * A recording to a report. docs/architecture.md explains how. The steps, in order:
+ * A recording to a report. docs/dev/architecture.md explains how. The steps, in order:
  * analysis_new, analysis_follow_calls, analysis_report and, for a timeline, analysis_each_stall.
  */
 #pragma once

@@ -1,4 +1,4 @@
-/* The framing of a capture: its header and its chunks. See docs/capture-format.md. */
+/* The framing of a capture: its header and its chunks. See docs/dev/capture-format.md. */
 #pragma once
 
 #include "base/buffer.h"

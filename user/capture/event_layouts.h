@@ -6,7 +6,7 @@
 #define F EVENT_FIELD
 #define LAYOUT(key_member, ...) .key = F(key_member), .fields = {F(tid), F(cpu), __VA_ARGS__}
 
-/* Any kind may have a text. docs/capture-format.md repeats this table. */
+/* Any kind may have a text. docs/dev/capture-format.md repeats this table. */
 static const struct event_layout event_layouts[EVENT_KINDS] = {
     [EVENT_SYSCALL_ENTER] = {LAYOUT(enter.number, F(enter.args[0]), F(enter.args[1]),
                                     F(enter.args[2]), F(enter.args[3]), F(enter.number),

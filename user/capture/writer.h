@@ -1,6 +1,6 @@
 /*
  * Writes a capture: a header, then checksummed chunks, each of use without those that follow.
- * docs/capture-format.md describes the bytes. For one thread at a time.
+ * docs/dev/capture-format.md describes the bytes. For one thread at a time.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* magic-trace's flags, as spellings of ours. docs/magic-trace.md lists them. */
+/* magic-trace's flags, as spellings of ours. docs/recording.md lists them. */
 #pragma once
 
 struct spelling {

@@ -1,6 +1,7 @@
 /*
  * What a recording of the self-test must show. It is text that says all that the judge needs, so a
- * later build can replay a bundle whatever its own workload is. docs/doctor.md has the lines.
+ * later build can replay a bundle whatever its own workload is. docs/dev/architecture.md has the
+ * lines.
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 /*
  * The recorder's side of modules: it turns them into records for
- * module_set_import. docs/capture-format.md has the bytes. For one thread at a time.
+ * module_set_import. docs/dev/capture-format.md has the bytes. For one thread at a time.
  */
 #pragma once
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-/* A stand-in for the intel_pt PMU, for test guests only. docs/pt-testing.md is the manual. */
+/* A stand-in for the intel_pt PMU, for test guests only. docs/dev/testing.md is the manual. */
 #include "output.h"
 #include "replay.h"
 

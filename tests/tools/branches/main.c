@@ -1,4 +1,4 @@
-/* Prints what the PT decoder makes of a recording. docs/pt-testing.md is the manual. */
+/* Prints what the PT decoder makes of a recording. docs/dev/testing.md is the manual. */
 #include "input/recording.h"
 #include "pt/decode.h"
 

@@ -1,4 +1,4 @@
-/* Generates Intel PT from a real run of a program. docs/pt-testing.md is the manual. */
+/* Generates Intel PT from a real run of a program. docs/dev/testing.md is the manual. */
 #include "perf_data.h"
 #include "stepper.h"
 #include "truth.h"

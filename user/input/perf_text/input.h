@@ -1,4 +1,4 @@
-/* Opens what `perf script` prints, plain or gzipped. See docs/perf-script.md. */
+/* Opens what `perf script` prints, plain or gzipped. See docs/perf.md. */
 #pragma once
 
 #include "input/import/contents.h"

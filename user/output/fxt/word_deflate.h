@@ -3,7 +3,8 @@
  * over those as decoding them does, as it looks for matches at every byte.
  *
  * ISA-L comes close. But with its level 1 in place of this, a whole conversion of generated PT of a
- * C++ program takes 17 to 23% more CPU time, and the file is 25% larger. docs/timeline.md has more.
+ * C++ program takes 17 to 23% more CPU time, and the file is 25% larger. docs/dev/architecture.md
+ * has more.
  */
 #pragma once
 

@@ -1,4 +1,4 @@
-/* A recording as a perf.data. docs/perf-export.md says what it holds. */
+/* A recording as a perf.data. docs/perf.md says what it holds. */
 #pragma once
 
 #include "input/recording.h"
