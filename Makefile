@@ -10,6 +10,9 @@ RUSTC   ?= $(or $(wildcard /usr/bin/rustc),rustc)
 CFLAGS  ?= -O2 -g
 PREFIX  ?= /usr/local
 JOBS    ?= $(shell nproc)
+# Version 3 of the drawing library, which is embedded in the HTML pages with its licence.
+D3         ?= /usr/share/javascript/d3/d3.min.js
+D3_LICENSE ?= /usr/share/doc/libjs-d3/copyright
 
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-prototypes \
             -Wformat=2 -Wundef -Wvla -Wwrite-strings $(if $(WERROR),-Werror)
@@ -68,7 +71,8 @@ $(LIBRARY) $(SUPPORT):
 REQUIREMENTS := $(BUILD)/checks/requirements.ok
 $(REQUIREMENTS):
 	$(call say,CHECK,requirements)
-	$(Q)selftests/check-requirements '$(CC) $(CPPFLAGS)' '$(CLANG)' '$(BPFTOOL)' && touch $@
+	$(Q)selftests/check-requirements '$(CC) $(CPPFLAGS)' '$(CLANG)' '$(BPFTOOL)' \
+		'$(D3)' '$(D3_LICENSE)' && touch $@
 
 $(BUILD)/obj/%.o: %.c | $(REQUIREMENTS)
 	$(call say,CC,$<)
@@ -86,6 +90,19 @@ $(SKELETONS): $(BUILD)/skeletons/%.skel.h: $$(call bpf_objects,$$*)
 	$(call say,SKEL,$@)
 	$(Q)$(BPFTOOL) gen object $(@D)/$*.o $^
 	$(Q)$(BPFTOOL) gen skeleton $(@D)/$*.o name $*_bpf > $@
+
+# The assembler includes these; see user/output/html/page.h.
+HTML       := user/output/html
+HTML_PAGES := $(patsubst $(HTML)/pages/%/,$(BUILD)/html/%.html,$(wildcard $(HTML)/pages/*/))
+HTML_USERS := $(shell grep -rl '^HTML_PAGE' --include='*.c' user)
+$(call objects,$(HTML_USERS)): $(HTML_PAGES)
+$(call objects,$(HTML_USERS)) $(HTML_USERS:%=$(BUILD)/tidy/%.ok): \
+    private LANGUAGE += -DHTML_BUNDLES='"$(BUILD)/html"'
+
+$(HTML_PAGES): $(BUILD)/html/%.html: $(HTML)/bundle $(wildcard $(D3) $(HTML)/shell $(HTML)/shell/*) \
+                                     $(HTML)/pages/% $$(wildcard $(HTML)/pages/$$*/*) | $(REQUIREMENTS)
+	$(call say,HTML,$@)
+	$(Q)$< '$(D3)' '$(D3_LICENSE)' $(HTML)/pages/$* > $@
 
 # ---- One binary that needs no libraries ----
 
@@ -340,6 +357,7 @@ format:
 
 lint: $(TIDY)
 	$(Q)clang-format --dry-run -Werror $(C_FILES)
+	$(Q)NODE_PATH=/usr/share/nodejs eslint --format unix $(HTML)
 	$(Q)$(PYTHON) tests/check_includes.py
 	$(Q)! grep -rhoE '\<(struct|union|enum) \w+ \{' user bpf/abi | cut -d' ' -f2 | sort | uniq -d | \
 		sed 's/.*/the tag & is defined more than once in user\/ and bpf\/abi\//' | grep .

@@ -65,6 +65,7 @@ USES: dict[str, list[str]] = {
     "analysis/requests": ["analysis"],
     "output/text": ["report"],
     "output/json": ["report"],
+    "output/html": ["output/json"],
     "output/fxt": ["report", "spans"],
 
     "doctor": ["record", "input", "spans"],

@@ -6,8 +6,9 @@
 
 #define LINE_DEPTHS 2
 
-static void put_string(FILE *out, const char *text)
+static void put_string(const struct json *json, const char *text)
 {
+    FILE *out = json->out;
     fputc('"', out);
     while (*text) {
         uint32_t code;
@@ -16,7 +17,7 @@ static void put_string(FILE *out, const char *text)
             fputs("\\ufffd", out);
         else if (code == '"' || code == '\\')
             fprintf(out, "\\%c", *text);
-        else if (code < 0x20 || (code >= 0x7f && code < 0xa0))
+        else if (code < 0x20 || (code >= 0x7f && code < 0xa0) || (code == '<' && json->is_embedded))
             fprintf(out, "\\u%04" PRIx32, code);
         else
             fwrite(text, 1, length, out);
@@ -27,18 +28,19 @@ static void put_string(FILE *out, const char *text)
 
 static void new_line(const struct json *json)
 {
-    fprintf(json->out, "\n%*s", (int)(2 * json->depth), "");
+    if (!json->is_embedded)
+        fprintf(json->out, "\n%*s", (int)(2 * json->depth), "");
 }
 
 static void begin_value(struct json *json, const char *key)
 {
     if (json->needs_comma)
-        fputs(json->depth > LINE_DEPTHS ? ", " : ",", json->out);
+        fputs(json->depth > LINE_DEPTHS && !json->is_embedded ? ", " : ",", json->out);
     if (json->depth && json->depth <= LINE_DEPTHS)
         new_line(json);
     if (key) {
-        put_string(json->out, key);
-        fputs(": ", json->out);
+        put_string(json, key);
+        fputs(json->is_embedded ? ":" : ": ", json->out);
     }
     json->needs_comma = true;
 }
@@ -110,7 +112,7 @@ void json_string(struct json *json, const char *key, const char *text)
 {
     begin_value(json, key);
     if (text)
-        put_string(json->out, text);
+        put_string(json, text);
     else
         fputs("null", json->out);
 }

@@ -11,6 +11,7 @@ struct wall_clock;
 struct json {
     FILE *out;
     const struct wall_clock *wall_clock; /* of a report, for json_date */
+    bool is_embedded;                    /* in HTML: no blanks, and no "<" that could begin a tag */
     uint32_t depth;
     bool needs_comma;
 };
