@@ -8,7 +8,7 @@ from selftests.lib import fxt, samples
 from selftests.lib.emulation import SLOWDOWN
 from selftests.lib.paths import ROOT, workload
 from selftests.lib.samples import MODES
-from selftests.lib.tracing import LiveTest, Traced, hybridtrace, scenario, words
+from selftests.lib.tracing import LiveTest, Traced, hybridtrace, noisy, scenario, words
 
 ZSTD_MAGIC = bytes.fromhex("28b52ffd")
 
@@ -87,7 +87,9 @@ class Names(LiveTest):
                 named, _ = self.assert_churn_is_never_misnamed(traced, target.pid)
                 self.assertGreater(named, 5)
 
+    @noisy
     def test_library_loaded_while_records_were_lost(self) -> None:
+        """The recorder gives way to others, and has to read /proc before the target exits."""
         for mode in MODES:
             with self.subTest(mode=mode):
                 target = self.start(scenario("stacks", "plugins-in-a-flood", 40000))
