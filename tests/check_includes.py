@@ -65,11 +65,13 @@ USES: dict[str, list[str]] = {
     "analysis/requests": ["analysis"],
     "output/text": ["report"],
     "output/json": ["report"],
+    "output/profile": ["report"],
     "output/html": ["output/json"],
     "output/fxt": ["report", "spans"],
 
     "doctor": ["record", "input", "spans"],
-    "cli": ["analysis", "output/text", "output/json", "output/fxt", "perf/export", "doctor"],
+    "cli": ["analysis", "output/text", "output/json", "output/fxt", "output/profile",
+            "perf/export", "doctor"],
 }
 
 

@@ -104,6 +104,19 @@ static void each_step_has_the_exact_calls(void **state)
     report_free(report);
 }
 
+static void the_profile_has_the_exact_calls(void **state)
+{
+    struct report *report = report_on_a_request(*state, true);
+    const struct profile *profile = &report->profile;
+    assert_string_equal(profile->functions.items[0].function->name, "scan");
+    assert_string_equal(profile->functions.items[1].function->name, "render");
+    assert_in_range(profile->functions.items[1].self_ns, US(4990), US(5010));
+    assert_int_equal(profile_totals(profile).cpu_ns, report->threads.items->times.running_ns);
+    assert_string_equal(profile->places.items[0].function->name, "nap");
+    assert_string_equal(report->endpoints.items->slow_paths.places.items[1].function->name, "scan");
+    report_free(report);
+}
+
 static void without_pt_the_same_steps_have_none(void **state)
 {
     struct report *report = report_on_a_request(*state, false);
@@ -116,6 +129,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCENE_TEST(each_step_has_the_exact_calls),
+        SCENE_TEST(the_profile_has_the_exact_calls),
         SCENE_TEST(without_pt_the_same_steps_have_none),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -77,7 +77,8 @@ static void the_threshold_is_inclusive(void **state)
     struct model *model = one_slow_read();
     const uint64_t thresholds_ns[] = {700, 701, 1050, 1051};
     for (size_t i = 0; i < ARRAY_SIZE(thresholds_ns); i++) {
-        struct report *report = report_of(model, (struct report_options){thresholds_ns[i], 10});
+        struct report *report =
+            report_of(model, (struct report_options){thresholds_ns[i], .top = 10});
         assert_int_equal(report->queue_waits.count, i < 1);
         assert_int_equal(report->slow_syscalls.count, i < 3);
         report_free(report);

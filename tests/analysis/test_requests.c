@@ -125,6 +125,35 @@ static void a_handler_that_sleeps_is_no_idleness(void **state)
     assert_int_equal(plot->report->verdict.kind, VERDICT_REQUEST);
     assert_contains(plot_text(plot), "99% of their time was timer: server (7) slept in retry.");
     assert_contains(plot->text, "server (7), from 127.0.0.1:50001,");
+    assert_contains(plot_folded(plot),
+                    "waiting;server (7);timer;handle;retry;nanosleep_[k] 80000000");
+}
+
+/* Only every fourth quick request has a tick, and the server's ticks between them are no guide. */
+static void slow_and_typical_requests_each_have_a_profile(void **state)
+{
+    struct plot *plot = cast(state);
+    for (uint64_t i = 0; i < 100; i++) {
+        const uint64_t at_us = 1000 + i * 20000;
+        plot_tick(plot, at_us - 50, 0, "housekeep<main");
+        receive(plot, at_us, at_us, 0, OURS);
+        if (i % 4 == 0)
+            plot_tick(plot, at_us + 100, 0, "look_up<handle");
+        if (i % 50 == 9)
+            plot_tick(plot, at_us + 100, 0, "rehash<handle");
+        send_on(plot, at_us + (i % 50 == 9 ? 10000 : 200), 0, OURS);
+    }
+    plot_report(plot, 2000000);
+    assert_contains(
+        plot_json(plot),
+        "\"slow\": {\"requests\": 2, \"parts\": [{\"cause\": \"running\", \"on_cpu\": true, "
+        "\"function\": \"rehash\", \"time_ns\": 20000000, \"samples\": 2}]}");
+    assert_contains(
+        plot->text,
+        "\"typical\": {\"requests\": 98, \"parts\": [{\"cause\": \"running\", \"on_cpu\": true, "
+        "\"function\": \"look_up\", \"time_ns\": 19600000, \"samples\": 25}]}");
+    assert_contains(plot->text,
+                    "\"sum_ns\": 39600000, \"histogram\": [[200000, 98], [10000000, 2]]");
 }
 
 #define NO_GOROUTINE "runtime.futex<runtime.stopm<runtime.schedule<runtime.mcall"
@@ -487,6 +516,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         plot_test(a_handler_that_sleeps_is_no_idleness),
+        plot_test(slow_and_typical_requests_each_have_a_profile),
         plot_test(a_parked_goroutine_waited_for_the_one_that_readied_it),
         plot_test(a_goroutine_s_timer_may_wake_another_thread),
         plot_test(time_in_the_socket_is_blamed_on_the_work_ahead),

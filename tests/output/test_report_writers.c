@@ -34,7 +34,7 @@ static int set_up(void **state)
 {
     struct fixture *fixture = xcalloc(1, sizeof(*fixture));
     fixture->model = make_model();
-    fixture->report = report_of(fixture->model, (struct report_options){MS, 10});
+    fixture->report = report_of(fixture->model, (struct report_options){MS, .top = 10});
     fixture->report->call_source = CALL_SOURCE_INTEL_PT;
     fixture->report->counts.calls = 5000;
     fixture->report->counts.pt_bytes = 2 * MIB;
@@ -110,7 +110,7 @@ static void short_lists_say_what_they_leave_out(void **state)
 {
     struct fixture *fixture = *state;
     report_free(fixture->report);
-    fixture->report = report_of(fixture->model, (struct report_options){NS_PER_S, 1});
+    fixture->report = report_of(fixture->model, (struct report_options){NS_PER_S, .top = 1});
     const char *text = render(fixture, PLAIN);
     assert_has(text, "  1 more                          10.0 ms");
     assert_has(

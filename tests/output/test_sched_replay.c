@@ -145,7 +145,8 @@ static void any_model_makes_a_timeline_of_whole_words(void **state)
         const int fd = memfd_create("timeline", 0);
         struct error error;
         struct timeline *timeline = timeline_start(fd, &inputs, &options);
-        struct report *report = pipeline_run(&inputs, &(struct report_options){0, 3}, timeline);
+        struct report *report =
+            pipeline_run(&inputs, &(struct report_options){0, .top = 3}, timeline);
         assert_int_equal(timeline_finish(timeline, "memory", &error), 0);
         const off_t size_bytes = lseek(fd, 0, SEEK_END);
         assert_true(size_bytes > 0 && size_bytes % 8 == 0);

@@ -49,6 +49,7 @@ static void the_reports_of_parts_merge_into_that_of_the_whole(void **state)
     plot->options.top = 3;
     tell_rounds(plot);
     plot_report(plot, ROUNDS * ROUND_US);
+    const struct profile_totals totals = plot_take_profile(plot);
     char *json = xstrdup(plot_json(plot)), *text = xstrdup(plot_text(plot));
     assert_contains(text, "80 stalls");
 
@@ -62,6 +63,8 @@ static void the_reports_of_parts_merge_into_that_of_the_whole(void **state)
             report_free(earlier);
             report_free(later);
         }
+        const struct profile_totals merged = plot_take_profile(plot);
+        assert_memory_equal(&merged, &totals, sizeof(totals));
         assert_string_equal(plot_json(plot), json);
         assert_string_equal(plot_text(plot), text);
     }

@@ -158,6 +158,7 @@ static void services_and_the_wall_clock_merge(void **state)
     tell_rounds(plot, true);
     tell_wall_clock(plot, 4 * ROUND_US, 5, -9000);
     plot_report(plot, ROUNDS * ROUND_US);
+    plot_take_profile(plot);
     char *json = xstrdup(plot_json(plot));
     assert_contains(json, "2026-03-14T14:02:10.300200+01:00");
     assert_contains(json, "2026-03-14T10:32:15.400200-02:30");
@@ -167,6 +168,7 @@ static void services_and_the_wall_clock_merge(void **state)
     plot->report = report_merge(earlier, later);
     report_free(earlier);
     report_free(later);
+    plot_take_profile(plot);
     assert_string_equal(plot_json(plot), json);
     free(json);
 }

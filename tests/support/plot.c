@@ -3,6 +3,7 @@
 #include "arch/x86_64/syscall.h"
 #include "base/text.h"
 #include "output/json/report.h"
+#include "output/profile/folded.h"
 #include "output/text/report.h"
 
 #include <string.h>
@@ -182,21 +183,24 @@ const struct finding *plot_stall(const struct plot *plot, uint32_t tid)
     return NULL;
 }
 
-static void render(struct plot *plot, bool as_json)
+static int write_text(FILE *out, const char *name, const struct report *report, struct error *error)
+{
+    return report_text_write(out, name, report, false, error);
+}
+
+static void render(struct plot *plot, __typeof__(write_text) *write)
 {
     size_t size_bytes;
     struct error error;
     free(plot->text);
     FILE *out = open_memstream(&plot->text, &size_bytes);
-    assert_int_equal(as_json ? report_json_write(out, "memory", plot->report, &error)
-                             : report_text_write(out, "memory", plot->report, false, &error),
-                     0);
+    assert_int_equal(write(out, "memory", plot->report, &error), 0);
     fclose(out);
 }
 
 const char *plot_text(struct plot *plot)
 {
-    render(plot, false);
+    render(plot, write_text);
     for (char *line = plot->text, *end; (end = strchr(line, '\n')); line = end + 1) {
         *end = '\0';
         const struct shown_name shown = text_name(line, 100);
@@ -208,7 +212,21 @@ const char *plot_text(struct plot *plot)
 
 const char *plot_json(struct plot *plot)
 {
-    render(plot, true);
+    render(plot, report_json_write);
+    return plot->text;
+}
+
+struct profile_totals plot_take_profile(struct plot *plot)
+{
+    const struct profile_totals totals = profile_totals(&plot->report->profile);
+    profile_fini(&plot->report->profile);
+    series_fini(&plot->report->cpu_series);
+    return totals;
+}
+
+const char *plot_folded(struct plot *plot)
+{
+    render(plot, folded_write);
     return plot->text;
 }
 

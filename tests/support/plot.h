@@ -69,6 +69,13 @@ const struct finding *plot_stall(const struct plot *plot, uint32_t tid);
 /* The text report, which must fit 100 columns. */
 const char *plot_text(struct plot *plot);
 const char *plot_json(struct plot *plot);
+const char *plot_folded(struct plot *plot);
+/*
+ * Removes the profile from the report. Parts of a story that are recordings of their own have only
+ * its totals in common with the whole, since their edges cut waits, and their ticks differ in
+ * worth.
+ */
+struct profile_totals plot_take_profile(struct plot *plot);
 
 void assert_contains(const char *text, const char *part);
 void assert_lacks(const char *text, const char *part);

@@ -36,6 +36,23 @@ void assert_spans_nest(const struct span_inputs *inputs)
     free(threads);
 }
 
+/* Without switches there are no states, and the ticks alone tell the CPU time. */
+static void assert_profile_adds_up(const struct report *report)
+{
+    vec_foreach(thread, &report->threads) {
+        struct state_times want = {0}, found = {0};
+        vec_foreach(other, &report->threads)
+            if (other->task.tid == thread->task.tid)
+                state_times_add(&want, other->times);
+        vec_foreach(entry, &report->profile.entries)
+            if (entry->thread->task.tid == thread->task.tid)
+                *(entry->is_on_cpu ? &found.running_ns : &found.blocked_ns) += entry->time_ns;
+        if (report->counts.switches)
+            assert_int_equal(found.running_ns, want.running_ns);
+        assert_int_equal(found.blocked_ns, want.runnable_ns + want.blocked_ns);
+    }
+}
+
 void assert_states_cover_lives(const struct model *model, const struct report *report)
 {
     assert_model_is_sound(model);
@@ -46,6 +63,7 @@ void assert_states_cover_lives(const struct model *model, const struct report *r
         totals_ns += totals->times.running_ns + totals->times.runnable_ns +
                      totals->times.blocked_ns + totals->times.unknown_ns;
     assert_int_equal(totals_ns, lives_ns);
+    assert_profile_adds_up(report);
 }
 
 struct stall_check {

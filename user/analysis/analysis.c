@@ -1,6 +1,7 @@
 #include "analysis/analysis.h"
 
 #include "analysis/context.h"
+#include "analysis/index/pt_plan.h"
 #include "pt/extent.h"
 
 void analysis_learn(struct lessons *lessons, const struct model *model,
@@ -14,6 +15,7 @@ void analysis_learn(struct lessons *lessons, const struct model *model,
     attributor_fini(&attributor);
     unusual_waits_learn(&index);
     endpoints_learn(&index);
+    thread_profiles_learn(&index);
     index_fini(&index);
 }
 
@@ -118,6 +120,7 @@ struct report *analysis_report(struct analysis *analysis)
     describe_recording(analysis, report);
     stall_totals_add(analysis);
     thread_totals_add(analysis);
+    thread_profiles_add(analysis);
     runs_add(analysis);
     unusual_waits_add(analysis);
     probed_calls_add(analysis);
@@ -138,6 +141,7 @@ void analysis_follow_calls(struct analysis *analysis, const struct span_inputs *
     }
     if (has_pt && inputs->model->triggers.count)
         analysis->pt_since_ns = pt_whole_since_ns(inputs->pt);
+    analysis->profiles_calls = analysis->options.needs_all_calls || pt_plan_is_whole(inputs);
     /* A first report, which is thrown away, shows which stacks are wanted. */
     analysis->index.exact = exact_stacks_new(inputs->model);
     report_free(analysis_report(analysis));

@@ -12,6 +12,7 @@ struct analysis {
     struct stalls stalls;
     struct call_counts call_counts;
     uint64_t pt_since_ns;      /* every PT ring reaches back so far; 0 without PT or triggers */
+    bool profiles_calls;       /* the profile takes stacks from Intel PT */
     struct report *report;     /* the latest */
     struct map stall_findings; /* by index, those that are in the report */
 };
@@ -19,6 +20,7 @@ struct analysis {
 /* Each adds its lists to the report. The stalls come first. */
 void stall_totals_add(struct analysis *analysis);
 void thread_totals_add(struct analysis *analysis);
+void thread_profiles_add(struct analysis *analysis);
 void runs_add(struct analysis *analysis);
 void unusual_waits_add(struct analysis *analysis);
 void probed_calls_add(struct analysis *analysis);
@@ -32,6 +34,7 @@ const struct finding *goroutine_call_explain(struct analysis *analysis, const st
 
 /* Each adds what the model owns to the index's lessons. */
 void endpoints_learn(const struct model_index *index);
+void thread_profiles_learn(const struct model_index *index);
 void unusual_waits_learn(const struct model_index *index);
 
 /* The stall in the report's store, explained as fully as can be. */

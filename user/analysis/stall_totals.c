@@ -126,6 +126,7 @@ static void visit(void *context, size_t index, const struct breakdown *breakdown
     const struct stall *stall = &tally->analysis->stalls.items[index];
     report->counts.stalls++;
     report->counts.stalled_ns += stall->duration_ns;
+    series_add(&report->stall_series, stall_rank(stall));
     add_to_causes(tally, index, breakdown);
     service_tally_add(tally->services, stall, breakdown);
     struct finding_group *group = groups_count(

@@ -86,18 +86,13 @@ static void add_ticks(struct report *report, const struct model *model, const st
 
 static void add_life(struct report *report, const struct thread *thread)
 {
-    struct state_times times =
-        state_times_within(thread, (struct window){thread->start_ns, thread->end_ns});
-    const struct forgotten *forgotten = &thread->forgotten;
-    times.running_ns += forgotten->running_ns;
-    times.runnable_ns += forgotten->runnable_ns;
-    times.blocked_ns += forgotten->blocked_ns;
-    times.unknown_ns -= forgotten->running_ns + forgotten->runnable_ns + forgotten->blocked_ns;
+    const struct state_times times = state_times_of_life(thread);
     report->counts.tracer_cpu_ns += thread->is_tracer ? times.running_ns : 0;
     if (thread->is_target)
         *vec_add(&report->threads) = (struct report_thread){
             task_copy(&report->store, thread_task(thread)), thread->start_ns, thread->died, times,
-            thread_has_whole_syscalls(thread) ? forgotten->syscalls + thread->syscalls.count : 0};
+            thread_has_whole_syscalls(thread) ? thread->forgotten.syscalls + thread->syscalls.count
+                                              : 0};
 }
 
 void thread_totals_add(struct analysis *analysis)

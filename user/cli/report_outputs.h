@@ -8,6 +8,8 @@
 
 enum report_output_kind {
     REPORT_JSON,
+    REPORT_FOLDED,
+    REPORT_PPROF,
     REPORT_OUTPUTS,
 };
 

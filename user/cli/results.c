@@ -181,6 +181,18 @@ static void announce_timeline(const struct output_file *file, const struct optio
                                          : "open it at https://ui.perfetto.dev");
 }
 
+/* Every output but the text has the profile of waits, and all but the JSON show its stacks. */
+static struct report_options report_options_of(const struct options *options)
+{
+    struct report_options report = options->report;
+    report.is_for_text_only = true;
+    for (size_t i = 0; i < REPORT_OUTPUTS; i++) {
+        report.is_for_text_only &= !options->report_paths[i];
+        report.needs_all_calls |= options->report_paths[i] && i != REPORT_JSON;
+    }
+    return report;
+}
+
 static struct conversion_options conversion_options_of(const struct results *results,
                                                        const char *input_name,
                                                        const struct options *options,
@@ -203,7 +215,7 @@ static struct conversion_options conversion_options_of(const struct results *res
         /* A perf.data is written from one model. */
         .sizes = options->writes_perf_data ? (struct window_sizes){0} : DEFAULT_WINDOW_SIZES,
         .pt = {.decoder = options->decoder, .jobs = options->timeline.jobs},
-        .report = options->report,
+        .report = report_options_of(options),
         .timeline = options->timeline,
         .timeline_fd = draws ? output_file_fd(results->timeline) : -1,
         .timeline_name = options->timeline_path,

@@ -1,17 +1,16 @@
 #include "doctor/bundle.h"
 
 #include "base/cursor.h"
+#include "base/gzip.h"
 #include "base/output_file.h"
 
 #include <errno.h>
-#include <libdeflate.h>
 #include <stdio.h>
 #include <tar.h>
 #include <zlib.h>
 
 #define FOLDER "hybridtrace-doctor"
 #define BLOCK_BYTES 512
-#define COMPRESSION_LEVEL 6
 #define READ_BYTES (64 * KIB)
 #define ARCHIVE_LIMIT_BYTES (64 * MIB)
 #define FILE_LIMIT 256
@@ -93,16 +92,9 @@ int bundle_write(const struct bundle *bundle, int fd, const char *name, struct e
         put_file(&archive, file);
     buffer_bytes(&archive, end, sizeof(end));
 
-    struct libdeflate_compressor *compressor = libdeflate_alloc_compressor(COMPRESSION_LEVEL);
-    if (!compressor)
-        out_of_memory();
-    const size_t room_bytes = libdeflate_gzip_compress_bound(compressor, archive.count);
-    uint8_t *packed = xmalloc(room_bytes);
-    const int result = write_all(
-        fd, packed,
-        libdeflate_gzip_compress(compressor, archive.items, archive.count, packed, room_bytes));
-    libdeflate_free_compressor(compressor);
-    free(packed);
+    struct buffer packed = gzip_compress(&archive);
+    const int result = write_all(fd, packed.items, packed.count);
+    vec_fini(&packed);
     vec_fini(&archive);
     return result ? write_error(error, -result, name) : 0;
 }

@@ -152,6 +152,7 @@ static void add_report(struct report *into, const struct report *from)
     add_counts(&into->counts, &from->counts);
     histogram_merge(&into->wakeup_latency, &from->wakeup_latency);
     profile_merge(&into->profile, &into->store, &from->profile);
+    series_merge(&into->cpu_series, &from->cpu_series);
     series_merge(&into->stall_series, &from->stall_series);
     vec_foreach(unnamed, &from->unnamed_modules)
         report_count_unnamed(into, unnamed->module, unnamed->ticks);

@@ -8,8 +8,9 @@
 static const struct function *named_frame(struct report_store *store, const char *name,
                                           uint32_t flags)
 {
-    return store_function(
-        store, &(struct function){.name = name, .module = flags ? "[kernel]" : "", .flags = flags});
+    return store_function(store, &(struct function){.name = name,
+                                                    .module = flags ? PROFILE_KERNEL_MODULE : "",
+                                                    .flags = flags});
 }
 
 bool profile_is_function(const struct function *function)
@@ -67,6 +68,7 @@ static void add_function(struct profile *profile, struct profile_function added)
     struct profile_function *sum = &profile->functions.items[index - 1];
     sum->self_ns += added.self_ns;
     sum->kernel_ns += added.kernel_ns;
+    sum->own_ns += added.own_ns;
     sum->total_ns += added.total_ns;
     sum->self_samples += added.self_samples;
     sum->total_samples += added.total_samples;
@@ -137,6 +139,7 @@ static void sum_up_functions(struct profile *profile, const struct profile_entry
                                            .self_ns = entry->time_ns,
                                            .kernel_ns = entry->kernel_stack ? entry->time_ns : 0,
                                            .self_samples = entry->count});
+    add_function(profile, (struct profile_function){entry->function, .own_ns = entry->time_ns});
     for (const struct stack *frame = entry->stack; frame; frame = frame->caller) {
         if (map_get_pointer(last_entries, (uintptr_t)frame->function) == entry)
             continue;
@@ -270,8 +273,9 @@ static void bound_functions(struct profile *profile, struct report_store *store)
     for (size_t i = 0; i < count; i++) {
         struct profile_function sum = profile->functions.items[i];
         if (i >= FUNCTION_LIMIT - 1)
-            sum = (struct profile_function){other,       sum.self_ns,      sum.kernel_ns,
-                                            sum.self_ns, sum.self_samples, sum.self_samples};
+            sum = (struct profile_function){other,           sum.self_ns, sum.kernel_ns,
+                                            sum.own_ns,      sum.self_ns, sum.self_samples,
+                                            sum.self_samples};
         add_function(profile, sum);
     }
 }

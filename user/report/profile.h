@@ -9,6 +9,7 @@
 /* The names of frames that are no functions. */
 #define PROFILE_NO_STACK "[no stack]"
 #define PROFILE_OTHER "[other]"
+#define PROFILE_KERNEL_MODULE "[kernel]"
 
 struct profile_thread {
     struct report_task task; /* on paths, threads of one name count as one, with ids of 0 */
@@ -33,6 +34,7 @@ struct profile_function {
     const struct function *function;
     uint64_t self_ns;
     uint64_t kernel_ns; /* part of self_ns */
+    uint64_t own_ns;    /* in which it names the place: with its calls of libraries */
     uint64_t total_ns;
     uint64_t self_samples;
     uint64_t total_samples;

@@ -101,6 +101,7 @@ void report_finish(struct report *report)
     vec_keep_top(&report->slow_syscalls, report_compare_syscalls, top);
     endpoints_rank(&report->endpoints, &report->store, top);
     profile_finish(&report->profile, &report->store, PROFILE_ENTRY_LIMIT);
+    series_finish(&report->cpu_series);
     series_finish(&report->stall_series);
     services_rank(report);
     verdict_give(report);
@@ -120,6 +121,7 @@ void report_free(struct report *report)
     vec_fini(&report->threads);
     histogram_fini(&report->wakeup_latency);
     profile_fini(&report->profile);
+    series_fini(&report->cpu_series);
     series_fini(&report->stall_series);
     vec_foreach(total, &report->causes)
         vec_fini(&total->culprits);

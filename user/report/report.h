@@ -16,6 +16,8 @@
 struct report_options {
     uint64_t min_stall_ns; /* shorter stalls, waits and syscalls are not listed */
     uint32_t top;          /* the length of each list, at most */
+    bool is_for_text_only; /* so no waits or paths are profiled, which is quicker */
+    bool needs_all_calls;  /* the profile is worth decoding a long trace of Intel PT for */
 };
 
 enum call_source {
@@ -162,7 +164,8 @@ struct report {
     VEC(struct report_trigger) triggers;
     VEC(struct report_thread) threads; /* by pid, tid and start */
     struct histogram wakeup_latency;
-    struct profile profile; /* of the targets */
+    struct profile profile;   /* of the targets */
+    struct series cpu_series; /* of their ticks, each as long as the time that it stands for */
     struct series stall_series;
     VEC(struct unnamed_module) unnamed_modules;
     /* These are ranked, longest first. */

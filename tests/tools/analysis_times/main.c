@@ -117,7 +117,8 @@ int main(int argc, char **argv)
     struct model *model = model_builder_finish(story.builder, story.now_ns);
 
     const uint64_t start_ns = cpu_time_ns();
-    struct analysis *analysis = analysis_new(model, &(struct report_options){NS_PER_MS, 10});
+    struct analysis *analysis = analysis_new(
+        model, &(struct report_options){NS_PER_MS, .top = 10, .is_for_text_only = true});
     struct report *report = analysis_report(analysis);
     printf("{\"analysis_ns\": %" PRIu64 ", \"total_ns\": %" PRIu64 ", \"stalls\": %" PRIu64
            ", \"requests\": %" PRIu64 "}\n",

@@ -46,7 +46,7 @@ static int time_timeline(const struct recording *recording, const struct decoded
     struct timeline *timeline =
         timeline_start(open("/dev/null", O_WRONLY), &inputs, &(struct timeline_options){0});
     struct report *report =
-        pipeline_run(&inputs, &(struct report_options){NS_PER_MS, 10}, timeline);
+        pipeline_run(&inputs, &(struct report_options){NS_PER_MS, .top = 10}, timeline);
     const int result = timeline_finish(timeline, "/dev/null", error);
     const double spent_s = (double)(clock() - start) / CLOCKS_PER_SEC;
     uint64_t branches = 0;

@@ -67,7 +67,8 @@ static int write_story(const struct timeline_options *options)
     const struct span_inputs inputs = {.model = model, .functions = function_table_new()};
     struct error error;
     struct timeline *timeline = timeline_start(STDOUT_FILENO, &inputs, options);
-    struct report *report = pipeline_run(&inputs, &(struct report_options){NS_PER_MS, 1}, timeline);
+    struct report *report =
+        pipeline_run(&inputs, &(struct report_options){NS_PER_MS, .top = 1}, timeline);
     const int result = timeline_finish(timeline, "standard output", &error);
     if (result < 0)
         fprintf(stderr, "%s\n", error.message);

@@ -17,6 +17,7 @@ void lessons_fini(struct lessons *lessons)
     vec_foreach(durations, &lessons->endpoints)
         histogram_fini(durations);
     vec_fini(&lessons->endpoints);
+    vec_fini(&lessons->ticks);
     map_fini(&lessons->endpoint_by_name);
     call_sites_fini(&lessons->sites);
 }

@@ -21,6 +21,13 @@ struct workload {
     size_t waits; /* that may be stalls */
 };
 
+/* A thread's ticks, and the running time that they are a sample of. */
+struct thread_ticks {
+    uint64_t count;
+    uint64_t first_ns;
+    uint64_t running_ns;
+};
+
 /* Zero-initialised is empty. */
 struct lessons {
     struct map lock_futexes; /* see locks.h */
@@ -30,7 +37,8 @@ struct lessons {
     struct map unpaired;     /* the connections whose requests cannot be told apart */
     VEC(struct histogram) endpoints; /* the durations of each one's requests */
     struct map endpoint_by_name;
-    struct workload workload; /* of all models; zero for one that is in no series */
+    struct workload workload;       /* of all models; zero for one that is in no series */
+    VEC(struct thread_ticks) ticks; /* by thread; empty for a model that is in no series */
     bool knows_endpoints;
     bool has_too_many_sites; /* so they were given up */
 };

@@ -27,12 +27,17 @@ void pt_plan_add_stack(struct pt_plan *plan, const struct thread *thread, uint64
     add_moment(plan, interval_end_ns(thread, last));
 }
 
-void pt_plan_apply(struct pt_plan *plan, struct span_inputs *inputs)
+bool pt_plan_is_whole(const struct span_inputs *inputs)
 {
-    struct decode_options *options = &inputs->pt_options;
     uint64_t size_bytes = 0;
     for (size_t i = 0; inputs->pt && i < inputs->pt->pieces.count; i++)
         size_bytes += inputs->pt->pieces.items[i].size_bytes;
+    return size_bytes <= SHORT_TRACE_BYTES;
+}
+
+void pt_plan_apply(struct pt_plan *plan, struct span_inputs *inputs)
+{
+    struct decode_options *options = &inputs->pt_options;
     for (size_t i = 0; i < options->window_count; i++) {
         *vec_add(&plan->windows) = options->windows[i];
         vec_foreach(thread, &inputs->model->threads)
@@ -40,7 +45,7 @@ void pt_plan_apply(struct pt_plan *plan, struct span_inputs *inputs)
                 pt_plan_add_stack(plan, thread, options->windows[i].start_ns);
     }
     vec_reserve(&plan->windows, 1); /* a plan without windows is not the lack of a plan */
-    options->windows = size_bytes > SHORT_TRACE_BYTES ? plan->windows.items : NULL;
+    options->windows = pt_plan_is_whole(inputs) ? NULL : plan->windows.items;
     options->window_count = options->windows ? plan->windows.count : 0;
     options->margin_bytes = MARGIN_BYTES;
 }

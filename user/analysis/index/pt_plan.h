@@ -16,3 +16,5 @@ void pt_plan_add_stack(struct pt_plan *plan, const struct thread *thread, uint64
  * is left whole.
  */
 void pt_plan_apply(struct pt_plan *plan, struct span_inputs *inputs);
+/* The trace is so short that all of it is decoded, whatever the plan. */
+bool pt_plan_is_whole(const struct span_inputs *inputs);

@@ -21,6 +21,18 @@ struct state_times state_times_within(const struct thread *thread, struct window
     return times;
 }
 
+struct state_times state_times_of_life(const struct thread *thread)
+{
+    struct state_times times =
+        state_times_within(thread, (struct window){thread->start_ns, thread->end_ns});
+    const struct forgotten *forgotten = &thread->forgotten;
+    times.running_ns += forgotten->running_ns;
+    times.runnable_ns += forgotten->runnable_ns;
+    times.blocked_ns += forgotten->blocked_ns;
+    times.unknown_ns -= forgotten->running_ns + forgotten->runnable_ns + forgotten->blocked_ns;
+    return times;
+}
+
 struct queue_wait queue_wait_around(const struct thread *thread, const struct interval *runnable)
 {
     const struct interval *first = runnable;

@@ -75,6 +75,8 @@ static inline struct report_task thread_task_within(const struct thread *thread,
 
 /* They add up to the window; what lies outside the thread's life is unknown. */
 struct state_times state_times_within(const struct thread *thread, struct window window);
+/* With what a model of a series has forgotten. */
+struct state_times state_times_of_life(const struct thread *thread);
 /* The wait that this runnable interval is part of. */
 struct queue_wait queue_wait_around(const struct thread *thread, const struct interval *runnable);
 /* The end of a loss of scheduler events that reaches into the window; 0 if there is none. */

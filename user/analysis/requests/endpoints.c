@@ -7,11 +7,13 @@
  */
 #include "analysis/context.h"
 #include "analysis/requests/narration.h"
+#include "analysis/requests/path_profile.h"
 
 #include <string.h>
 
 #define SLOW_SAMPLE 1000
 #define TYPICAL_SAMPLE 200
+#define TYPICAL_PROFILE_SAMPLE 1000
 /* A slow request takes so many times the median, and --min-stall more than it. */
 #define SLOW_FACTOR 3
 /* Where none does, but the median is so many times --min-stall, they are all slow. */
@@ -28,6 +30,9 @@ struct endpoint_tally {
     uint64_t slow_from_ns;
     uint64_t excess_per_draw_ns;
     uint64_t typical_per_draw;
+    uint64_t profiled_per_draw;
+    struct profile_tally slow_paths;
+    struct profile_tally typical_paths;
     VEC(struct served_request) slowest;
     VEC(struct served_request) leaders; /* each was the longest of its group when it came */
 };
@@ -37,6 +42,7 @@ struct endpoint_tallies {
     VEC(struct endpoint_tally) all;
     struct map by_name; /* by the pooled name's address */
     struct path_steps steps;
+    struct model_index profiled; /* lacks Intel PT unless the profile is to have its calls */
 };
 
 static bool counts(const struct model_index *index, const struct thread *thread,
@@ -86,10 +92,11 @@ static struct endpoint_tally new_tally(struct analysis *analysis, const char *na
     const uint64_t median_ns = histogram_percentile(durations, 50);
     struct report_endpoint *endpoint =
         endpoints_find(&report->endpoints, &report->store, name, source);
-    struct endpoint_tally tally = {.index = (size_t)(endpoint - report->endpoints.items),
-                                   .slow_from_ns =
-                                       max_u64(SLOW_FACTOR * median_ns, median_ns + least_ns),
-                                   .typical_per_draw = durations->count / TYPICAL_SAMPLE + 1};
+    struct endpoint_tally tally = {
+        .index = (size_t)(endpoint - report->endpoints.items),
+        .slow_from_ns = max_u64(SLOW_FACTOR * median_ns, median_ns + least_ns),
+        .typical_per_draw = durations->count / TYPICAL_SAMPLE + 1,
+        .profiled_per_draw = durations->count / TYPICAL_PROFILE_SAMPLE + 1};
     endpoint->typical_ns = median_ns;
     if (durations->max_ns < tally.slow_from_ns && median_ns / ALL_SLOW_FACTOR >= least_ns)
         tally.slow_from_ns = endpoint->typical_ns = 0;
@@ -195,6 +202,7 @@ static void add_slow(struct endpoint_tallies *tallies, struct endpoint_tally *ta
     const uint64_t duration_ns = window_ns(owned.request->window);
     const uint64_t excess_ns = duration_ns - endpoint->typical_ns;
     endpoint->slow_count++;
+    endpoint->slow_paths.request_count++;
     endpoint->excess_ns += excess_ns;
     top_offer(&tally->slowest, compare_requests, tallies->analysis->options.top, owned);
     const uint64_t stands_for_ns = max_u64(tally->excess_per_draw_ns, excess_ns);
@@ -203,6 +211,12 @@ static void add_slow(struct endpoint_tallies *tallies, struct endpoint_tally *ta
     follow(tallies, owned, EFFORT_BRIEF);
     const uint64_t weight_ns = scale_u64(duration_ns, stands_for_ns, excess_ns);
     add_parts(tallies, endpoint, duration_ns, weight_ns, true);
+    if (!tallies->analysis->options.is_for_text_only)
+        path_profile_add(&tally->slow_paths, &tallies->profiled, &tallies->steps,
+                         &(struct request_kind){owned.thread,
+                                                owned.request->endpoint,
+                                                {tally->slow_from_ns, UINT64_MAX},
+                                                weight_ns});
     const char *key = key_of(tallies->analysis, steps_largest_group(&tallies->steps));
     for (uint64_t i = 0; i < (stands_for_ns + excess_ns / 2) / excess_ns; i++) {
         struct finding_group *led = groups_count(&endpoint->groups, key, rank_of(owned));
@@ -213,6 +227,29 @@ static void add_slow(struct endpoint_tallies *tallies, struct endpoint_tally *ta
     }
 }
 
+static void add_typical(struct endpoint_tallies *tallies, struct endpoint_tally *tally,
+                        struct served_request owned, uint64_t draw)
+{
+    struct report_endpoint *endpoint = endpoint_of(tallies, tally);
+    const uint64_t duration_ns = window_ns(owned.request->window);
+    const bool is_compared = tally->excess_per_draw_ns && draw % tally->typical_per_draw == 0 &&
+                             duration_ns <= 2 * endpoint->typical_ns;
+    const bool is_profiled =
+        !tallies->analysis->options.is_for_text_only && draw % tally->profiled_per_draw == 0;
+    if (is_compared || is_profiled)
+        follow(tallies, owned, EFFORT_BRIEF);
+    if (is_compared)
+        add_parts(tallies, endpoint, duration_ns, duration_ns, false);
+    if (!is_profiled)
+        return;
+    endpoint->typical_paths.request_count += tally->profiled_per_draw;
+    path_profile_add(&tally->typical_paths, &tallies->profiled, &tallies->steps,
+                     &(struct request_kind){owned.thread,
+                                            owned.request->endpoint,
+                                            {0, tally->slow_from_ns},
+                                            duration_ns * tally->profiled_per_draw});
+}
+
 static void add_request(struct endpoint_tallies *tallies, struct served_request owned)
 {
     const struct request *request = owned.request;
@@ -221,13 +258,11 @@ static void add_request(struct endpoint_tallies *tallies, struct served_request 
     const uint64_t duration_ns = window_ns(request->window);
     const uint64_t draw = hash_u64(hash_u64(request->window.start_ns));
     histogram_add(&endpoint->durations, duration_ns);
-    if (duration_ns >= tally->slow_from_ns) {
+    series_add(&endpoint->series, rank_of(owned));
+    if (duration_ns >= tally->slow_from_ns)
         add_slow(tallies, tally, owned, draw);
-    } else if (tally->excess_per_draw_ns && draw % tally->typical_per_draw == 0 &&
-               duration_ns <= 2 * endpoint->typical_ns) {
-        follow(tallies, owned, EFFORT_BRIEF);
-        add_parts(tallies, endpoint, duration_ns, duration_ns, false);
-    }
+    else
+        add_typical(tallies, tally, owned, draw);
 }
 
 static const struct finding *explain(struct endpoint_tallies *tallies, struct served_request owned,
@@ -247,6 +282,9 @@ static void finish_tally(struct endpoint_tallies *tallies, struct endpoint_tally
 {
     const struct report_options *options = &tallies->analysis->options;
     struct report_endpoint *endpoint = endpoint_of(tallies, tally);
+    struct report_store *store = &tallies->analysis->report->store;
+    profile_tally_move(&tally->slow_paths, &endpoint->slow_paths, store, true);
+    profile_tally_move(&tally->typical_paths, &endpoint->typical_paths, store, true);
     struct map explained = {0};
     vec_keep_top(&tally->slowest, compare_requests, options->top);
     vec_foreach(owned, &tally->slowest)
@@ -272,7 +310,8 @@ void endpoints_add(struct analysis *analysis)
     const struct model_index *index = &analysis->index;
     if (!index->lessons->knows_endpoints)
         endpoints_learn(index);
-    struct endpoint_tallies tallies = {.analysis = analysis};
+    struct endpoint_tallies tallies = {.analysis = analysis, .profiled = *index};
+    tallies.profiled.exact = analysis->profiles_calls ? index->exact : NULL;
     vec_foreach(unpaired, &index->model->unpaired) {
         const struct thread *thread = index_thread(index, unpaired->thread);
         if (thread->is_target && is_covered(index, thread) &&

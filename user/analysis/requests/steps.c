@@ -206,7 +206,7 @@ static void add_leg(struct path_steps *steps, const struct attributor *attributo
 
 /* ---- Groups ---- */
 
-static bool is_on_cpu(const struct path_step *step)
+bool step_is_on_cpu(const struct path_step *step)
 {
     return step->longest.interval && step->longest.interval->state == THREAD_RUNNING;
 }
@@ -215,7 +215,7 @@ struct code_place step_place(const struct model_index *index, const struct path_
 {
     const struct segment *segment = &step->longest;
     const struct thread *thread = segment->thread;
-    if (is_on_cpu(step))
+    if (step_is_on_cpu(step))
         return place_made_exact(index, thread, window_middle_ns(segment->observed),
                                 place_of_ticks(thread, step->window));
     const struct interval *interval =
@@ -262,12 +262,12 @@ static void find_groups(struct path_steps *steps, const struct model_index *inde
     vec_foreach(group, &steps->groups) {
         const struct thread *thread = group->longest.longest.thread;
         group->place = step_place(index, &group->longest);
-        if (is_on_cpu(&group->longest) && group->longest.cause == CAUSE_GIL &&
+        if (step_is_on_cpu(&group->longest) && group->longest.cause == CAUSE_GIL &&
             !group->longest.longest.is_stall) {
             group->place = place_of_ticks_with_gil(thread, group->extent);
             continue;
         }
-        if (!is_on_cpu(&group->longest) ||
+        if (!step_is_on_cpu(&group->longest) ||
             !is_most_of(2 * group->share_ns, window_ns(group->extent)))
             continue;
         const struct code_place ticks = place_of_ticks(thread, group->extent);

@@ -49,3 +49,4 @@ void steps_fini(struct path_steps *steps);
 
 const struct step_group *steps_largest_group(const struct path_steps *steps);
 struct code_place step_place(const struct model_index *index, const struct path_step *step);
+bool step_is_on_cpu(const struct path_step *step);

@@ -3,6 +3,7 @@
 #include "base/output_file.h"
 #include "output/json/findings.h"
 #include "output/json/lists.h"
+#include "output/json/profile.h"
 #include "output/json/requests.h"
 #include "report/verdict.h"
 
@@ -122,6 +123,7 @@ int report_json_write(FILE *out, const char *name, const struct report *report, 
     put_threads(&json, report);
     json_requests(&json, report);
     json_lists(&json, report);
+    json_profile(&json, report);
     json_close_object(&json);
     return flush_stream(out, name, error);
 }

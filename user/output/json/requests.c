@@ -1,6 +1,7 @@
 #include "output/json/requests.h"
 
 #include "output/json/findings.h"
+#include "output/json/profile.h"
 
 static void put_step(struct json *json, const struct report_step *step)
 {
@@ -84,6 +85,7 @@ static void put_endpoint(struct json *json, const struct report_endpoint *endpoi
     vec_foreach(request, &endpoint->slowest)
         put_path(json, NULL, *request);
     json_close_array(json);
+    json_endpoint_profile(json, endpoint);
     json_close_object(json);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/output_file.h"
 #include "output/text/findings.h"
+#include "output/text/functions.h"
 #include "output/text/requests.h"
 #include "output/text/services.h"
 #include "output/text/totals.h"
@@ -157,6 +158,7 @@ int report_text_write(FILE *out, const char *name, const struct report *report, 
     text_endpoints(&page);
     text_causes(&page);
     text_latency(&page);
+    text_hottest_functions(&page);
     text_services(&page);
     text_threads(&page);
     put_summary(&page);
