@@ -10,7 +10,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from selftests.accuracy import judge
+from selftests.accuracy import diff, judge
 from selftests.accuracy.cases import CASES, Case
 from selftests.accuracy.plants import Planted
 from selftests.accuracy.stage import CPUS, Stage, Unavailable, punctual
@@ -42,6 +42,15 @@ class Score:
     @property
     def is_enough(self) -> bool:
         return 20 * self.right >= 19 * self.runs
+
+    def add(self, mistakes: list[str], folder: Path, *notes: str) -> None:
+        """Counts a run, and keeps its folder if it is a miss."""
+        self.runs += 1
+        self.right += not mistakes
+        self.mistakes.update(mistakes)
+        if mistakes:
+            kept = shutil.copytree(folder, MISSES / self.name / str(self.runs))
+            Path(kept, "why.txt").write_text("\n".join([*mistakes, *notes, ""]))
 
     def row(self) -> str:
         if self.not_run:
@@ -81,27 +90,39 @@ def run_once(case: Case, target: Target, planted: Planted, score: Score, syscall
             score.planted_ms.append(truth.length_ms)
             mistakes = ([NOT_PLANTED] if truth.length_ms < LEAST_TROUBLE_MS else
                         judge.mistakes_in_finding(screen, truth, case.says, case.shows))
-        score.runs += 1
-        score.right += not mistakes
-        score.mistakes.update(mistakes)
-        if mistakes:
-            kept = shutil.copytree(traced.folder, MISSES / case.name / str(score.runs))
-            Path(kept, "screen.txt").write_text(f"{screen}\n")
-            Path(kept, "why.txt").write_text(
-                "\n".join([*mistakes, f"Truth: {truth}", f"Noise: {noise}", ""]))
+        (traced.folder / "screen.txt").write_text(f"{screen}\n")
+        score.add(mistakes, traced.folder, f"Truth: {truth}", f"Noise: {noise}")
 
 
-def run_case(case: Case, runs: int, syscalls: str) -> Score:
+def run_diffs(case: diff.DiffCase, stage: Stage, runs: int, score: Score, syscalls: str) -> None:
+    target = case.target(stage)
+    request = target.connect()
+    for _ in range(runs):
+        with Stage() as scratch:
+            folder, meter = scratch.new_folder(), NoiseMeter()
+            mistakes = diff.compare_once(case, target, request, folder,
+                                         ["--syscalls", syscalls] if syscalls else [])
+            score.add(mistakes, folder, f"Noise: {meter.read()}")
+
+
+def run_plants(case: Case, stage: Stage, runs: int, score: Score, syscalls: str) -> None:
+    target = case.target(stage)
+    planted = case.plant(stage, target)
+    for _ in range(runs):
+        run_once(case, target, planted, score, syscalls)
+    while score.mistakes[NOT_PLANTED] == score.runs < PLANT_TRIES:
+        run_once(case, target, planted, score, syscalls)
+
+
+def run_case(case: Case | diff.DiffCase, runs: int, syscalls: str) -> Score:
     score = Score(case.name)
     shutil.rmtree(MISSES / case.name, ignore_errors=True)
     try:
         with Stage() as stage:
-            target = case.target(stage)
-            planted = case.plant(stage, target)
-            for _ in range(runs):
-                run_once(case, target, planted, score, syscalls)
-            while score.mistakes[NOT_PLANTED] == score.runs < PLANT_TRIES:
-                run_once(case, target, planted, score, syscalls)
+            if isinstance(case, Case):
+                run_plants(case, stage, runs, score, syscalls)
+            else:
+                run_diffs(case, stage, runs, score, syscalls)
         assert score.mistakes[NOT_PLANTED] < score.runs, f"{NOT_PLANTED}: {score.planted_ms}"
     except Unavailable as reason:
         score.not_run = str(reason)
@@ -128,7 +149,8 @@ def main() -> int:
     parser.add_argument("--table", type=Path, help="a page whose table of results to replace")
     parser.add_argument("--errors-only", action="store_true", help="do not fail on hit rates")
     options = parser.parse_args()
-    cases = [case for case in CASES if re.search(options.only, case.name)]
+    known: list[Case | diff.DiffCase] = [*CASES, *diff.CASES]
+    cases = [case for case in known if re.search(options.only, case.name)]
     if not cases or options.runs < 1:
         parser.error("nothing to run: check --only and --runs")
     if os.geteuid() != 0 or len(CPUS) < 2:

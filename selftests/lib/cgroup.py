@@ -64,6 +64,15 @@ class Cgroup:
                 time.sleep(0.05)
         self.path.rmdir()
 
+    @contextmanager
+    def holding(self, pid: int) -> Iterator[None]:
+        """Moves a process in, and afterwards to the parent."""
+        (self.path / "cgroup.procs").write_text(str(pid))
+        try:
+            yield
+        finally:
+            (self.path.parent / "cgroup.procs").write_text(str(pid))
+
     def prefix(self) -> list[str]:
         """Runs the command that follows it in this cgroup."""
         return ["sh", "-c", f'echo $$ > {self.path}/cgroup.procs && exec "$@"', "sh"]

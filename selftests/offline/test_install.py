@@ -74,7 +74,7 @@ class Install(LiveTest):
 
     def test_each_commands_help_and_completion_have_the_options_that_it_takes(self) -> None:
         folder = self.new_folder()
-        for command in ("convert", "report", "doctor"):
+        for command in ("convert", "report", "diff", "doctor"):
             taken = [option for option in completions("--") if "does not apply"
                      not in hybridtrace(command, option, cwd=folder).stderr]
             self.assertIn("--help", taken)
@@ -95,7 +95,8 @@ class Install(LiveTest):
         written = set(re.findall(r'(?:json_\w+\(&?json, |\{(?="\w+", (?:true|false)))"(\w+)"',
                                  sources))
         self.assertLessEqual({"schema", "advice", "start_tsc", "quota_ns"}, written)
-        manual = (ROOT / "docs/report.md").read_text().partition("## JSON")[2]
+        manual = "".join((ROOT / "docs" / page).read_text().partition("## JSON")[2]
+                         for page in ("report.md", "diff.md"))
         self.assertEqual(written - set(re.findall(r"`(\w+)`", manual)), set())
 
 

@@ -24,6 +24,7 @@ class Target:
 TARGETS = {
     "capture": Target(5000, 300_000),
     "go": Target(5000, 300_000, 4096),
+    "json": Target(3000, 300_000),
     "jvm": Target(3000, 300_000, 128),
     "names": Target(5000, 300_000, 512),
     "perf_data": Target(5000, 300_000),

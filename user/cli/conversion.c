@@ -370,9 +370,9 @@ static int convert(struct conversion_state *state, int input_fd, struct error *e
     reading.windows = options->sizes.window_bytes ? &state->windows : NULL;
     const int result = recording_open(input_fd, options->input_name, &reading,
                                       &state->conversion->recording, error);
-    if (result)
-        return result;
     struct recording *recording = state->conversion->recording;
+    if (result || !recording->model)
+        return result;
     state->inputs = (struct span_inputs){
         .model = recording->model,
         .modules = recording->modules,

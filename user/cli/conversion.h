@@ -28,7 +28,7 @@ struct omission {
 
 struct conversion {
     struct recording *recording; /* NULL if the input was refused */
-    struct report *report;       /* NULL likewise; a timeline that fails still leaves one */
+    struct report *report; /* NULL likewise, and for a saved one; a failed timeline leaves one */
     struct omission omission;
 };
 

@@ -12,6 +12,8 @@ static const char *const USAGES[] = {
     [COMMAND_CONVERT] =
         "  hybridtrace convert INPUT [options]                   timeline and report of a file\n",
     [COMMAND_REPORT] = "  hybridtrace report INPUT [options]                    the report alone\n",
+    [COMMAND_DIFF] =
+        "  hybridtrace diff BEFORE AFTER [options]               what changed, and why\n",
     [COMMAND_DOCTOR] =
         "  hybridtrace doctor [options]                          what works on this machine\n",
 };
@@ -23,6 +25,7 @@ static const char *const EXAMPLES[] = {
          "  sudo hybridtrace --kernel --user \"$USER\" --capture build.htrace -- make\n"),
     [COMMAND_CONVERT] = "  hybridtrace convert perf.data --from 1.2s --to 1.3s -o part.fxt.gz\n",
     [COMMAND_REPORT] = "  hybridtrace report build.htrace --min-stall 5ms --json -\n",
+    [COMMAND_DIFF] = "  hybridtrace diff monday.json today.htrace --fail-above 20\n",
     [COMMAND_DOCTOR] = "  sudo hybridtrace doctor --bundle doctor.tar.gz\n",
 };
 
@@ -79,6 +82,13 @@ void help_print(FILE *out, enum command topic)
         fputs("\nINPUT is a --capture, a perf.data or the text of perf script; - is stdin.\n"
               "TIME is written 500us, 20ms or 1.5s.\n",
               out);
+    if (scope & FOR_DIFF)
+        fputs(
+            scope & FOR_ALL
+                ? "BEFORE and AFTER are each an INPUT, or a report that --json wrote.\n"
+                : "\nBEFORE and AFTER are each a --capture, a perf.data, the text of perf script,\n"
+                  "or a report that --json wrote; - is stdin.\n",
+            out);
     put_options(out, scope);
     if (scope & FOR_RECORD) {
         fputs(REQUESTS, out);

@@ -34,6 +34,8 @@ static int run(const struct options *options, struct console *console, struct er
     case COMMAND_CONVERT:
     case COMMAND_REPORT:
         return command_convert(options, console, error);
+    case COMMAND_DIFF:
+        return command_diff(options, console, error);
     case COMMAND_DOCTOR:
         return command_doctor(options, VERSION, console, error);
     case COMMAND_HELP:

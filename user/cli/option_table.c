@@ -87,6 +87,15 @@ SETTER(set_count_or_zero)
     return parse_count(text, 0, UINT32_MAX, field) ? NULL : "a whole number";
 }
 
+SETTER(set_percent)
+{
+    char *end = NULL;
+    *(double *)field = strtod(text, &end);
+    return end > text && end == text + strspn(text, "0123456789.") && !end[*end == '%']
+               ? NULL
+               : "a percentage, such as 20 or 12.5%";
+}
+
 SETTER(add_trigger)
 {
     *vec_add(&CONTAINER_OF(field, struct options, trigger_texts)->trigger_texts) = text;
@@ -228,7 +237,7 @@ const struct option_spec OPTION_SPECS[] = {
     HEADING("What to write"),
     {"output", 'o', "FILE", FOR_TIMELINE, set_binary_output, AT(timeline_path),
      "the timeline (trace.fxt.gz); .fxt is plain, .data is perf.data"},
-    {"json", 0, "FILE", FOR_ALL, set_text, AT(report_paths[REPORT_JSON]),
+    {"json", 0, "FILE", FOR_ALL | FOR_DIFF, set_text, AT(report_paths[REPORT_JSON]),
      "the report as JSON; - is stdout, in place of the text"},
     {"folded", 0, "FILE", FOR_ALL, set_text, AT(report_paths[REPORT_FOLDED]),
      "CPU and waiting time as folded stacks, for flame graphs"},
@@ -236,7 +245,7 @@ const struct option_spec OPTION_SPECS[] = {
      "the same for go tool pprof"},
     {"capture", 0, "FILE", FOR_RECORD, set_binary_output, AT(capture_path),
      "keep the raw recording, for convert and report"},
-    {"min-stall", 0, "TIME", FOR_ALL, set_positive_threshold, AT(report.min_stall_ns),
+    {"min-stall", 0, "TIME", FOR_ALL | FOR_DIFF, set_positive_threshold, AT(report.min_stall_ns),
      "the shortest wait to report (1ms)"},
     {"top", 0, "N", FOR_ALL, set_count, AT(report.top), "the length of the report's lists (10)"},
     {"from", 0, "TIME", FOR_TIMELINE, set_time, AT(timeline.from_ns),
@@ -249,6 +258,10 @@ const struct option_spec OPTION_SPECS[] = {
     {"sched-records", 0, "perfetto|native", FOR_TIMELINE, set_choice, AT(timeline.sched_records),
      "how scheduling is encoded (perfetto)"},
 
+    HEADING("Comparing"),
+    {"fail-above", 0, "PERCENT", FOR_DIFF, set_percent, AT(fail_above_percent),
+     "exit with 3 if a figure is so much worse, beyond noise"},
+
     HEADING("Doctor"),
     {"bundle", 0, "FILE", FOR_DOCTOR, set_binary_output, AT(bundle_path),
      "keep the PT self-test as a .tar.gz, for a bug report"},
@@ -256,12 +269,13 @@ const struct option_spec OPTION_SPECS[] = {
      "judge such a bundle again, in place of this machine"},
 
     HEADING("Other"),
-    {"symfs", 0, "DIR", FOR_ALL, set_text, AT(symfs), "look for binaries under DIR"},
+    {"symfs", 0, "DIR", FOR_ALL | FOR_DIFF, set_text, AT(symfs), "look for binaries under DIR"},
     {"perf-map", 0, "FILE", FOR_CONVERT | FOR_REPORT, set_text, AT(perf_map),
      "name JIT code in perf's files from this map"},
     {"decoder", 0, "auto|libipt", FOR_DOCTOR_TOO, set_choice, AT(decoder),
      "what decodes PT (auto); libipt is the slower reference"},
-    {"jobs", 'j', "N", FOR_ALL, set_jobs, AT(timeline.jobs), "threads to convert with (all CPUs)"},
+    {"jobs", 'j', "N", FOR_ALL | FOR_DIFF, set_jobs, AT(timeline.jobs),
+     "threads to convert with (all CPUs)"},
     {"help", 'h', NULL, FOR_DOCTOR_TOO, set_command_help, AT(command), "show this text"},
     {"version", 'V', NULL, FOR_DOCTOR_TOO, set_command_version, AT(command), "show the version"},
     {0},

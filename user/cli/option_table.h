@@ -7,10 +7,11 @@ enum option_scope {
     FOR_RECORD = 1 << COMMAND_RECORD,
     FOR_CONVERT = 1 << COMMAND_CONVERT,
     FOR_REPORT = 1 << COMMAND_REPORT,
+    FOR_DIFF = 1 << COMMAND_DIFF,
     FOR_DOCTOR = 1 << COMMAND_DOCTOR,
     FOR_TIMELINE = FOR_RECORD | FOR_CONVERT,
     FOR_ALL = FOR_RECORD | FOR_CONVERT | FOR_REPORT,
-    FOR_DOCTOR_TOO = FOR_ALL | FOR_DOCTOR,
+    FOR_DOCTOR_TOO = FOR_ALL | FOR_DIFF | FOR_DOCTOR,
 };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that reads best */

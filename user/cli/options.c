@@ -14,10 +14,8 @@
 #define DEFAULT_DISK_BUDGET_BYTES (1024 * MIB)
 
 static const char *const COMMAND_NAMES[] = {
-    [COMMAND_RECORD] = "recording",
-    [COMMAND_CONVERT] = "convert",
-    [COMMAND_REPORT] = "report",
-    [COMMAND_DOCTOR] = "doctor",
+    [COMMAND_RECORD] = "recording", [COMMAND_CONVERT] = "convert", [COMMAND_REPORT] = "report",
+    [COMMAND_DIFF] = "diff",        [COMMAND_DOCTOR] = "doctor",
 };
 
 static const struct option_spec *find_by_name(const char *name, size_t length)
@@ -131,10 +129,13 @@ static int take_input(struct options *options, const char *word, struct error *e
     if (options->command == COMMAND_DOCTOR)
         return error_set(error, EINVAL,
                          "unexpected '%s'; to judge a bundle, put --replay before it", word);
-    if (options->input_path)
-        return error_set(error, EINVAL, "unexpected '%s'; %s takes one input", word,
-                         COMMAND_NAMES[options->command]);
-    options->input_path = word;
+    const bool takes_two = options->command == COMMAND_DIFF;
+    const char **path =
+        takes_two && options->input_path ? &options->after_path : &options->input_path;
+    if (*path)
+        return error_set(error, EINVAL, "unexpected '%s'; %s takes %s", word,
+                         COMMAND_NAMES[options->command], takes_two ? "two inputs" : "one input");
+    *path = word;
     return 0;
 }
 
@@ -227,6 +228,11 @@ static int check_together(struct options *options, struct error *error)
         return error_set(error, EINVAL, "--replay records nothing, so it cannot go with --bundle");
     if (options->command == COMMAND_DOCTOR)
         return 0;
+    if (options->command == COMMAND_DIFF && !options->after_path)
+        return error_set(error, EINVAL, "diff needs two input files: BEFORE and AFTER");
+    if (options->after_path && strcmp(options->after_path, "-") == 0 &&
+        strcmp(options->input_path, "-") == 0)
+        return error_set(error, EINVAL, "only one of diff's inputs can be stdin");
     if (options->command != COMMAND_RECORD && !options->input_path)
         return error_set(error, EINVAL, "%s needs an input file, or - for stdin",
                          COMMAND_NAMES[options->command]);
@@ -260,6 +266,7 @@ int options_parse(struct options *options, int argc, char *const *argv, struct e
     *options = (struct options){
         .record = {.syscalls = SYSCALLS_UNCHOSEN},
         .snapshots = 1,
+        .fail_above_percent = -1,
         .report = {.min_stall_ns = NS_PER_MS, .top = 10},
         .timeline = {.limit_rows = DEFAULT_TIMELINE_ROWS},
     };
@@ -288,7 +295,7 @@ int options_parse(struct options *options, int argc, char *const *argv, struct e
 
     if (options->launch.count)
         *vec_add(&options->launch) = NULL;
-    if (options->command != COMMAND_REPORT && !options->timeline_path) {
+    if ((FOR_TIMELINE & (1U << options->command)) && !options->timeline_path) {
         options->timeline_path = "trace.fxt.gz";
         options->keeps_earlier_timeline = true;
     }

@@ -9,6 +9,7 @@ enum command {
     COMMAND_RECORD,
     COMMAND_CONVERT,
     COMMAND_REPORT,
+    COMMAND_DIFF,
     COMMAND_DOCTOR,
     COMMAND_HELP,
     COMMAND_VERSION,
@@ -24,6 +25,8 @@ struct options {
     VEC(char *) launch; /* the command, its arguments and NULL; or empty */
     const char *user;
     const char *input_path;
+    const char *after_path;      /* diff's second input */
+    double fail_above_percent;   /* negative for no limit */
     const char *timeline_path;   /* NULL for `report` */
     bool writes_perf_data;       /* there, in place of a timeline */
     bool keeps_earlier_timeline; /* as NAME.old: the name is the default */

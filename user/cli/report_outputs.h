@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "report/diff/comparison.h"
 #include "report/report.h"
 
 #include <stdio.h>
@@ -18,6 +19,9 @@ struct report_output {
     const char *noun; /* "the JSON" */
     /* Flushes. `name` is for messages. */
     int (*write)(FILE *out, const char *name, const struct report *report, struct error *error);
+    /* The same for diff; NULL if that has no such output. */
+    int (*write_comparison)(FILE *out, const char *name, const struct comparison *comparison,
+                            struct error *error);
 };
 
 extern const struct report_output report_outputs[REPORT_OUTPUTS];

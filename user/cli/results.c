@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "cli/omission.h"
+#include "output/text/comparison.h"
 #include "output/text/report.h"
 #include "perf/export/export.h"
 
@@ -55,7 +56,8 @@ static int check_distinct(const struct options *options, struct error *error)
         flags[2 + i] = report_outputs[i].flag;
     }
     for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
-        if (is_same_file(options->input_path, paths[i]))
+        if (is_same_file(options->input_path, paths[i]) ||
+            is_same_file(options->after_path, paths[i]))
             return error_set(error, EINVAL,
                              "%s is the input, and an output would overwrite it; give another "
                              "name with %s",
@@ -120,33 +122,48 @@ int results_open(struct results *results, const struct options *options, struct 
     return result ? result : check_stdout(results, options, error);
 }
 
+/* What the outputs are written from: one of the two. */
+struct result_value {
+    const struct report *report;
+    const struct comparison *comparison;
+};
+
+static int write_stream(const struct report_output *output, FILE *out, const char *name,
+                        struct result_value value, struct error *error)
+{
+    return value.report ? output->write(out, name, value.report, error)
+                        : output->write_comparison(out, name, value.comparison, error);
+}
+
 static int write_file(const struct report_output *output, struct output_file *file,
-                      const char *name, const struct report *report, struct error *error)
+                      const char *name, struct result_value value, struct error *error)
 {
     FILE *stream = fdopen(dup(output_file_fd(file)), "w");
     if (!stream)
         return write_error(error, errno, name);
-    const int result = output->write(stream, name, report, error);
+    const int result = write_stream(output, stream, name, value, error);
     fclose(stream);
     return result ? result : output_file_commit(file, error);
 }
 
-static int print_report(const struct results *results, const struct report *report,
+static int print_report(const struct results *results, struct result_value value,
                         const struct options *options, struct error *error)
 {
     bool is_displaced = takes_stdout(results->timeline);
     for (size_t i = 0; i < REPORT_OUTPUTS; i++) {
         if (is_dash(options->report_paths[i]))
-            return report_outputs[i].write(stdout, "standard output", report, error);
+            return write_stream(&report_outputs[i], stdout, "standard output", value, error);
         is_displaced |= takes_stdout(results->reports[i]);
     }
     FILE *out = is_displaced ? stderr : stdout;
-    return report_text_write(out, is_displaced ? "standard error" : "standard output", report,
-                             report_text_wants_colour(out), error);
+    const char *name = is_displaced ? "standard error" : "standard output";
+    const bool colour = report_text_wants_colour(out);
+    return value.report ? report_text_write(out, name, value.report, colour, error)
+                        : comparison_text_write(out, name, value.comparison, colour, error);
 }
 
 /* Each form is written whatever became of the others. `error` gets the first failure. */
-static int write_report(const struct results *results, const struct report *report,
+static int write_report(const struct results *results, struct result_value value,
                         const struct options *options, struct error *error)
 {
     int result = 0;
@@ -155,11 +172,17 @@ static int write_report(const struct results *results, const struct report *repo
         if (!results->reports[i])
             continue;
         const int written = write_file(&report_outputs[i], results->reports[i],
-                                       options->report_paths[i], report, result ? &later : error);
+                                       options->report_paths[i], value, result ? &later : error);
         result = result ? result : written;
     }
-    const int printed = print_report(results, report, options, result ? &later : error);
+    const int printed = print_report(results, value, options, result ? &later : error);
     return result ? result : printed;
+}
+
+int results_write_comparison(const struct results *results, const struct comparison *comparison,
+                             const struct options *options, struct error *error)
+{
+    return write_report(results, (struct result_value){.comparison = comparison}, options, error);
 }
 
 static int write_perf_data(struct output_file *file, const struct recording *recording,
@@ -185,6 +208,8 @@ static void announce_timeline(const struct output_file *file, const struct optio
 static struct report_options report_options_of(const struct options *options)
 {
     struct report_options report = options->report;
+    if (options->command == COMMAND_DIFF)
+        return report; /* as for --json alone, which is what it compares */
     report.is_for_text_only = true;
     for (size_t i = 0; i < REPORT_OUTPUTS; i++) {
         report.is_for_text_only &= !options->report_paths[i];
@@ -193,10 +218,10 @@ static struct report_options report_options_of(const struct options *options)
     return report;
 }
 
-static struct conversion_options conversion_options_of(const struct results *results,
-                                                       const char *input_name,
-                                                       const struct options *options,
-                                                       struct console *console)
+struct conversion_options results_conversion_options(const struct results *results,
+                                                     const char *input_name,
+                                                     const struct options *options,
+                                                     struct console *console)
 {
     const bool draws = results->timeline && !options->writes_perf_data;
     return (struct conversion_options){
@@ -226,7 +251,7 @@ int results_write(struct results *results, int input_fd, const char *input_name,
                   const struct options *options, struct console *console, struct error *error)
 {
     const struct conversion_options converting =
-        conversion_options_of(results, input_name, options, console);
+        results_conversion_options(results, input_name, options, console);
     struct conversion conversion;
     int result = conversion_run(&conversion, input_fd, &converting, error);
     const struct recording *recording = conversion.recording;
@@ -243,10 +268,11 @@ int results_write(struct results *results, int input_fd, const char *input_name,
 
     recording_name_missing(recording, &console->notifier);
     console_clear(console);
+    const struct result_value value = {.report = report};
     struct error later;
-    if (result && write_report(results, report, options, &later))
+    if (result && write_report(results, value, options, &later))
         notify(&console->notifier, "%s", later.message);
-    if (!result && !(result = write_report(results, report, options, error)))
+    if (!result && !(result = write_report(results, value, options, error)))
         announce_timeline(results->timeline, options, &console->notifier);
     results->keeps_input = !result && conversion.omission.rows;
     if (results->keeps_input)

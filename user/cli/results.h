@@ -3,6 +3,7 @@
 
 #include "base/output_file.h"
 #include "cli/console.h"
+#include "cli/conversion.h"
 #include "cli/options.h"
 
 /* Zero-initialised is closed. */
@@ -17,4 +18,11 @@ int results_open(struct results *results, const struct options *options, struct 
 /* Reads a recording from `input_fd`, and writes the timeline and the report. */
 int results_write(struct results *results, int input_fd, const char *input_name,
                   const struct options *options, struct console *console, struct error *error);
+int results_write_comparison(const struct results *results, const struct comparison *comparison,
+                             const struct options *options, struct error *error);
+/* How results_write converts an input. */
+struct conversion_options results_conversion_options(const struct results *results,
+                                                     const char *input_name,
+                                                     const struct options *options,
+                                                     struct console *console);
 void results_close(struct results *results);

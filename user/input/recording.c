@@ -4,6 +4,7 @@
 #include "capture/reader.h"
 #include "input/capture_input.h"
 #include "input/input_file.h"
+#include "input/json/input.h"
 #include "input/perf_data/input.h"
 #include "input/perf_text/input.h"
 #include "perf/file/header.h"
@@ -60,12 +61,18 @@ static int fill(struct recording *recording, int fd, const char *name,
     if (!recording->file_bytes)
         return error_set(error, EINVAL,
                          "%s is empty; check that the program that wrote it succeeded", name);
+    if (options->saved_report && saved_report_detect(recording->file, recording->file_bytes))
+        return saved_report_read(&(struct text_source){recording->file, recording->file_bytes,
+                                                       .rest_fd = recording->rest_fd},
+                                 name, options->saved_report, error);
     const struct input_format *format = detect_format(recording->file, recording->file_bytes);
     if (!format)
-        return error_set(error, EINVAL,
-                         "%s is not a hybridtrace capture, a perf.data or the text of perf script: "
-                         "it seems to be %s",
-                         name, input_file_guess(recording->file, recording->file_bytes));
+        return error_set(
+            error, EINVAL,
+            "%s is not a hybridtrace capture, %sa perf.data or the text of perf script: "
+            "it seems to be %s",
+            name, options->saved_report ? "a JSON report, " : "",
+            input_file_guess(recording->file, recording->file_bytes));
 
     recording->functions = function_table_new();
     recording->modules = new_modules(recording, options);

@@ -6,6 +6,8 @@
 #include "symbols/module.h"
 #include "trace/pt_data.h"
 
+struct summary;
+
 struct recording_options {
     bool without_lines;              /* files and lines will not be shown */
     const char *symfs;               /* may be NULL */
@@ -16,6 +18,8 @@ struct recording_options {
     size_t pid_count;
     /* May be NULL. Not used for Intel PT or perf script text, which stay in one model. */
     struct model_windows *windows;
+    /* May be NULL. Else a JSON report is accepted too: it fills this, and leaves no model. */
+    struct summary *saved_report;
 };
 
 struct recording {

@@ -240,6 +240,18 @@ bool text_lines_next(struct text_lines *lines, struct text_span *line)
     return true;
 }
 
+bool text_lines_next_block(struct text_lines *lines, struct text_span *block)
+{
+    while (text_length(lines->unread) <= strlen(BYTE_ORDER_MARK) && !lines->at_end)
+        refill(lines);
+    if (!lines->has_given_line)
+        text_take(&lines->unread, BYTE_ORDER_MARK);
+    lines->has_given_line = true;
+    *block = lines->unread;
+    lines->unread.next = lines->unread.end;
+    return !text_is_empty(*block);
+}
+
 enum text_ending text_lines_ending(const struct text_lines *lines, int *failure)
 {
     *failure = lines->failure;

@@ -33,6 +33,8 @@ void text_lines_free(struct text_lines *lines);
  * line ending. Of one that reaches TEXT_LINE_LIMIT_BYTES, exactly that much. False at the end.
  */
 bool text_lines_next(struct text_lines *lines, struct text_span *line);
+/* For a reader that needs no lines: the next bytes, likewise, with nothing else left out. */
+bool text_lines_next_block(struct text_lines *lines, struct text_span *block);
 /* TEXT_WHOLE until the last line has been given. `failure` gets the errno of a failed read. */
 enum text_ending text_lines_ending(const struct text_lines *lines, int *failure);
 /* How much of the head has been read. */

@@ -4,6 +4,14 @@
 
 #define SHARE_COLUMNS 16
 
+struct page page_of(FILE *out, const struct report *report, bool colour)
+{
+    if (colour)
+        return (struct page){out,          report,     "\033[1m", "\033[2m",
+                             "\033[1;31m", "\033[32m", "\033[0m"};
+    return (struct page){out, report, "", "", "", "", ""};
+}
+
 void page_heading(const struct page *page, const char *title, const char *note)
 {
     fprintf(page->out, "\n%s%s%s%s\n", page->bold, title, page->plain, note);

@@ -22,6 +22,8 @@ struct page {
     const char *plain;
 };
 
+/* `report` is NULL for a page that shows none. */
+struct page page_of(FILE *out, const struct report *report, bool colour);
 /* After an empty line. `note` may be "". */
 void page_heading(const struct page *page, const char *title, const char *note);
 /* Ends a line that has reached column `indent`, and wraps to that column. */

@@ -148,9 +148,7 @@ static void put_findings(const struct page *page)
 int report_text_write(FILE *out, const char *name, const struct report *report, bool colour,
                       struct error *error)
 {
-    const struct page page = colour ? (struct page){out,          report,     "\033[1m", "\033[2m",
-                                                    "\033[1;31m", "\033[32m", "\033[0m"}
-                                    : (struct page){out, report, "", "", "", "", ""};
+    const struct page page = page_of(out, report, colour);
     put_verdict(&page);
     text_triggers(&page);
     text_services_by_time_lost(&page);
