@@ -1,6 +1,7 @@
 """`hybridtrace diff`, on generated reports and recordings and on the committed captures."""
 import gzip
 import json
+import re
 import subprocess
 import tempfile
 import unittest
@@ -130,11 +131,24 @@ class Explanations(DiffTest):
                          "^Worse: .* stalled time went from 0 to 400 ms .* due to backup[.]")
         self.diff(report(), after, "--fail-above", 1000, status=3)
 
+    def command(self, life_ms: int, has_exited: bool = True) -> Json:
+        """A shell that waits for a child."""
+        step = {"pid": 9, "thread": "cc1", "cause": "running", "duration_ns": life_ms * MS}
+        return report(duration_ns=life_ms * MS,
+                      command={"tid": 7, "duration_ns": life_ms * MS, "path": [step]},
+                      threads=[{**USUAL["threads"][0], "has_exited": has_exited}])
+
     def test_a_command_is_judged_by_its_run_time(self) -> None:
-        outcomes = [self.result(report(command={"duration_ns": 400 * MS}),
-                                report(command={"duration_ns": ms * MS}))["outcome"]
+        outcomes = [self.result(self.command(400), self.command(ms))["outcome"]
                     for ms in (150, 420, 600, 900)]
         self.assertEqual(outcomes, ["better", "unchanged", "cannot_tell", "worse"])
+        self.assertIn("500 ms more in running, above all in cc1",
+                      self.text(self.command(400), self.command(900)))
+
+    def test_a_command_that_was_cut_short_has_no_run_time(self) -> None:
+        result = self.result(self.command(1000), self.command(3000, has_exited=False))
+        self.assertEqual(result["subjects"][0]["per"], "second")
+        self.assertIn("lengths, 1.00 s and 3.00 s", result["caveats"][0])
 
     def test_many_endpoints_and_hostile_names_fit_the_screen(self) -> None:
         name = "\x1b[2J\n</script>" + "\u754c" * 300
@@ -185,6 +199,12 @@ class Inputs(DiffTest):
     def test_perfs_text_gives_cpu_time_for_each_second(self) -> None:
         self.assertRegex(self.text(worker_text(4), worker_text(6)),
                          r"^Worse: .* CPU time went from 20\d ms to 30\d ms .* in compress[.]")
+
+    def test_samples_alone_give_it_too(self) -> None:
+        before, after = (re.sub(rb".*sched_switch.*\n", b"", worker_text(ms)) for ms in (4, 6))
+        self.assertRegex(self.text(before, after),
+                         r"^Worse: .* CPU time went from 20\d ms to 30\d ms .* in compress[.] "
+                         "Not compared: stalled time")
 
     def test_old_json_says_what_it_lacks(self) -> None:
         old = (FIXTURES / "format-1.json").read_bytes()

@@ -150,7 +150,7 @@ static void json_has_the_same_facts(void **state)
         "{\"lost\": \"kernel_events\", \"cpu\": 0, \"start_ns\": 91000000, \"start_time\": null, "
         "\"duration_ns\": 5000000, \"count\": 1234}");
     assert_has(text, "{\"pid\": 7, \"tid\": 7, \"name\": \"a\\u001b[2J\\ufffd\", \"title\": null, "
-                     "\"service\": null, "
+                     "\"service\": null, \"has_exited\": false, "
                      "\"running_ns\": 53000000, \"runnable_ns\": 30000000, "
                      "\"blocked_ns\": 7000000, \"unknown_ns\": 10000000, \"syscalls\": 1}");
     assert_has(text, "\"triggers\": [],");

@@ -13,6 +13,7 @@ struct key_reader {
     struct summary *summary;
     struct map name_by_tid;
     struct map pid_by_tid;
+    struct map exited_tids;
     const char *bad_key; /* the first, and what is wrong with it */
     const char *fault;
 };
@@ -141,10 +142,30 @@ static void read_threads(struct key_reader *reader, const json_t *root)
         summary->has_scheduling |= running_ns + number(reader, thread, "blocked_ns") > 0;
         const uint64_t tid = (uint64_t)number(reader, thread, "tid");
         map_set_pointer(&reader->name_by_tid, tid, text(reader, thread, "name"));
+        map_set(&reader->exited_tids, tid, flag(reader, thread, "has_exited"));
         map_set(&reader->pid_by_tid, tid, (uint64_t)number(reader, thread, "pid"));
     }
     *vec_add(&summary->causes) =
         (struct summary_share){"running", "", .time_ns = summary->running_ns};
+}
+
+/* One that -d cut short has no run time, and that of one which only starts a daemon says nothing.
+ */
+static void read_command(struct key_reader *reader, const json_t *command)
+{
+    struct summary *summary = reader->summary;
+    const double tid = number_or_zero(reader, command, "tid");
+    const double life_ns = number_or_zero(reader, command, "duration_ns");
+    if (!map_get(&reader->exited_tids, (uint64_t)tid) || life_ns < summary->duration_ns / 2)
+        return;
+    summary->command_ns = life_ns;
+    each_item(step, reader, command, "path") {
+        const bool is_child = number_or_zero(reader, step, "pid") != tid;
+        *vec_add(&summary->command) = (struct summary_share){
+            text(reader, step, "cause"),
+            is_child ? text(reader, step, "thread") : function_of(reader, step),
+            .time_ns = number(reader, step, "duration_ns")};
+    }
 }
 
 /* Threads whose names differ only in a number, and those of another run, are one culprit. */
@@ -206,6 +227,8 @@ static void read_profile(struct key_reader *reader, const json_t *root)
     struct summary *summary = reader->summary;
     const json_t *profile = member(reader, root, "profile", JSON_OBJECT);
     summary->has_profile = profile != NULL;
+    if (!summary->has_scheduling) /* as from a plain `perf record` */
+        summary->running_ns = number_or_zero(reader, profile, "cpu_ns");
     read_series(reader, profile, "series", &summary->cpu_series);
     each_item(function, reader, profile, "functions") {
         const char *name = function_of(reader, function);
@@ -297,14 +320,13 @@ static void read_report(struct key_reader *reader, const json_t *root)
     summary->call_source = text(reader, root, "call_source");
     summary->start_ns = number(reader, root, "start_ns");
     summary->duration_ns = number(reader, root, "duration_ns");
-    summary->command_ns =
-        number_or_zero(reader, member(reader, root, "command", JSON_OBJECT), "duration_ns");
     summary->is_cut_off = flag(reader, root, "is_cut_off");
     summary->has_wakeups = flag(reader, root, "has_wakeups");
     for (size_t i = 0; i < ARRAY_SIZE(losses); i++)
         summary->lost_count +=
             number_or_zero(reader, member(reader, root, "lost", JSON_OBJECT), losses[i]);
     read_threads(reader, root);
+    read_command(reader, member(reader, root, "command", JSON_OBJECT));
     read_causes(reader, root);
     read_profile(reader, root);
     read_series(reader, root, "stall_series", &summary->stall_series);
@@ -330,6 +352,7 @@ int summary_from_keys(struct summary *summary, const json_t *root, const char *n
     read_report(&reader, root);
     map_fini(&reader.name_by_tid);
     map_fini(&reader.pid_by_tid);
+    map_fini(&reader.exited_tids);
     if (reader.bad_key)
         return error_set(error, EINVAL,
                          "%s is JSON, but not a whole report of hybridtrace: the key \"%s\" %s; "

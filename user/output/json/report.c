@@ -97,6 +97,7 @@ static void put_threads(struct json *json, const struct report *report)
     vec_foreach(totals, &report->threads) {
         json_open_object(json, NULL);
         json_task(json, "name", totals->task);
+        json_bool(json, "has_exited", totals->died);
         json_states(json, totals->times);
         json_uint_if(json, "syscalls", !report->has_waits_only, totals->syscalls);
         json_close_object(json);

@@ -17,7 +17,6 @@
 /* Fewer stretches that stand out may be one burst, which can lie across two. */
 #define LEAST_OUTSTANDING 3
 #define LEAST_REQUESTS_FOR_P99 200
-#define LEAST_DURATION_NS 5e8
 
 static const struct figure_rule {
     const char *name;
@@ -211,7 +210,7 @@ static struct measure measure_rate(const struct summary *summary, double total_n
     const double duration_ns = fmax(summary->duration_ns, 1), stretch_ns = duration_ns / STRETCHES;
     struct measure measure = {
         .whole_ns = total_ns / duration_ns * NS_PER_S,
-        .is_enough = duration_ns >= LEAST_DURATION_NS && summary->has_scheduling,
+        .is_enough = duration_ns >= LEAST_DURATION_NS && (summary->has_scheduling || total_ns > 0),
         .has_stretches = series->bucket_ns > 0,
     };
     /* A bucket holds what began in it, and that may last into later stretches. */
@@ -228,25 +227,38 @@ static struct measure measure_rate(const struct summary *summary, double total_n
     return measure;
 }
 
-struct diff_figures figures_of_targets(const struct summary *before, const struct summary *after)
+static struct diff_figures figures_of_seconds(const struct summary *before,
+                                              const struct summary *after)
 {
     struct diff_figures figures = {0};
-    /* A command that keeps more CPUs busy, and ends sooner, is no worse for it. */
-    if (before->command_ns > 0 && after->command_ns > 0) {
-        figures.items[figures.count++] =
-            judge(FIGURE_COMMAND, &(struct measure){before->command_ns, .is_enough = true},
-                  &(struct measure){after->command_ns, .is_enough = true});
-        return figures;
-    }
     struct measure earlier = measure_rate(before, before->running_ns, &before->cpu_series),
                    later = measure_rate(after, after->running_ns, &after->cpu_series);
     figures.items[figures.count++] = judge(FIGURE_CPU, &earlier, &later);
-    if (before->has_wakeups != after->has_wakeups)
+    if (before->has_wakeups != after->has_wakeups || !before->has_scheduling ||
+        !after->has_scheduling)
         return figures;
     earlier = measure_rate(before, before->stalled_ns, &before->stall_series);
     later = measure_rate(after, after->stalled_ns, &after->stall_series);
     figures.items[figures.count++] = judge(FIGURE_STALLED, &earlier, &later);
     return figures;
+}
+
+/*
+ * A command that keeps more CPUs busy, and ends sooner, is no worse for it. But one that stops
+ * after a set time shows a change only in what it does meanwhile.
+ */
+struct diff_figures figures_of_targets(const struct summary *before, const struct summary *after)
+{
+    const struct diff_figures seconds = figures_of_seconds(before, after);
+    if (!before->command_ns || !after->command_ns)
+        return seconds;
+    const struct diff_figure run =
+        judge(FIGURE_COMMAND, &(struct measure){before->command_ns, .is_enough = true},
+              &(struct measure){after->command_ns, .is_enough = true});
+    for (size_t i = 0; i < seconds.count && run.outcome == OUTCOME_UNCHANGED; i++)
+        if (outcome_is_change(seconds.items[i].outcome))
+            return seconds;
+    return (struct diff_figures){{run}, 1};
 }
 
 /* ---- In words ---- */

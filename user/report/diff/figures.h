@@ -6,6 +6,7 @@
 
 #define STRETCHES 8
 #define LEAST_REQUESTS 24
+#define LEAST_DURATION_NS 5e8
 
 /* In the order in which they lead a verdict. */
 enum diff_outcome {

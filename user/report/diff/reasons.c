@@ -105,8 +105,9 @@ static struct diff_rows rows_above(const struct tally_input *input, const char *
 
 /*
  * Work that has grown is often spread over many small functions. Every function above them has
- * grown by as much, and the innermost of those is the one with the least time in all. The profile
- * is of the whole recording, so it counts only if it changed by about as much as the subject.
+ * grown by as much, and the innermost of those with a name is the one with the least time in all.
+ * The profile is of the whole recording, so it counts only if it changed by about as much as the
+ * subject.
  */
 static struct diff_row find_caller(const struct tally_input *input, double change_ns)
 {
@@ -116,7 +117,8 @@ static struct diff_row find_caller(const struct tally_input *input, double chang
         if (row->change_ns < CALLER_SHARE * fmin(tally.items[0].change_ns, change_ns) ||
             row->change_ns < change_ns / 2)
             break;
-        if (*row->row.name && row->change_ns <= 2 * change_ns && is_beyond_sampling(row) &&
+        const bool is_named = *row->row.name && !strstr(row->row.name, "+0x");
+        if (is_named && row->change_ns <= 2 * change_ns && is_beyond_sampling(row) &&
             (!caller.name ||
              row->row.before_ns + row->row.after_ns < caller.before_ns + caller.after_ns))
             caller = row->row;
@@ -179,13 +181,13 @@ static struct tally_input choose_input(struct diff_subject *subject, const struc
                                        const struct summary *after, bool is_tail_alone)
 {
     const double direction = subject->outcome == OUTCOME_WORSE ? 1 : -1;
-    if (subject->unit != PER_REQUEST) {
+    if (subject->unit == PER_RUN)
+        return (struct tally_input){&before->command, &after->command, 1, 1, direction};
+    if (subject->unit == PER_SECOND) {
         const bool has_profiles = before->has_profile && after->has_profile;
-        const bool is_rate = subject->unit == PER_SECOND;
         return (struct tally_input){has_profiles ? &before->profile : &before->causes,
                                     has_profiles ? &after->profile : &after->causes,
-                                    is_rate ? seconds_of(before) : 1,
-                                    is_rate ? seconds_of(after) : 1, direction};
+                                    seconds_of(before), seconds_of(after), direction};
     }
     const struct summary_endpoint *earlier = subject->before, *later = subject->after;
     subject->explains_excess = !earlier->paths.count || !later->paths.count ||
@@ -222,6 +224,9 @@ void find_reasons(struct diff_subject *subject, const struct summary *before,
         if (has_functions && strcmp(name, "running") == 0 && before->has_profile &&
             after->has_profile)
             reason.caller = find_caller(&callers, cause->change_ns);
+        if (reason.caller.name && reason.functions.count == 1 &&
+            strcmp(reason.caller.name, reason.functions.items->name) == 0)
+            reason.caller = (struct diff_row){0};
         reason.culprits = find_culprits(before, after, &input, &reason);
         *vec_add(&subject->reasons) = reason;
     }

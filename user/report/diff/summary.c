@@ -13,6 +13,7 @@ void summary_fini(struct summary *summary)
     vec_fini(&summary->causes);
     vec_fini(&summary->profile);
     vec_fini(&summary->callers);
+    vec_fini(&summary->command);
     vec_fini(&summary->culprits);
     vec_fini(&summary->limits);
     string_pool_fini(&summary->strings);

@@ -61,7 +61,7 @@ struct summary {
     const char *call_source;
     double start_ns;
     double duration_ns;
-    double command_ns; /* the life of a launched command; or 0 */
+    double command_ns; /* the life of a launched command that ran to its end; or 0 */
     double running_ns;
     double stalled_ns;
     double lost_count;
@@ -76,6 +76,7 @@ struct summary {
     struct summary_shares causes;   /* running and stalled time, without functions */
     struct summary_shares profile;  /* all time but idleness, by cause and function */
     struct summary_shares callers;  /* CPU time of each function with all that it calls */
+    struct summary_shares command;  /* its critical path, by cause, and by child or function */
     struct summary_shares culprits; /* of stalls */
     VEC(struct summary_limit) limits;
     struct string_pool strings;

@@ -58,10 +58,11 @@ static void add_doubt(struct phrase *phrase, const struct comparison *comparison
                    "There are %s and %s requests; it takes %d in each, spread over the recording.",
                    text_count((uint64_t)rounded(subject->before->count)).text,
                    text_count((uint64_t)rounded(subject->after->count)).text, LEAST_REQUESTS);
-    else if (comparison->before->has_scheduling && comparison->after->has_scheduling)
+    else if (fmin(comparison->before->duration_ns, comparison->after->duration_ns) <
+             LEAST_DURATION_NS)
         phrase_add(phrase, "A recording is shorter than half a second; record for longer.");
     else
-        phrase_add(phrase, "A recording has no scheduling, and so no times of threads.");
+        phrase_add(phrase, "A recording has neither scheduling nor samples that tell CPU time.");
 }
 
 static void add_reason(struct phrase *phrase, const struct diff_reason *reason, bool rose)
@@ -87,11 +88,13 @@ static void add_reason(struct phrase *phrase, const struct diff_reason *reason, 
 static void add_reasons(struct phrase *phrase, const struct diff_subject *subject)
 {
     if (!subject->reasons.count) {
-        phrase_add(phrase, "No cause that the recordings show explains that.");
+        phrase_add(phrase, "The inputs do not show why.");
         return;
     }
-    phrase_add(phrase, "%s %s spends ", subject->unit == PER_REQUEST ? "The average" : "Each",
-               diff_unit_name(subject->unit));
+    static const char *const openings[] = {[PER_REQUEST] = "The average request spends",
+                                           [PER_SECOND] = "They spend",
+                                           [PER_RUN] = "It spends"};
+    phrase_add(phrase, "%s ", openings[subject->unit]);
     for (size_t i = 0; i < min_u64(subject->reasons.count, 2); i++) {
         phrase_add(phrase, "%s", i ? "; and " : "");
         add_reason(phrase, &subject->reasons.items[i], subject->outcome == OUTCOME_WORSE);
@@ -165,6 +168,13 @@ static void note_load(struct comparison *comparison)
                    "The load differs: the rate of requests changed by %s, which can be a cause or "
                    "an effect.",
                    change_text(subject->before_per_s, subject->after_per_s).text);
+    const double before_ns = comparison->before->duration_ns,
+                 after_ns = comparison->after->duration_ns;
+    if (subject->unit == PER_SECOND && differs_by(before_ns, after_ns, LOAD_FACTOR))
+        add_caveat(comparison,
+                   "Not compared: the recordings' lengths, %s and %s. To compare a "
+                   "command's run time, launch it with --kernel.",
+                   amount_text(before_ns).text, amount_text(after_ns).text);
 }
 
 static void note_unpaired(struct comparison *comparison, const struct diff_endpoints *endpoints,
@@ -200,7 +210,9 @@ static void word_caveats(struct comparison *comparison)
                    "Not compared: means, functions and the spread over time, for which the JSON of "
                    "%s is too old. Give the capture if you have it.",
                    side);
-    if (before->has_wakeups != after->has_wakeups)
+    if ((side = which(!before->has_scheduling, !after->has_scheduling)))
+        add_caveat(comparison, "Not compared: stalled time, for lack of scheduling in %s.", side);
+    else if (before->has_wakeups != after->has_wakeups)
         add_caveat(comparison,
                    "Not compared: stalled time, since %s has no wake-ups. Record both with "
                    "--kernel.",
