@@ -248,7 +248,7 @@ accuracy:
 		$(if $(SYSCALLS),--syscalls $(SYSCALLS)) $(if $(TABLE),--table '$(TABLE)') $(if $(ERRORS_ONLY),--errors-only)
 
 bench:
-	@selftests/install-packages build test bench runtimes
+	@selftests/install-packages build test bench runtimes browser
 	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) programs
 	@$(SUITE) -m tests.bench.run $(ONLY)
 
@@ -259,6 +259,12 @@ runtime-test:
 	@selftests/install-packages build test runtimes
 	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) $(PROGRAM) $(BUILD)/tools/samples
 	@$(HAND_BACK) VERSIONS='$(VERSIONS)' $(RUN) runtimes
+
+.PHONY: browser-test
+browser-test:
+	@selftests/install-packages build test browser
+	@$(HAND_BACK) $(MAKE) --no-print-directory -j$(JOBS) $(PROGRAM) $(TOOLS)
+	@$(HAND_BACK) $(RUN) browser
 
 guest-test: SUITE_NAME = guest
 config-test: SUITE_NAME = configs

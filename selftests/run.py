@@ -4,6 +4,7 @@ unit    cmocka programs under tests/; need no privileges
 offline selftests/offline/test_*.py; run the program on files, and ask nothing of the kernel
 live    cmocka programs and test_*.py in selftests/live/; trace on the running kernel
 runtimes selftests/runtimes/test_*.py; trace Python, Java, Go and Node
+browser selftests/browser/test_*.py; open the HTML pages in headless Chromium
 guest   selftests/guest/test_*.py; boot QEMU
 configs selftests/configs/test_*.py; boot kernels that are built or set up in special ways
 static  selftests/static/test_*.py; run what `make static` built, here and in a guest
@@ -30,8 +31,8 @@ from selftests.lib.paths import BUILD, ROOT
 
 CMOCKA_SOURCES = {"unit": "tests", "live": "selftests/live"}
 PYTHON_PACKAGES = {name: f"selftests.{name}"
-                   for name in ("offline", "live", "runtimes", "guest", "configs", "static",
-                                "shared")}
+                   for name in ("offline", "live", "runtimes", "browser", "guest", "configs",
+                                "static", "shared")}
 
 
 @dataclass
@@ -146,7 +147,7 @@ def main() -> int:
     # A script's `&` and nohup leave these ignored, which the programs under test would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
-    if {"offline", "live", "runtimes", "static", "shared"} & set(options.suites):
+    if {"offline", "live", "runtimes", "browser", "static", "shared"} & set(options.suites):
         confine()
     sys.stdout = open(sys.stdout.fileno(), "w", buffering=1, errors="replace", closefd=False)
 

@@ -72,7 +72,7 @@ USES: dict[str, list[str]] = {
     "output/fxt": ["report", "spans"],
 
     "doctor": ["record", "input", "spans"],
-    "cli": ["analysis", "output/text", "output/json", "output/fxt", "output/profile",
+    "cli": ["analysis", "output/text", "output/html", "output/fxt", "output/profile",
             "perf/export", "doctor"],
 }
 

@@ -249,6 +249,9 @@ static int check_together(struct options *options, struct error *error)
     if (options->timeline_path && ends_with(options->timeline_path, ".json"))
         return error_set(error, EINVAL,
                          "--output is the timeline, which is not JSON; for the report, use --json");
+    if (options->timeline_path && ends_with(options->timeline_path, ".html"))
+        return error_set(error, EINVAL,
+                         "--output is the timeline, which is not HTML; for a page, use --html");
     if (options->writes_perf_data &&
         (options->timeline.from_ns || options->timeline.to_ns || options->timeline.min_call_ns))
         return error_set(

@@ -9,6 +9,7 @@
 
 enum report_output_kind {
     REPORT_JSON,
+    REPORT_HTML,
     REPORT_FOLDED,
     REPORT_PPROF,
     REPORT_OUTPUTS,

@@ -40,6 +40,15 @@ int report_compare_syscalls(const void *left, const void *right)
     return rank_compare(rank_of(a->window, a->task), rank_of(b->window, b->task));
 }
 
+int report_compare_busiest_threads(const void *left, const void *right)
+{
+    const struct report_thread *a = *(const struct report_thread *const *)left;
+    const struct report_thread *b = *(const struct report_thread *const *)right;
+    const int order = compare_u64(b->times.running_ns + b->times.runnable_ns,
+                                  a->times.running_ns + a->times.runnable_ns);
+    return order ? order : (a > b) - (a < b);
+}
+
 static int compare_threads(const void *left, const void *right)
 {
     const struct report_thread *a = left, *b = right;

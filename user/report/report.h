@@ -203,3 +203,5 @@ uint64_t latency_decade_ns(size_t decade);
 /* For qsort. */
 int report_compare_queue_waits(const void *left, const void *right);
 int report_compare_syscalls(const void *left, const void *right);
+/* The same, on pointers into report.threads. */
+int report_compare_busiest_threads(const void *left, const void *right);

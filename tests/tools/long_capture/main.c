@@ -10,6 +10,8 @@
  * long_capture FILE proxy EVENTS: the server passes pairs of requests on to a backend on CPU 1,
  * which at each tenth sleeps before it answers: for 2 ms, then 3 ms, and so on.
  *
+ * long_capture FILE proxy-hour EVENTS: the same, spread over an hour by sleeps between the pairs.
+ *
  * long_capture FILE script CHILDREN: a launched shell runs so many commands, one after another.
  *
  * long_capture FILE story STEPS SEED: writes a random story instead.
@@ -215,7 +217,19 @@ static void pass_on(struct scene *scene, uint64_t sleep_ns)
     }
 }
 
-static uint64_t write_proxy(struct capture_writer *writer, uint64_t events)
+static void sleep_until(struct scene *scene, uint64_t until_ns)
+{
+    if (until_ns <= scene->time_ns)
+        return;
+    enter(scene, 0, SERVER, SYS_epoll_wait, 5, 0x7f3a10000000);
+    switch_to(scene, 0, SERVER, THREAD_SLEEPING, 0);
+    scene->time_ns = max_u64(scene->time_ns, until_ns);
+    wake(scene, 0, SERVER, 0);
+    switch_to(scene, 0, 0, THREAD_RUNNABLE, SERVER);
+    leave(scene, 0, SERVER, SYS_epoll_wait, 2);
+}
+
+static uint64_t write_proxy(struct capture_writer *writer, uint64_t events, uint64_t least_ns)
 {
     struct scene scene = {.writer = writer, .time_ns = STORY_START_NS};
     name_task(&scene, SERVER, "proxy", TASK_TARGET);
@@ -228,8 +242,10 @@ static uint64_t write_proxy(struct capture_writer *writer, uint64_t events)
                            .socket = {key, key, key <= 2 ? 8080 : 9000, (uint16_t)(40000 + key),
                                       key <= 2 ? SOCKET_ACCEPTED : 0}});
     for (uint64_t tenth = 1; tenth <= 10; tenth++) {
-        while (scene.count < events / 10 * tenth)
+        while (scene.count < events / 10 * tenth) {
             pass_on(&scene, 0);
+            sleep_until(&scene, STORY_START_NS + scale_u64(least_ns, scene.count, events));
+        }
         if (tenth < 10)
             pass_on(&scene, (tenth + 1) * NS_PER_MS);
     }
@@ -264,12 +280,13 @@ int main(int argc, char **argv)
 {
     const bool is_story = argc == 5 && strcmp(argv[2], "story") == 0;
     const bool is_holder_busy = argc == 4 && strcmp(argv[2], "busy-holder") == 0;
-    const bool is_proxy = argc == 4 && strcmp(argv[2], "proxy") == 0;
+    const bool is_hour = argc == 4 && strcmp(argv[2], "proxy-hour") == 0;
+    const bool is_proxy = is_hour || (argc == 4 && strcmp(argv[2], "proxy") == 0);
     const bool is_script = argc == 4 && strcmp(argv[2], "script") == 0;
     if (!is_story && !is_holder_busy && !is_proxy && !is_script &&
         (argc != 4 || strcmp(argv[2], "server") != 0)) {
-        fputs("usage: long_capture FILE server|busy-holder|proxy EVENTS, FILE script CHILDREN, "
-              "or FILE story STEPS SEED\n",
+        fputs("usage: long_capture FILE server|busy-holder|proxy|proxy-hour EVENTS, "
+              "FILE script CHILDREN, or FILE story STEPS SEED\n",
               stderr);
         return 2;
     }
@@ -283,7 +300,7 @@ int main(int argc, char **argv)
     capture_add_start(writer, STORY_START_NS);
     capture_add_end(writer, is_story    ? random_story(strtoull(argv[4], NULL, 10), (uint32_t)count,
                                                        &(struct event_sink){add_to_capture, writer})
-                            : is_proxy  ? write_proxy(writer, count)
+                            : is_proxy  ? write_proxy(writer, count, is_hour ? 3600 * NS_PER_S : 0)
                             : is_script ? write_script(writer, count)
                                         : write_server(writer, count, is_holder_busy));
     struct error error;

@@ -6,6 +6,7 @@
 #include "output/text/requests.h"
 #include "output/text/services.h"
 #include "output/text/totals.h"
+#include "report/losses.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -85,34 +86,12 @@ static void put_summary(const struct page *page)
         page_sentence(page, "", report->verdict.tracer);
 }
 
-static void put_loss(const struct page *page, uint64_t count, const char *what, const char *effect)
-{
-    if (count)
-        fprintf(page->out, "%sLost: %s %s%s.%s %s\n", page->alarm, text_count(count).text, what,
-                plural(count), page->plain, effect);
-}
-
 static void put_losses(const struct page *page)
 {
-    const struct report *report = page->report;
-    const struct report_counts *counts = &report->counts;
-    put_loss(page, counts->lost_kernel_events, "kernel event",
-             "Totals are incomplete; the timeline marks the gaps.");
-    put_loss(page, counts->lost_samples, "sample", "The timeline marks the gaps.");
-    put_loss(page, counts->lost_probe_hits, "probe hit",
-             "Spans are missing; probe less, or raise --buffer-size.");
-    put_loss(page, counts->lost_perf_records, "perf record",
-             "Names or switches may be missing; the timeline marks the gaps.");
-    put_loss(page, counts->lost_pt_gaps, "Intel PT section", "The calls in each are missing.");
-    put_loss(page, sub_or_zero(counts->decode_errors, counts->lost_pt_gaps),
-             "undecodable Intel PT section", "The calls in each are missing.");
-    if (report->is_cut_off)
-        fprintf(page->out, "%sLost: the end of the file.%s What came before it is shown.\n",
-                page->alarm, page->plain);
-    if (report->gaps.count && !counts->lost_kernel_events && !counts->lost_samples &&
-        !counts->lost_perf_records && !counts->lost_probe_hits)
-        fprintf(page->out, "%sLost: an unknown number of events.%s The timeline marks the gaps.\n",
-                page->alarm, page->plain);
+    const struct report_losses losses = report_losses(page->report);
+    for (size_t i = 0; i < losses.count; i++)
+        fprintf(page->out, "%sLost: %s.%s %s\n", page->alarm, losses.items[i].what, page->plain,
+                losses.items[i].effect);
 }
 
 static void put_verdict(const struct page *page)

@@ -92,15 +92,6 @@ static struct short_text duration_or_dash(uint64_t duration_ns)
     return duration_ns ? text_duration(duration_ns) : (struct short_text){"-"};
 }
 
-static int compare_busiest_first(const void *left, const void *right)
-{
-    const struct report_thread *a = *(const struct report_thread *const *)left;
-    const struct report_thread *b = *(const struct report_thread *const *)right;
-    const int order = compare_u64(b->times.running_ns + b->times.runnable_ns,
-                                  a->times.running_ns + a->times.runnable_ns);
-    return order ? order : (a > b) - (a < b);
-}
-
 /* A table of times, whose rows from --top on are summed in one. */
 struct times_table {
     const struct page *page;
@@ -196,7 +187,7 @@ void text_threads(const struct page *page)
         *vec_add(&order) = totals;
         is_wide |= totals->task.title && totals->task.goes_by_title;
     }
-    vec_sort(&order, compare_busiest_first);
+    vec_sort(&order, report_compare_busiest_threads);
     struct times_table table = begin_table(page, "Threads, busiest first", "thread",
                                            is_wide ? WIDE_COLUMNS : THREAD_COLUMNS);
     vec_foreach(totals, &order) {
