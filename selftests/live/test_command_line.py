@@ -54,7 +54,7 @@ class Refusals(LiveTest):
             self.assert_refused(2, "stall:TIME", "--kernel", "--trigger", slip, "--", "true")
 
     def test_a_slip_does_not_become_the_name_of_a_file(self) -> None:
-        for option in ("-o", "--json", "--capture"):
+        for option in ("-o", "--json", "--folded", "--pprof", "--capture"):
             self.assert_refused(2, "needs a value: FILE", option, "--kernel", "--", "true")
             self.assert_refused(2, "needs a value: FILE", option, "--", "true")
         for option in ("-o", "--capture"):
@@ -76,12 +76,14 @@ class Refusals(LiveTest):
         self.assert_refused(1, "not an executable file", "--kernel", "--", "no-such-command")
 
     def test_an_unwritable_output_stops_the_command_from_running(self) -> None:
-        for option in ("-o", "--json", "--capture"):
+        for option in ("-o", "--json", "--folded", "--pprof", "--capture"):
             self.assert_refused(1, "missing/file", option, "missing/file", "--", "touch", "ran")
 
     def test_two_outputs_with_one_name(self) -> None:
         self.assert_refused(1, "named twice", "-o", "a", "--capture", "a", "--", "true")
         self.assert_refused(1, "named twice", "-o", "a", "--capture", "./a", "--", "true")
+        self.assert_refused(1, "named twice", "--folded", "a", "--pprof", "a", "--", "true")
+        self.assert_refused(1, "would both go", "--json", "-", "--folded", "-", "--", "true")
 
     def test_an_output_that_is_the_input(self) -> None:
         folder = self.new_folder()

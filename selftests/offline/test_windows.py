@@ -89,6 +89,8 @@ class Windows(Case):
         whole = self.convert(path, 0, 0, 0)[0]
         short = self.convert(path, 2000, 1000, 1)[0]
         self.assertEqual(short["threads"], whole["threads"])
+        for total in "cpu_ns", "samples", "waiting_ns":
+            self.assertEqual(short["profile"][total], whole["profile"][total], total)
         self.assertEqual(short["stalls"][0]["duration_ns"], whole["stalls"][0]["duration_ns"])
 
     def test_what_reaches_back_beyond_the_history_is_marked(self) -> None:

@@ -78,6 +78,18 @@ static void time_that_was_not_sampled_goes_to_no_function(void **state)
     assert_int_equal(sum_of(plot, PROFILE_NO_STACK)->self_ns, US(70000));
 }
 
+static void ticks_that_reach_the_kernel_too_stand_for_all_the_time(void **state)
+{
+    struct plot *plot = cast(state);
+    tick(plot, 0, 59, "hash<serve");
+    plot_sample(plot, SAMPLE_TICK, 70000, 70000, 0, "write<serve", "vfs_write");
+    plot->model = plot_model(plot, 0, 90000);
+    plot->model->sample_period_ns = NS_PER_MS;
+    plot->report = report_of(plot->model, plot->options);
+    assert_int_equal(sum_of(plot, "serve")->total_ns, US(90000));
+    assert_int_equal(sum_of(plot, "write")->kernel_ns, US(1500));
+}
+
 static void waits_go_by_cause_and_idleness_is_apart(void **state)
 {
     struct plot *plot = cast(state);
@@ -116,6 +128,7 @@ int main(void)
         plot_test(a_function_has_the_share_of_its_ticks),
         plot_test(a_few_ticks_rank_no_functions),
         plot_test(time_that_was_not_sampled_goes_to_no_function),
+        plot_test(ticks_that_reach_the_kernel_too_stand_for_all_the_time),
         plot_test(waits_go_by_cause_and_idleness_is_apart),
         plot_test(folded_names_stay_one_frame_of_one_line),
     };

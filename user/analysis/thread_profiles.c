@@ -32,9 +32,12 @@ static bool is_own_tick(const struct model *model, const struct sample *sample)
 static void count_ticks(struct thread_ticks *ticks, const struct model *model,
                         const struct thread *thread)
 {
-    vec_foreach(sample, &thread->samples)
-        if (is_own_tick(model, sample) && !ticks->count++)
-            ticks->first_ns = sample->time_ns;
+    vec_foreach(sample, &thread->samples) {
+        if (!is_own_tick(model, sample))
+            continue;
+        ticks->first_ns = ticks->count++ ? ticks->first_ns : sample->time_ns;
+        ticks->has_kernel |= sample->kernel != NULL;
+    }
     if (model_is_last(model))
         ticks->running_ns = state_times_of_life(thread).running_ns;
 }
@@ -58,14 +61,17 @@ static struct thread_ticks ticks_of(const struct model_index *index, const struc
 }
 
 /*
- * What all its ticks stand for. Far too few of them mean that some of its time was not sampled, as
- * the kernel's is not without privileges. A recording without switches has only the ticks to go by.
+ * What all its ticks stand for. A thread that runs in short bursts may get fewer than its due, but
+ * without privileges, the missing ones are those in the kernel. A recording without switches has
+ * only the ticks to go by.
  */
 static uint64_t sampled_ns(const struct model *model, struct thread_ticks ticks)
 {
     const uint64_t period_ns = min_u64(model->sample_period_ns, NS_PER_S);
     if (!ticks.running_ns && !model->counts.switches)
         return ticks.count * (period_ns ? period_ns : NS_PER_MS);
+    if (ticks.has_kernel && period_ns)
+        return min_u64(ticks.running_ns, (2 * ticks.count + 2) * period_ns);
     const bool are_enough = ticks.running_ns <= (ticks.count + ticks.count / 4 + 2) * period_ns;
     return ticks.count && (are_enough || !period_ns) ? ticks.running_ns : ticks.count * period_ns;
 }

@@ -26,6 +26,7 @@ struct thread_ticks {
     uint64_t count;
     uint64_t first_ns;
     uint64_t running_ns;
+    bool has_kernel; /* some fell into it */
 };
 
 /* Zero-initialised is empty. */
