@@ -291,10 +291,11 @@ class Series(LiveTest):
         others = dict.fromkeys(("trace.fxt.gz", "trace.01.fxt.gz", "trace.1.fxt"), b"no snapshot")
         for name, data in others.items():
             (folder / name).write_bytes(data)
-        self.run_series(folder, 4, "--json", "report.json")
-        second = self.run_series(folder, 3, "--json", "report.json")
-        third = self.run_series(folder, 2, "--json", "report.json")
-        for pattern in ("trace.{}.fxt.gz", "report.{}.json"):
+        outputs = "--json", "report.json", "--pprof", "profile.pb.gz"
+        self.run_series(folder, 4, *outputs)
+        second = self.run_series(folder, 3, *outputs)
+        third = self.run_series(folder, 2, *outputs)
+        for pattern in ("trace.{}.fxt.gz", "report.{}.json", "profile.{}.pb.gz"):
             for name in map(pattern.format, (1, 2, 3)):
                 self.assertEqual(third.pop(f"{name}.old"), second[name])
             for name in map(pattern.format, (1, 2)):
