@@ -3,6 +3,8 @@
 #include "cli/pipeline.h"
 #include "output/html/report.h"
 #include "output/json/report.h"
+#include "output/profile/folded.h"
+#include "output/profile/pprof.h"
 #include "output/text/report.h"
 #include "perf/export/export.h"
 #include "tests/support/properties.h"
@@ -91,6 +93,8 @@ static void write_results(const struct recording *recording, size_t variant)
     struct error error;
     assert_int_equal(report_json_write(nowhere, "nowhere", report, &error), 0);
     assert_int_equal(report_html_write(nowhere, "nowhere", report, &error), 0);
+    assert_int_equal(folded_write(nowhere, "nowhere", report, &error), 0);
+    assert_int_equal(pprof_write(nowhere, "nowhere", report, &error), 0);
     assert_int_equal(report_text_write(nowhere, "nowhere", report, variant & 1, &error), 0);
     report_free(report);
     const int exported = harness_file("", 0);

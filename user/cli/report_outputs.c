@@ -9,7 +9,7 @@
 const struct report_output report_outputs[REPORT_OUTPUTS] = {
     [REPORT_JSON] = {"--json", "the JSON", report_json_write,
                      .write_comparison = comparison_json_write},
-    [REPORT_HTML] = {"--html", "the HTML page", report_html_write},
-    [REPORT_FOLDED] = {"--folded", "the folded stacks", folded_write},
-    [REPORT_PPROF] = {"--pprof", "the pprof profile", pprof_write},
+    [REPORT_HTML] = {"--html", "the HTML page", .write = report_html_write},
+    [REPORT_FOLDED] = {"--folded", "the folded stacks", .write = folded_write},
+    [REPORT_PPROF] = {"--pprof", "the pprof profile", .write = pprof_write},
 };

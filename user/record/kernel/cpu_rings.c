@@ -107,7 +107,7 @@ void report_lost_events(const struct event_sink *sink, enum lost_kind what, uint
         .time_ns = since_ns,
         .cpu = cpu,
         .kind = EVENT_LOST,
-        .lost = {sub_or_zero(until_ns, since_ns), count, what},
+        .lost = {sub_or_zero(until_ns, since_ns), count, (uint8_t)what},
     };
     if (count)
         sink->add(sink->context, &event);

@@ -250,7 +250,7 @@ static struct diff_figures figures_of_seconds(const struct summary *before,
 struct diff_figures figures_of_targets(const struct summary *before, const struct summary *after)
 {
     const struct diff_figures seconds = figures_of_seconds(before, after);
-    if (!before->command_ns || !after->command_ns)
+    if (before->command_ns <= 0 || after->command_ns <= 0)
         return seconds;
     const struct diff_figure run =
         judge(FIGURE_COMMAND, &(struct measure){before->command_ns, .is_enough = true},

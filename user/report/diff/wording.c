@@ -107,7 +107,7 @@ static void add_suspect(struct phrase *phrase, const struct diff_subject *subjec
 {
     for (size_t i = 0; i < subject->figures.count; i++) {
         const struct diff_figure *figure = &subject->figures.items[i];
-        if (figure->basis == BASIS_TOO_LITTLE || !figure->before_ns ||
+        if (figure->basis == BASIS_TOO_LITTLE || figure->before_ns <= 0 ||
             !differs_by(figure->before_ns, figure->after_ns, SUSPECT_FACTOR) ||
             (figure->outcome == OUTCOME_UNCHANGED &&
              fabs(figure->after_ns - figure->before_ns) <= figure->noise * figure->before_ns))
