@@ -80,7 +80,7 @@ class Findings(PageTest):
             page.text("main > :first-child h1"),
             "Requests to 127.0.0.1:80 take 1.00 ms, but 3 of 3,600 took up to 31.0 ms.")
         self.assertEqual(page.texts("#verdict dd"), [
-            "shop --port 80 (7)", "web-3", "2026-03-14 14:00:00 +01:00, for 3600 s"])
+            "shop --port 80 (7)", "web-3", "2026-03-14 14:00:00 +01:00", "3600 s"])
         for place in "#verdict", "#recording":
             self.assertIn("Lost: 1,234 kernel events.", page.text(place))
         self.assertEqual(len(page.texts(".chart .gap")), 1)
@@ -169,8 +169,8 @@ class FlameGraphs(PageTest):
 
     def test_slow_requests_stand_against_typical_ones(self) -> None:
         page = self.made_up("shop")
-        self.assertEqual(page.texts("#flames h3"), ["Slow: 21.0 ms, the mean of 3 requests",
-                                                    "Typical: 1.00 ms, the mean of 100 requests"])
+        self.assertEqual(page.texts("#flames h3"), ["The mean of a slow request: 21.0 ms",
+                                                    "The mean of a typical request: 1.00 ms"])
         self.assertIn("cache_flush20.0 ms (+20.0 ms)", page.texts(".flame .frame"))
         page.click(".flame .frame", "parse", index=-1)
         self.assertIn("1.00 ms of a slow request, 1.00 ms of a typical request",

@@ -140,7 +140,7 @@ function latencyChart(parent, report, list, noun, onChoice) {
         if (hasBins)
             drawDistribution(svg, list, y, right + CHART.gap, width);
         svg.append("g").selectAll("circle").data(points.filter(point => !point.lines)).enter()
-            .append("circle").attr({class: "point", r: points.length > 100 ? 2 : 3})
+            .append("circle").attr({class: "point", r: points.length > 100 ? 2.3 : 3})
             .attr("transform", position);
         if (hasTypical(list))
             drawTypical(svg, list, x, y);

@@ -140,13 +140,8 @@ function flamePanes(view) {
     const {graph, root} = view;
     if (graph.kind !== "requests")
         return [flamePane(view, SLOW, "")];
-    const title = (words, side, count) =>
-        `${words}: ${formatDuration(root.ns[side])}, the mean of ${counted(count, "request")}`;
-    return [
-        root.ns[SLOW] > 0 && flamePane(view, SLOW, title("Slow", SLOW, graph.slow_count)),
-        root.ns[TYPICAL] > 0 &&
-            flamePane(view, TYPICAL, title("Typical", TYPICAL, graph.typical_count)),
-    ].filter(Boolean);
+    return [SLOW, TYPICAL].filter(side => root.ns[side] > 0).map(side =>
+        flamePane(view, side, `The mean of ${WHOLES[side]}: ${formatDuration(root.ns[side])}`));
 }
 
 function flameLegend() {

@@ -90,7 +90,7 @@ function showList(panel, report, list) {
     const choices = buttons.length > 1 &&
         el("div", {class: "choices", role: "group", "aria-label": "The longest"}, buttons);
     fill(panel, top, el("div", {class: "card findings"}, choices, view), excessTable(list));
-    const hasChart = list.count > 0 || list.findings.length > 1;
+    const hasChart = list.count > 0 || (list.findings.length > 1 && list.kind !== "trigger");
     const chart = hasChart ? latencyChart(top, report, list, noun, choose) : null;
     top.hidden = !hasChart;
 

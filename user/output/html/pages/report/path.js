@@ -33,7 +33,7 @@ function pathBars(path, noun) {
     return whole.concat(bars);
 }
 
-/* Parts are sums, so they lie end to end, the largest first. */
+/* Parts are sums, so they lie end to end, the largest first. Culprits are of all parts. */
 function partBars(finding) {
     const {parts, chain, culprits, place} = finding.detail, bars = [];
     let start = 0;
@@ -54,9 +54,9 @@ function partBars(finding) {
     return bars.concat(culprits.map(culprit => culpritBar(culprit, 0, culprit.ns)));
 }
 
-function culpritView(report, culprit) {
+function culpritView(report, culprit, lead = "In the way") {
     return el("div", {},
-        el("p", {}, "In the way: ", el("strong", {}, culprit.thread),
+        el("p", {}, `${lead}: `, el("strong", {}, culprit.thread),
            culprit.priority && `, ${culprit.priority}`, `, for ${formatDuration(culprit.ns)}`,
            culprit.place.where),
         stackView(report, culprit.place));
@@ -79,7 +79,8 @@ function describeBar(report, bar, {noun, wholeNs, isInOrder}) {
                            : null,
             bar.place && (stackView(report, bar.place) ||
                           el("p", {class: "note"}, "No stack was taken here."))),
-        bar.culprits.map(culprit => culpritView(report, culprit)),
+        bar.culprits.map(culprit =>
+            culpritView(report, culprit, isInOrder ? "In the way" : `In the way of the ${noun}`)),
     ];
 }
 
@@ -153,6 +154,7 @@ function pathView(report, finding, noun) {
     }
     const lanes = el("div", {class: "lanes", tabindex: 0, role: "group",
                              "aria-label": "Bars across threads. The arrow keys choose one."},
+        pathAxis(wholeNs),
         lanesOf(bars).map(lane => el("div", {class: "lane"},
             el("span", {class: "label", title: lane.name},
                lane.group === IN_THE_WAY && el("span", {class: "note"}, "in the way: "),
@@ -160,9 +162,12 @@ function pathView(report, finding, noun) {
             el("div", {class: "track"}, lane.bars.map(bar => bar.node)))));
     onKeys(lanes, {ArrowLeft: () => move(-1), ArrowRight: () => move(1)});
     choose(stops.filter(bar => !bar.culprit).reduce((a, b) => b.ns > a.ns ? b : a, stops[0]));
+    requestAnimationFrame(() => {
+        lanes.scrollTop = chosen.node.parentNode.offsetTop - lanes.clientHeight / 2;
+    });
 
     const causes = [...new Set(bars.map(bar => bar.cause).filter(Boolean))];
-    return el("div", {class: "path"}, pathAxis(wholeNs), lanes,
+    return el("div", {class: "path"}, lanes,
         el("div", {class: "caption"},
             el("p", {class: "legend note"}, causes.map(causeLabel),
                !isInOrder && el("span", {}, "Bars are sums, by size and not by time.")),

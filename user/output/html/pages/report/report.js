@@ -29,13 +29,16 @@ function verdictSection(main, report) {
         report.advice && el("p", {}, el("strong", {}, "Try:"), ` ${report.advice}.`),
         el("div", {class: "caveats"}, lossLines(report)),
         factList([
-            ["Command", report.command && [
-                el("span", {class: "name"}, report.command), ` (${report.pid})`,
-                others > 0 && ` and ${counted(others, "more process", "more processes")}`]],
+            report.service_count > 1 && !report.lists.some(list => list.kind === "command")
+                ? ["Traced", `${counted(report.process_count, "process", "processes")} of ` +
+                             counted(report.service_count, "service")]
+                : ["Command", report.command && [
+                    el("span", {class: "name"}, report.command), ` (${report.pid})`,
+                    others > 0 && ` and ${counted(others, "more process", "more processes")}`]],
             ["Service", report.has_one_service && report.services[0].name],
             ["Host", report.host || "not recorded"],
-            ["Time", `${report.date ? `${report.date}, for ` : ""}` +
-                     formatDuration(report.duration_ns)],
+            ["Time", report.date],
+            ["Duration", formatDuration(report.duration_ns)],
         ])));
 }
 
