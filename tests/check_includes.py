@@ -71,9 +71,10 @@ USES: dict[str, list[str]] = {
     "output/html": ["output/json"],
     "output/fxt": ["report", "spans"],
 
+    "viewer": ["record/target"],
     "doctor": ["record", "input", "spans"],
     "cli": ["analysis", "output/text", "output/html", "output/fxt", "output/profile",
-            "perf/export", "doctor"],
+            "perf/export", "doctor", "viewer"],
 }
 
 

@@ -16,7 +16,7 @@ from selftests.lib import protobuf
 MAGIC = 0x0016547846040010
 MAX_DEPTH = 255
 IDLE_WEIGHT = -(1 << 31)
-MADE_UP_IDS = 2_000_000_000  # from here up: interrupts, lost data and the unknown
+MADE_UP_IDS = 2_000_000_000  # from here up: interrupts, the unknown and tracks that are no thread
 NATIVE_STATES = {0: "R", 1: "R", 2: "T", 3: "S", 4: "Z", 5: "X"}
 FTRACE_STATES = {0: "R", 1: "S", 2: "D", 4: "T", 8: "t", 0x10: "X", 0x20: "Z", 0x40: "P",
                  0x80: "I", 0x100: "R+"}
@@ -120,6 +120,14 @@ class Run:
     end_state: str
 
 
+@dataclass(slots=True)
+class Track:
+    """One that Perfetto's protobuf describes. A slice on it has the track's id as its tid."""
+    name: str
+    beside_tid: int | None
+    group: str | None
+
+
 @dataclass
 class Trace:
     """Slices and instants are in time order within each thread; the other lists overall."""
@@ -133,6 +141,9 @@ class Trace:
     process_names: dict[int, str] = field(default_factory=dict)
     thread_names: dict[int, str] = field(default_factory=dict)
     thread_pids: dict[int, int] = field(default_factory=dict)
+    tracks: dict[int, Track] = field(default_factory=dict)
+    raised: list[tuple[int, int]] = field(default_factory=list)  # pid and tid or 0; first is top
+    verdict: list[Slice] = field(default_factory=list)  # not in `slices`, which they repeat
     sched_records: str | None = None  # "perfetto" or "native"
 
     def select(self, category: str | None = None, name: str | None = None,
@@ -200,6 +211,8 @@ class _Reader:
         self.last_ns: dict[tuple[int, int], int] = {}
         self.last_native_ns = 0
         self.blobs: list[bytes] = []
+        self.last_point: Instant | None = None  # the latest culprit's instant, until its flow
+        self.open_flow: tuple[int, Instant] | None = None
 
     def read(self) -> Trace:
         words = self.words
@@ -217,9 +230,10 @@ class _Reader:
             if self.at != end:
                 raise FormatError(f"the record at byte {start * 8} has the wrong length")
             start = end
-        _require(not any(self.stacks.values()), "a slice is never ended")
-        _require(all(path.has_ended for path in self.trace.paths), "a flow is never ended")
         self.read_packets()
+        _require(not any(self.stacks.values()), "a slice is never ended")
+        _require(all(path.has_ended for path in self.trace.paths) and not self.open_flow,
+                 "a flow is never ended")
         self.check_switches()
         return self.trace
 
@@ -272,43 +286,43 @@ class _Reader:
         _require(header >> 16 & 0xff, "thread 0 is defined")
         self.threads[header >> 16 & 0xff] = (self.word(), self.word())
 
-    def flow_part(self, kind: int, part: Instant) -> None:
-        """An instant, and the flow from it to the stall just begun. They come after the calls."""
-        if kind == 0:
-            self.trace.flows.append(Flow(part, self.trace.slices[-1]))
-            return
-        flow = self.trace.flows[-1]
-        _require(self.word() == len(self.trace.flows), "a flow's id is out of turn")
+    def flow(self, kind: int, flow_id: int, thread: tuple[int, int], time_ns: int) -> None:
+        """From a culprit's instant to its stall; or from a request through its instants."""
+        trace, stack = self.trace, self.stacks.get(thread)
         if kind == 8:
-            _require((part.tid, part.time_ns) == (flow.culprit.tid, flow.culprit.time_ns),
-                     "a flow does not begin at its instant")
-        else:
-            _require(kind == 10 and part.tid == flow.stall.tid and
-                     part.time_ns >= max(flow.culprit.time_ns, flow.stall.start_ns),
-                     "a flow does not end in its stall")
-
-    def path_part(self, kind: int, part: Instant) -> None:
-        """A flow from the slice just begun, through instants. They come after the stalls."""
-        paths = self.trace.paths
-        if kind == 8:
-            whole = self.trace.slices[-1]
-            _require((whole.tid, whole.start_ns) == (part.tid, part.time_ns),
-                     "a flow does not begin at its slice")
-            paths.append(CriticalPath(whole, self.word()))
-            _require(paths[-1].flow_id == len(self.trace.flows) + len(paths),
+            _require(flow_id == len(trace.flows) + len(trace.paths) + 1,
                      "a flow's id is out of turn")
+            if point := self.last_point:
+                _require((point.tid, point.time_ns) == (thread[1], time_ns),
+                         "a flow does not begin at its instant")
+                self.open_flow, self.last_point = (flow_id, point), None
+            else:
+                _require(stack and stack[-1].start_ns == time_ns,
+                         "a flow does not begin at its slice")
+                trace.paths.append(CriticalPath(self.stacks[thread][-1], flow_id))
+        elif self.open_flow:
+            begun_id, culprit = self.open_flow
+            _require(kind == 10 and flow_id == begun_id and time_ns >= culprit.time_ns and
+                     stack and stack[-1].category == "stall", "a flow does not end in its stall")
+            trace.flows.append(Flow(culprit, self.stacks[thread][-1]))
+            self.open_flow = None
+        else:
+            path = trace.paths[-1]
+            last = path.waypoints[-1]
+            _require((flow_id, thread[1], time_ns) == (path.flow_id, last.tid, last.time_ns),
+                     "a flow misses its instant")
+            path.has_ended = kind == 10
+
+    def flow_instant(self, instant: Instant) -> None:
+        """These come after the calls of their thread, so are not in its order of time."""
+        if instant.category == "culprit":
+            self.last_point = instant
             return
-        path = paths[-1]
+        path = self.trace.paths[-1]
         _require(not path.has_ended, "a flow goes on after its end")
-        if kind == 0:
-            _require(all(part.time_ns >= last.time_ns for last in path.waypoints[-1:]),
-                     "a flow runs backwards")
-            path.waypoints.append(part)
-            return
-        last = path.waypoints[-1]
-        _require((self.word(), part.tid, part.time_ns) == (path.flow_id, last.tid, last.time_ns),
-                 "a flow misses its instant")
-        path.has_ended = kind == 10
+        _require(all(instant.time_ns >= last.time_ns for last in path.waypoints[-1:]),
+                 "a flow runs backwards")
+        path.waypoints.append(instant)
 
     def event(self, header: int) -> None:
         time_ns = self.word()
@@ -320,12 +334,16 @@ class _Reader:
         kind = header >> 16 & 0xf
         if kind == 1:
             self.trace.counters.append(Counter(thread[0], self.word(), name, time_ns, args))
-            return
-        if category == "culprit":
-            self.flow_part(kind, Instant(*thread, category, name, time_ns, None, args))
-            return
-        if category == "request" and kind in (0, 8, 9, 10):
-            self.path_part(kind, Instant(*thread, category, name, time_ns, None, args))
+        elif kind in (8, 9, 10):
+            self.flow(kind, self.word(), thread, time_ns)
+        else:
+            self.edge(kind, thread, category, name, time_ns, args)
+
+    def edge(self, kind: int, thread: tuple[int, int], category: str, name: str, time_ns: int,
+             args: Args) -> None:
+        """A begin, an end or an instant, by FXT's numbers."""
+        if kind == 0 and category in ("culprit", "request"):
+            self.flow_instant(Instant(*thread, category, name, time_ns, None, args))
             return
         if time_ns < self.last_ns.get(thread, 0):
             raise FormatError(f"time runs backwards on thread {thread} at {time_ns}")
@@ -336,7 +354,7 @@ class _Reader:
             begun = Slice(thread[0], thread[1], category, name, time_ns, time_ns, len(stack),
                           parent, args)
             stack.append(begun)
-            self.trace.slices.append(begun)
+            (self.trace.verdict if category == "verdict" else self.trace.slices).append(begun)
             if category == "request" and parent:
                 self.trace.paths[-1].steps.append(begun)
         elif kind == 3 and parent:
@@ -382,7 +400,13 @@ class _Reader:
 
     def read_packets(self) -> None:
         last_switches: dict[int, Switch] = {}
-        for packet in protobuf.repeated(b"".join(self.blobs), 1):
+        packets = list(protobuf.repeated(b"".join(self.blobs), 1))
+        messages = list(map(protobuf.Message, packets))
+        threads = self.describe_tracks([protobuf.Message(message.parts[60])
+                                        for message in messages if 60 in message.parts])
+        for packet, message in zip(packets, messages):
+            if 11 in message.parts:
+                self.track_event(threads, message.numbers[8], message.parts[11])
             for bundle in protobuf.repeated(packet, 1):
                 _require(self.trace.sched_records != "native", "both scheduling encodings")
                 self.trace.sched_records = "perfetto"
@@ -391,6 +415,48 @@ class _Reader:
                     self.ftrace_event(cpu, protobuf.Message(event), last_switches)
         self.trace.switches.sort(key=attrgetter("time_ns"))
         self.trace.wakings.sort(key=attrgetter("time_ns"))
+
+    def describe_tracks(self, described: list[protobuf.Message]) -> dict[int, tuple[int, int]]:
+        """The pid and tid that stand for each uuid."""
+        by_uuid = {track.numbers[1]: track for track in described}
+        _require(len(by_uuid) == len(described), "a track is described twice")
+        threads, ranks = {}, {}
+        for uuid, track in by_uuid.items():
+            if task := track.parts.get(4) or track.parts.get(3):
+                ids = protobuf.Message(task).numbers
+                threads[uuid] = ids[1], ids.get(2, 0)
+                if 12 in track.numbers:
+                    _require(by_uuid[0].numbers == {1: 0, 19: 1, 20: 1}, "ranks are not in force")
+                    ranks[threads[uuid]] = _signed(track.numbers[12], 64)
+        self.trace.raised = sorted(ranks, key=ranks.__getitem__)
+        for uuid, track in by_uuid.items():
+            if parent := track.numbers.get(5):
+                group = None if parent in threads else by_uuid[parent].parts[2].decode()
+                pid, tid = threads.get(parent, (MADE_UP_IDS, 0))
+                self.trace.tracks[uuid] = Track(track.parts[2].decode(), tid or None, group)
+                self.trace.thread_names[uuid] = self.trace.tracks[uuid].name
+                threads[uuid] = pid, uuid
+        return threads
+
+    def track_event(self, threads: dict[int, tuple[int, int]], time_ns: int, data: bytes) -> None:
+        event = protobuf.Message(data)
+        args: Args = {}
+        for arg in map(protobuf.Message, protobuf.repeated(data, 4)):
+            key = arg.parts[10].decode()
+            _require(key not in args, "two arguments share a name")
+            args[key] = (arg.parts[6].decode() if 6 in arg.parts else
+                         _signed(arg.numbers[4], 64) if 4 in arg.numbers else bool(arg.numbers[2]))
+        kind, thread = {1: 2, 2: 3, 3: 0}[event.numbers[9]], threads[event.numbers[11]]
+        if kind != 3:
+            self.edge(kind, thread, event.parts[22].decode(), event.parts[23].decode(), time_ns,
+                      args)
+        if flow_id := event.numbers.get(47):
+            is_new = flow_id > len(self.trace.flows) + len(self.trace.paths)
+            self.flow(8 if is_new else 9, flow_id, thread, time_ns)
+        elif flow_id := event.numbers.get(48):
+            self.flow(10, flow_id, thread, time_ns)
+        if kind == 3:
+            self.edge(kind, thread, "", "", time_ns, args)
 
     def ftrace_event(self, cpu: int, event: protobuf.Message,
                      last_switches: dict[int, Switch]) -> None:

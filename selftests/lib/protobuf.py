@@ -1,4 +1,4 @@
-"""Enough of protobuf's wire format for the scheduling events in a timeline."""
+"""Enough of protobuf's wire format for the scheduling and track events in a timeline."""
 from collections.abc import Iterator
 
 
@@ -21,10 +21,15 @@ def repeated(data: bytes, wanted: int) -> Iterator[bytes]:
 
 
 def fields(data: bytes) -> Iterator[tuple[int, int | bytes]]:
-    """Raises ValueError or IndexError unless all are whole varints or byte strings."""
+    """Raises ValueError or IndexError unless all are whole varints, 64-bit words or
+    byte strings."""
     at = 0
     while at < len(data):
         key, at = _varint(data, at)
+        if key & 7 == 1 and at + 8 <= len(data):
+            yield key >> 3, int.from_bytes(data[at:at + 8], "little")
+            at += 8
+            continue
         value, at = _varint(data, at)
         if key & 7 == 0:
             yield key >> 3, value

@@ -74,7 +74,7 @@ class Install(LiveTest):
 
     def test_each_commands_help_and_completion_have_the_options_that_it_takes(self) -> None:
         folder = self.new_folder()
-        for command in ("convert", "report", "diff", "doctor"):
+        for command in ("convert", "report", "diff", "open", "doctor"):
             taken = [option for option in completions("--") if "does not apply"
                      not in hybridtrace(command, option, cwd=folder).stderr]
             self.assertIn("--help", taken)

@@ -128,7 +128,7 @@ class Crowd(unittest.TestCase):
 
 class Reader(unittest.TestCase):
     def test_damage_is_refused(self) -> None:
-        whole = scene("story")
+        whole = scene("story", "native")  # it ends with an FXT event
         packed = scene("story", "gzip")
         stray_end = whole[-16:]
         damaged = {"empty": b"", "no magic": whole[8:], "cut record": whole[:-8],
@@ -136,7 +136,7 @@ class Reader(unittest.TestCase):
                    "zero word": whole + bytes(8), "cut gzip": packed[:-4],
                    "two members": packed + packed,
                    "undefined thread": whole[:-13] + b"\xf0" + whole[-12:],
-                   "both encodings": whole + scene("story", "native", "to=1")[8:]}
+                   "both encodings": whole + scene("story", "to=1")[8:]}
         for name, data in damaged.items():
             with self.subTest(name), self.assertRaises(fxt.FormatError):
                 fxt.parse(data)

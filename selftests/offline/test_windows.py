@@ -19,7 +19,7 @@ ALL_HISTORY = 1 << 30
 def drawn(trace: fxt.Trace) -> Counter[str]:
     """Everything in a timeline, in no order."""
     rows = [("slice", s.tid, s.category, s.name, s.start_ns, s.end_ns, s.depth, s.args)
-            for s in trace.slices]
+            for s in trace.slices + trace.verdict]
     waypoints = [path.waypoints for path in trace.paths]
     return Counter(map(repr, [*rows, *trace.instants, *waypoints, *trace.switches, *trace.wakings]))
 

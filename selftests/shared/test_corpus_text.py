@@ -97,7 +97,7 @@ class Corpus(unittest.TestCase):
         [(first_ns, last_ns, gaps, calls)], [(frequencies,)] = perfetto.query(
             converted.output,
             "select min(ts), max(ts + dur), sum(category = 'gap'), sum(category = 'call')"
-            " from slice",
+            " from slice where category != 'verdict'",
             "select count(*) from counter")
         self.assertEqual((first_ns, gaps, bool(frequencies)),
                          (listed.first_ns, listed.errors, listed.has_cbr))

@@ -4,7 +4,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from selftests.lib import fxt
-from selftests.lib.paths import tool
+from selftests.lib.paths import ROOT, tool
 from selftests.lib.redis import Redis
 from selftests.lib.scenes import scene
 from selftests.lib.tracing import EVENTS_ONLY, LiveTest, Traced, hybridtrace
@@ -46,19 +46,41 @@ class Perfetto(LiveTest):
         self.assertEqual(hybridtrace("convert", "capture", cwd=folder).returncode, 0)
         slices, flows = perfetto.query(
             folder / "trace.fxt.gz",
-            f"select tid, ts, dur, depth from {SLICES} where category = 'request' and dur > 0",
+            f"select tid, ts, dur, depth from {SLICES} where category = 'request' and dur > 0"
+            " and thread_track.name = 'slow requests'",
             f"with point as (select slice.id, tid, ts, slice.name from {SLICES})"
             " select a.tid, a.ts, a.name as from_name, b.tid as to_tid, b.ts as to_ts, b.name"
             " from flow join point a on a.id = slice_out join point b on b.id = slice_in"
             " where a.name != 'culprit'")
         timeline = fxt.read(folder / "trace.fxt.gz")
         self.assertEqual(len(timeline.paths), 10)
-        self.assertCountEqual(slices, [(s.tid, s.start_ns, s.duration_ns, s.depth)
+        beside = {number: track.beside_tid for number, track in timeline.tracks.items()}
+        self.assertCountEqual(slices, [(beside[s.tid], s.start_ns, s.duration_ns, s.depth)
                                        for s in timeline.select("request")])
         self.assertCountEqual(flows, [
             (*a, *b) for path in timeline.paths
-            for a, b in pairwise([(path.whole.tid, path.whole.start_ns, path.whole.name),
-                                  *((w.tid, w.time_ns, w.name) for w in path.waypoints)])])
+            for a, b in pairwise([(beside[path.whole.tid], path.whole.start_ns, path.whole.name),
+                                  *((beside.get(w.tid, w.tid), w.time_ns, w.name)
+                                    for w in path.waypoints)])])
+
+    def test_stalls_have_their_flows_and_the_verdict_its_group(self) -> None:
+        folder = self.new_folder()
+        for records in "perfetto", "native":
+            hybridtrace("convert", ROOT / "tests/fixtures/convoy.capture", "--sched-records",
+                        records, cwd=folder).check_returncode()
+            flows, verdict, [made_up] = perfetto.query(
+                folder / "trace.fxt.gz",
+                "select a.ts, b.ts as to_ts, b.dur from flow join slice a on a.id = slice_out"
+                " join slice b on b.id = slice_in where b.category = 'stall'",
+                "select name, ts, dur, depth from slice where category = 'verdict'",
+                f"select count(*) from {SLICES} where tid >= {fxt.MADE_UP_IDS}")
+            timeline = fxt.read(folder / "trace.fxt.gz")
+            self.assertTrue(flows and verdict)
+            self.assertCountEqual(flows, [(f.culprit.time_ns, f.stall.start_ns, f.stall.duration_ns)
+                                          for f in timeline.flows])
+            self.assertCountEqual(verdict, [(s.name, s.start_ns, s.duration_ns, s.depth)
+                                            for s in timeline.verdict])
+            self.assertEqual(made_up == (0,), records == "perfetto")
 
     def test_any_cpu_loads(self) -> None:
         folder = self.new_folder()

@@ -56,6 +56,9 @@ static inline void buffer_varint(struct buffer *buffer, uint64_t value)
 /* Text, with a NUL after it that `count` leaves out. */
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* Likewise `before`, and a path as one word of a command: quoted if a shell needs that. */
+void buffer_shell_path(struct buffer *buffer, const char *before, const char *path);
+
 /* With its NUL. */
 static inline void buffer_string(struct buffer *buffer, const char *text)
 {

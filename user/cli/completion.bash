@@ -11,7 +11,7 @@ _hybridtrace()
     done
 
     case ${COMP_WORDS[1]} in
-    convert | report | diff | doctor) help=$("$1" "${COMP_WORDS[1]}" --help 2>/dev/null) ;;
+    convert | report | diff | open | doctor) help=$("$1" "${COMP_WORDS[1]}" --help 2>/dev/null) ;;
     *) help=$("$1" --help 2>/dev/null) ;;
     esac
     case $previous in
@@ -26,7 +26,7 @@ _hybridtrace()
     if [[ -z $choices && $word == -* ]]; then
         choices=$(sed -nE 's/^ +(-., )?(--[a-z-]+) .*/\2/p' <<<"$help")
     elif [[ -z $choices && $COMP_CWORD == 1 ]]; then
-        choices="convert report diff doctor"
+        choices="convert report diff open doctor"
     fi
     mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
     [[ ${COMPREPLY[0]-} != *: ]] || compopt -o nospace 2>/dev/null

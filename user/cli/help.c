@@ -14,6 +14,8 @@ static const char *const USAGES[] = {
     [COMMAND_REPORT] = "  hybridtrace report INPUT [options]                    the report alone\n",
     [COMMAND_DIFF] =
         "  hybridtrace diff BEFORE AFTER [options]               what changed, and why\n",
+    [COMMAND_OPEN] =
+        "  hybridtrace open FILE                                 show a timeline or HTML report\n",
     [COMMAND_DOCTOR] =
         "  hybridtrace doctor [options]                          what works on this machine\n",
 };
@@ -26,6 +28,7 @@ static const char *const EXAMPLES[] = {
     [COMMAND_CONVERT] = "  hybridtrace convert perf.data --from 1.2s --to 1.3s -o part.fxt.gz\n",
     [COMMAND_REPORT] = "  hybridtrace report build.htrace --min-stall 5ms --json -\n",
     [COMMAND_DIFF] = "  hybridtrace diff monday.json today.htrace --fail-above 20\n",
+    [COMMAND_OPEN] = "  hybridtrace open trace.fxt.gz\n",
     [COMMAND_DOCTOR] = "  sudo hybridtrace doctor --bundle doctor.tar.gz\n",
 };
 
@@ -73,7 +76,7 @@ static void put_options(FILE *out, uint32_t scope)
 
 void help_print(FILE *out, enum command topic)
 {
-    const uint32_t scope = topic == COMMAND_RECORD ? FOR_DOCTOR_TOO : 1U << topic;
+    const uint32_t scope = topic == COMMAND_RECORD ? FOR_ANY_COMMAND : 1U << topic;
     fputs("Shows where a process spent its time, why it waited, and who was in the way.\n\n"
           "Usage:\n",
           out);
@@ -89,6 +92,11 @@ void help_print(FILE *out, enum command topic)
                 : "\nBEFORE and AFTER are each a --capture, a perf.data, the text of perf script,\n"
                   "or a report that --json wrote; - is stdin.\n",
             out);
+    if (topic == COMMAND_OPEN)
+        fputs("\nServes FILE once on 127.0.0.1, and starts your browser on it. A timeline opens\n"
+              "in Perfetto, zoomed to the worst finding. Without a display, it prints an ssh\n"
+              "line and the address.\n",
+              out);
     put_options(out, scope);
     if (scope & FOR_RECORD) {
         fputs(REQUESTS, out);
@@ -97,5 +105,5 @@ void help_print(FILE *out, enum command topic)
     fputs("\nExamples:\n", out);
     put_texts(out, EXAMPLES, scope);
     if (scope & FOR_TIMELINE)
-        fputs("\nOpen the timeline at https://ui.perfetto.dev\n", out);
+        fputs("\nSee the timeline with hybridtrace open, or at https://ui.perfetto.dev\n", out);
 }

@@ -36,6 +36,8 @@ static int run(const struct options *options, struct console *console, struct er
         return command_convert(options, console, error);
     case COMMAND_DIFF:
         return command_diff(options, console, error);
+    case COMMAND_OPEN:
+        return command_open(options, console, error);
     case COMMAND_DOCTOR:
         return command_doctor(options, VERSION, console, error);
     case COMMAND_HELP:

@@ -6,23 +6,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./,:@"
-
 static void add_text(struct buffer *command, const char *text)
 {
     buffer_bytes(command, text, strlen(text));
-}
-
-/* Quoted for a shell, if it needs that. */
-static void add_path(struct buffer *command, const char *before, const char *path)
-{
-    const char *quote = path[strspn(path, PLAIN_CHARACTERS)] ? "'" : "";
-    add_text(command, before);
-    add_text(command, *path == '-' ? "./" : "");
-    add_text(command, quote);
-    for (; *path; path++)
-        add_text(command, *path == '\'' ? "'\\''" : (const char[]){*path, '\0'});
-    add_text(command, quote);
 }
 
 static void add_number(struct buffer *command, const char *before, uint64_t number)
@@ -49,9 +35,9 @@ static void add_options(struct buffer *command, const struct options *options)
     for (size_t i = 0; options->command != COMMAND_RECORD && i < options->pids.count; i++)
         add_number(command, i ? "," : " -p ", options->pids.items[i]);
     if (options->symfs)
-        add_path(command, " --symfs ", options->symfs);
+        buffer_shell_path(command, " --symfs ", options->symfs);
     if (options->perf_map)
-        add_path(command, " --perf-map ", options->perf_map);
+        buffer_shell_path(command, " --perf-map ", options->perf_map);
     if (options->timeline.min_call_ns)
         add_time(command, " --min-call ", options->timeline.min_call_ns);
     if (options->timeline.limit_rows != DEFAULT_TIMELINE_ROWS)
@@ -67,7 +53,7 @@ void omission_tell(const struct omission *omission, const char *input_path,
            text_count(omission->rows).text, text_count(options->timeline.limit_rows).text,
            text_duration(omission->kept_ns).text, text_duration(omission->shown_ns).text);
     struct buffer command = {0};
-    add_path(&command, "hybridtrace convert ", input_path ? input_path : "FILE");
+    buffer_shell_path(&command, "hybridtrace convert ", input_path ? input_path : "FILE");
     add_options(&command, options);
     add_time(&command, " --from ", omission->example.start_ns);
     add_time(&command, " --to ", omission->example.end_ns);

@@ -258,7 +258,7 @@ const struct option_spec OPTION_SPECS[] = {
     {"timeline-limit", 0, "N", FOR_TIMELINE, set_count_or_zero, AT(timeline.limit_rows),
      "rows that it may hold (5000000); 0 is no limit"},
     {"sched-records", 0, "perfetto|native", FOR_TIMELINE, set_choice, AT(timeline.sched_records),
-     "how scheduling is encoded (perfetto)"},
+     "how scheduling and findings are encoded (perfetto)"},
 
     HEADING("Comparing"),
     {"fail-above", 0, "PERCENT", FOR_DIFF, set_percent, AT(fail_above_percent),
@@ -278,7 +278,7 @@ const struct option_spec OPTION_SPECS[] = {
      "what decodes PT (auto); libipt is the slower reference"},
     {"jobs", 'j', "N", FOR_ALL | FOR_DIFF, set_jobs, AT(timeline.jobs),
      "threads to convert with (all CPUs)"},
-    {"help", 'h', NULL, FOR_DOCTOR_TOO, set_command_help, AT(command), "show this text"},
-    {"version", 'V', NULL, FOR_DOCTOR_TOO, set_command_version, AT(command), "show the version"},
+    {"help", 'h', NULL, FOR_ANY_COMMAND, set_command_help, AT(command), "show this text"},
+    {"version", 'V', NULL, FOR_ANY_COMMAND, set_command_version, AT(command), "show the version"},
     {0},
 };

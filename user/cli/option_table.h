@@ -8,10 +8,12 @@ enum option_scope {
     FOR_CONVERT = 1 << COMMAND_CONVERT,
     FOR_REPORT = 1 << COMMAND_REPORT,
     FOR_DIFF = 1 << COMMAND_DIFF,
+    FOR_OPEN = 1 << COMMAND_OPEN,
     FOR_DOCTOR = 1 << COMMAND_DOCTOR,
     FOR_TIMELINE = FOR_RECORD | FOR_CONVERT,
     FOR_ALL = FOR_RECORD | FOR_CONVERT | FOR_REPORT,
     FOR_DOCTOR_TOO = FOR_ALL | FOR_DIFF | FOR_DOCTOR,
+    FOR_ANY_COMMAND = (1 << COMMAND_HELP) - 1,
 };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that reads best */

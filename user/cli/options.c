@@ -15,7 +15,7 @@
 
 static const char *const COMMAND_NAMES[] = {
     [COMMAND_RECORD] = "recording", [COMMAND_CONVERT] = "convert", [COMMAND_REPORT] = "report",
-    [COMMAND_DIFF] = "diff",        [COMMAND_DOCTOR] = "doctor",
+    [COMMAND_DIFF] = "diff",        [COMMAND_OPEN] = "open",       [COMMAND_DOCTOR] = "doctor",
 };
 
 static const struct option_spec *find_by_name(const char *name, size_t length)
@@ -233,6 +233,9 @@ static int check_together(struct options *options, struct error *error)
     if (options->after_path && strcmp(options->after_path, "-") == 0 &&
         strcmp(options->input_path, "-") == 0)
         return error_set(error, EINVAL, "only one of diff's inputs can be stdin");
+    if (options->command == COMMAND_OPEN && !options->input_path)
+        return error_set(error, EINVAL,
+                         "open needs a timeline or an HTML report, such as trace.fxt.gz");
     if (options->command != COMMAND_RECORD && !options->input_path)
         return error_set(error, EINVAL, "%s needs an input file, or - for stdin",
                          COMMAND_NAMES[options->command]);

@@ -1,5 +1,6 @@
 #include "cli/results.h"
 
+#include "base/buffer.h"
 #include "base/text.h"
 #include "cli/omission.h"
 #include "output/text/comparison.h"
@@ -197,11 +198,16 @@ static void announce_timeline(const struct output_file *file, const struct optio
                               const struct notifier *notifier)
 {
     struct stat status;
-    if (file && !output_file_is_in_place(file) && fstat(output_file_fd(file), &status) == 0)
-        notify(notifier, "wrote %s (%s); %s", options->timeline_path,
-               text_size((uint64_t)status.st_size).text,
-               options->writes_perf_data ? "read it with perf script -i"
-                                         : "open it at https://ui.perfetto.dev");
+    if (!file || output_file_is_in_place(file) || fstat(output_file_fd(file), &status) != 0)
+        return;
+    struct buffer advice = {0};
+    if (options->writes_perf_data)
+        buffer_printf(&advice, "read it with perf script -i");
+    else
+        buffer_shell_path(&advice, "see it with hybridtrace open ", options->timeline_path);
+    notify(notifier, "wrote %s (%s); %s", options->timeline_path,
+           text_size((uint64_t)status.st_size).text, (const char *)advice.items);
+    vec_fini(&advice);
 }
 
 /* Every output but the text has the profile of waits, and all but the JSON show its stacks. */

@@ -30,7 +30,7 @@ static const struct {
     {"-executable", "binaries are found by path and build-id, or under --symfs DIR"},
     {"-perf-map-file", "give convert --perf-map FILE; a recording reads /tmp/perf-PID.map"},
     {"-filter", "cut the timeline with --from TIME and --to TIME"},
-    {"-serve", "open the timeline at https://ui.perfetto.dev"},
+    {"-serve", "afterwards, run hybridtrace open FILE"},
 };
 
 const struct spelling *spelling_find(const char *word)

@@ -1,5 +1,7 @@
 #include "spans/sample_frames.h"
 
+#include <string.h>
+
 static void add_levels(struct sample_frames *frames, const struct stack *sample)
 {
     if (!sample)
@@ -8,6 +10,33 @@ static void add_levels(struct sample_frames *frames, const struct stack *sample)
     vec_reserve(&frames->levels, frames->levels.count);
     for (size_t level = frames->levels.count; sample; sample = sample->caller)
         frames->levels.items[--level] = sample->function;
+}
+
+/* Whether it only passes a syscall or an interrupt on. What it calls says the same, and more. */
+static bool is_kernel_entry(const struct function *function)
+{
+    static const char *const prefixes[] = {
+        "entry_SYS", "do_syscall_",   "x64_sys_call", "__x64_sys_",           "__se_sys_",
+        "__ia32_",   "ia32_sys_call", "do_int80_",    "do_fast_syscall_",     "__do_fast_syscall_",
+        "asm_exc_",  "asm_sysvec_",   "asm_int80_",   "asm_common_interrupt",
+    };
+    for (size_t i = 0; i < ARRAY_SIZE(prefixes); i++)
+        if (*function->name == *prefixes[i] &&
+            strncmp(function->name, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
+}
+
+/* They would add up to four rows to every wait. The innermost frame stays, whatever it is. */
+static void drop_kernel_entry(struct sample_frames *frames)
+{
+    const struct function **levels = frames->levels.items;
+    size_t from = frames->user_levels, to = from;
+    while (from + 1 < frames->levels.count && is_kernel_entry(levels[from]))
+        from++;
+    while (from < frames->levels.count)
+        levels[to++] = levels[from++];
+    frames->levels.count = to;
 }
 
 static void load(struct sample_frames *frames, const struct stack_change *change)
@@ -25,6 +54,7 @@ static void load(struct sample_frames *frames, const struct stack_change *change
     add_levels(frames, change->user);
     frames->user_levels = frames->levels.count;
     add_levels(frames, change->kernel);
+    drop_kernel_entry(frames);
 }
 
 /* How many open spans lie below the sampled frames that may change. */

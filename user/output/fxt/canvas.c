@@ -6,13 +6,13 @@
 #include <stdio.h>
 #include <string.h>
 
-/* Above every real and foreign id, and below 2^31. Viewers show them, so they are round. */
+/* Above every real and foreign id, and below 2^31. Viewers may show them, so they are round. */
 #define UNKNOWN_PID 2000000000U
 #define LOST_PID 2001000000U
 #define INTERRUPTS_PID 2002000000U
 #define NOTES_PID 2003000000U
-#define PATH_TIDS 2050000000U
-#define TRIGGER_TID 2099999999U
+#define VERDICT_PID 2004000000U
+#define NEW_TIDS 2050000000U
 #define STALL_TIDS 2100000000U
 #define GROUP_TIDS 100000U
 
@@ -31,11 +31,7 @@ static uint32_t made_up(struct canvas *canvas, uint32_t pid, uint32_t offset, co
     if (!first_use(canvas, pid + offset))
         return pid + offset;
     if (first_use(canvas, pid))
-        fxt_name_process(canvas->fxt, pid,
-                         pid == INTERRUPTS_PID ? "interrupts"
-                         : pid == LOST_PID     ? "lost data"
-                         : pid == NOTES_PID    ? "about this timeline"
-                                               : "unknown");
+        fxt_name_process(canvas->fxt, pid, pid == INTERRUPTS_PID ? "interrupts" : "unknown");
     char name[64];
     va_list args;
     va_start(args, format);
@@ -77,45 +73,62 @@ uint32_t canvas_waker(struct canvas *canvas, enum context_kind context, uint16_t
     return made_up(canvas, INTERRUPTS_PID, offset, "%s", interrupt_name(context, number).text);
 }
 
-fxt_thread canvas_gap_track(struct canvas *canvas, uint16_t cpu, enum lost_kind what)
+static struct track_ref track_in_group(struct canvas *canvas, uint32_t pid, const char *group,
+                                       uint32_t offset, const char *name)
 {
-    const uint32_t offset = (what + 1) * GROUP_TIDS + cpu;
-    const uint32_t tid = cpu == CPU_UNKNOWN ? made_up(canvas, LOST_PID, offset, "any CPU")
-                                            : made_up(canvas, LOST_PID, offset, "CPU %u", cpu);
-    return fxt_thread_ref(canvas->fxt, LOST_PID, tid);
+    const struct track_ref track = {{.pid = pid}, pid + offset};
+    if (first_use(canvas, pid))
+        tracks_add_group(canvas->tracks, pid, group);
+    if (first_use(canvas, track.id))
+        tracks_add(canvas->tracks, track, name);
+    return track;
 }
 
-fxt_thread canvas_note_track(struct canvas *canvas, enum note_track track)
+struct track_ref canvas_gap_track(struct canvas *canvas, uint16_t cpu, enum lost_kind what)
 {
-    const char *name = track == NOTE_LEFT_OUT ? "left out" : "no times";
-    return fxt_thread_ref(canvas->fxt, NOTES_PID,
-                          made_up(canvas, NOTES_PID, track + 1, "%s", name));
+    char name[16] = "any CPU";
+    if (cpu != CPU_UNKNOWN)
+        snprintf(name, sizeof(name), "CPU %u", cpu);
+    return track_in_group(canvas, LOST_PID, "lost data", (what + 1) * GROUP_TIDS + cpu, name);
 }
 
-fxt_thread canvas_trigger_track(struct canvas *canvas, uint32_t pid)
+struct track_ref canvas_note_track(struct canvas *canvas, enum note_track track)
 {
-    vec_foreach(thread, &canvas->model->threads)
-        pid = !pid && thread->is_target ? thread->pid : pid;
-    pid = pid ? pid : UNKNOWN_PID;
-    if (first_use(canvas, TRIGGER_TID))
-        fxt_name_thread(canvas->fxt, pid, TRIGGER_TID, "trigger");
-    return fxt_thread_ref(canvas->fxt, pid, TRIGGER_TID);
+    return track_in_group(canvas, NOTES_PID, "about this timeline", track + 1,
+                          track == NOTE_LEFT_OUT ? "left out" : "no times");
 }
 
-uint32_t canvas_new_path_track(struct canvas *canvas, uint32_t pid, const char *name)
+/* Viewers sort groups by name, and this one is before the others. */
+struct track_ref canvas_verdict_track(struct canvas *canvas, uint32_t number, const char *name)
 {
-    const uint32_t tid = PATH_TIDS + canvas->path_tracks++;
-    fxt_name_thread(canvas->fxt, pid, tid, name);
-    return tid;
+    return track_in_group(canvas, VERDICT_PID, "What was slow, and why", number, name);
 }
 
-fxt_thread canvas_stall_track(struct canvas *canvas, const struct thread *thread)
+struct track_ref canvas_new_track(struct canvas *canvas, struct task_id owner, const char *name)
 {
-    const uint32_t tid = STALL_TIDS + (uint32_t)(thread - canvas->model->threads.items);
-    if (first_use(canvas, tid)) {
+    const struct track_ref track = {owner, NEW_TIDS + canvas->new_tracks++};
+    tracks_add(canvas->tracks, track, name);
+    return track;
+}
+
+struct track_ref canvas_trigger_track(struct canvas *canvas, struct task_id thread)
+{
+    vec_foreach(each, &canvas->model->threads)
+        if (!thread.pid && each->is_target)
+            thread = (struct task_id){.pid = each->pid};
+    return thread.pid ? canvas_new_track(canvas, thread, "trigger")
+                      : track_in_group(canvas, NOTES_PID, "about this timeline",
+                                       GROUP_TIDS + canvas->new_tracks++, "trigger");
+}
+
+struct track_ref canvas_stall_track(struct canvas *canvas, const struct thread *thread)
+{
+    const struct track_ref track = {{thread->pid, thread->tid},
+                                    STALL_TIDS + (uint32_t)(thread - canvas->model->threads.items)};
+    if (first_use(canvas, track.id)) {
         char name[128];
         snprintf(name, sizeof(name), "%.64s %u stalls", thread->name, thread->tid);
-        fxt_name_thread(canvas->fxt, thread->pid, tid, name);
+        tracks_add(canvas->tracks, track, name);
     }
-    return fxt_thread_ref(canvas->fxt, thread->pid, tid);
+    return track;
 }

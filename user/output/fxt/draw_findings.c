@@ -15,78 +15,68 @@ static struct window take_room(struct canvas *canvas, const struct thread *threa
     return stall;
 }
 
-/* A flow needs a slice at each end, and a culprit may have none: an instant serves. */
-static void draw_flow(struct canvas *canvas, const struct thread *thread,
-                      const struct finding *stall, struct window shown)
+/*
+ * A flow needs a slice at each end, and a culprit may have none: an instant serves. A culprit may
+ * come late into a stall, and a flow runs forwards, so the stall takes it at its end.
+ */
+static void draw_flow(struct canvas *canvas, const struct finding *stall, uint64_t end_ns)
 {
-    struct fxt *fxt = canvas->fxt;
-    const uint64_t flow = ++canvas->flows;
+    struct tracks *tracks = canvas->tracks;
     const struct report_culprit *culprit = stall->culprits.items;
-    const uint64_t from_ns = min_u64(canvas_clamp(canvas, culprit->start_ns), shown.end_ns - 1);
-    const fxt_string category = fxt_constant(fxt, "culprit");
-    const fxt_string name = fxt_constant(fxt, "culprit");
-    const fxt_thread source = fxt_thread_ref(fxt, culprit->task.pid, culprit->task.tid);
-    fxt_arg_constant(fxt, "cause", canvas_constant(canvas, stall->parts.items[0].cause));
-    fxt_arg_int(fxt, "stalled_tid", stall->task.tid);
-    fxt_arg_int(fxt, "share_ns", (int64_t)culprit->share_ns);
-    fxt_event(fxt, fxt_event_header(FXT_INSTANT, source, category, name), from_ns);
-    fxt_flow(fxt, fxt_event_header(FXT_FLOW_BEGIN, source, category, name), from_ns, flow);
-    fxt_flow(fxt,
-             fxt_event_header(FXT_FLOW_END, canvas_stall_track(canvas, thread), category, name),
-             max_u64(from_ns, shown.start_ns), flow);
+    tracks_arg_text(tracks, "cause", stall->parts.items[0].cause);
+    tracks_arg_int(tracks, "stalled_tid", stall->task.tid);
+    tracks_arg_int(tracks, "share_ns", (int64_t)culprit->share_ns);
+    tracks_flow(tracks, FXT_FLOW_BEGIN, ++canvas->flows);
+    tracks_event(tracks, (struct track_ref){.owner = {culprit->task.pid, culprit->task.tid}},
+                 TRACK_INSTANT, "culprit", "culprit",
+                 min_u64(canvas_clamp(canvas, culprit->start_ns), end_ns - 1));
+    tracks_flow(tracks, FXT_FLOW_END, canvas->flows);
 }
 
 void draw_stall(struct canvas *canvas, const struct thread *thread, const struct finding *stall)
 {
-    struct fxt *fxt = canvas->fxt;
+    struct tracks *tracks = canvas->tracks;
     const struct window shown = take_room(canvas, thread, stall->window);
-    const fxt_thread track = canvas_stall_track(canvas, thread);
-    const uint64_t header =
-        fxt_event_header(FXT_BEGIN, track, fxt_constant(fxt, "stall"),
-                         fxt_constant(fxt, canvas_constant(canvas, stall->parts.items[0].cause)));
-    fxt_arg_int(fxt, "tid", stall->task.tid);
-    fxt_arg_int(fxt, "stalled_ns", (int64_t)stall->duration_ns);
+    const struct track_ref track = canvas_stall_track(canvas, thread);
+    tracks_arg_int(tracks, "tid", stall->task.tid);
+    tracks_arg_int(tracks, "stalled_ns", (int64_t)stall->duration_ns);
     if (stall->task.title && thread->owner->titles.count > 1 && stall->lines.count < MAX_LINES)
-        fxt_arg_text(fxt, "title", stall->task.title);
+        tracks_arg_text(tracks, "title", stall->task.title);
     if (stall->place.is_partial)
-        fxt_arg_true(fxt, "stack_is_partial");
+        tracks_arg_true(tracks, "stack_is_partial");
     if (stall->place.is_inferred)
-        fxt_arg_true(fxt, "stack_is_inferred");
+        tracks_arg_true(tracks, "stack_is_inferred");
     for (size_t i = 0; i < min_u64(stall->lines.count, MAX_LINES); i++)
-        fxt_arg_text(fxt, canvas_constant(canvas, stall->lines.items[i].key),
-                     stall->lines.items[i].text);
-    fxt_event(fxt, header, shown.start_ns);
+        tracks_arg_text(tracks, canvas_constant(canvas, stall->lines.items[i].key),
+                        stall->lines.items[i].text);
+    tracks_event(tracks, track, TRACK_BEGIN, "stall", stall->parts.items[0].cause, shown.start_ns);
     if (stall->culprits.count && window_ns(shown))
-        draw_flow(canvas, thread, stall, shown);
-    fxt_bare_event(fxt, fxt_event_header(FXT_END, canvas_stall_track(canvas, thread), 0, 0),
-                   shown.end_ns);
+        draw_flow(canvas, stall, shown.end_ns);
+    tracks_end(tracks, track, shown.end_ns);
 }
 
 static void draw_trigger(struct canvas *canvas, const struct report_trigger *trigger)
 {
-    struct fxt *fxt = canvas->fxt;
+    struct tracks *tracks = canvas->tracks;
     const struct finding *timed = trigger->timed;
-    const fxt_thread track = canvas_trigger_track(canvas, timed->task.pid);
-    const fxt_string category = fxt_constant(fxt, "trigger");
+    const struct track_ref track =
+        canvas_trigger_track(canvas, (struct task_id){timed->task.pid, timed->task.tid});
     if (timed->task.name)
-        fxt_arg_int(fxt, "tid", timed->task.tid);
+        tracks_arg_int(tracks, "tid", timed->task.tid);
     if (trigger->signal)
-        fxt_arg_text(fxt, "signal", trigger->signal);
+        tracks_arg_text(tracks, "signal", trigger->signal);
     if (trigger->has_indicator) {
-        fxt_arg_int(fxt, "start_tsc", (int64_t)trigger->start_tsc);
-        fxt_arg_int(fxt, "value", trigger->value);
+        tracks_arg_int(tracks, "start_tsc", (int64_t)trigger->start_tsc);
+        tracks_arg_int(tracks, "value", trigger->value);
     }
     if (trigger->has_pt) {
-        fxt_arg_int(fxt, "pt_before_ns", (int64_t)trigger->pt_before_ns);
-        fxt_arg_int(fxt, "pt_after_ns", (int64_t)trigger->freeze_delay_ns);
+        tracks_arg_int(tracks, "pt_before_ns", (int64_t)trigger->pt_before_ns);
+        tracks_arg_int(tracks, "pt_after_ns", (int64_t)trigger->freeze_delay_ns);
     }
-    fxt_event(fxt,
-              fxt_event_header(timed->duration_ns ? FXT_BEGIN : FXT_INSTANT, track, category,
-                               fxt_string_once(fxt, trigger->spec)),
-              canvas_clamp(canvas, timed->window.start_ns));
+    tracks_event(tracks, track, timed->duration_ns ? TRACK_BEGIN : TRACK_INSTANT, "trigger",
+                 trigger->spec, canvas_clamp(canvas, timed->window.start_ns));
     if (timed->duration_ns)
-        fxt_bare_event(fxt, fxt_event_header(FXT_END, track, 0, 0),
-                       canvas_clamp(canvas, timed->window.end_ns));
+        tracks_end(tracks, track, canvas_clamp(canvas, timed->window.end_ns));
 }
 
 void draw_triggers(struct canvas *canvas, const struct report *report)

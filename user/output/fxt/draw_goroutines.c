@@ -14,38 +14,35 @@ static int compare_starts(const void *left, const void *right)
                                   : compare_u64((uintptr_t)a->call, (uintptr_t)b->call);
 }
 
-static uint32_t take_track(struct canvas *canvas, struct goroutine_tracks *tracks, uint32_t pid,
-                           struct window shown)
+static struct track_ref take_track(struct canvas *canvas, struct goroutine_tracks *tracks,
+                                   uint32_t pid, struct window shown)
 {
     size_t index = 0;
-    while (index < tracks->count && (tracks->items[index].pid != pid ||
+    while (index < tracks->count && (tracks->items[index].track.owner.pid != pid ||
                                      tracks->items[index].taken_until_ns > shown.start_ns))
         index++;
     if (index == tracks->count)
         *vec_add(tracks) = (struct goroutine_track){
-            .pid = pid, .tid = canvas_new_path_track(canvas, pid, "goroutine calls")};
+            .track = canvas_new_track(canvas, (struct task_id){.pid = pid}, "goroutine calls")};
     tracks->items[index].taken_until_ns = shown.end_ns;
-    return tracks->items[index].tid;
+    return tracks->items[index].track;
 }
 
 static void draw_call(struct canvas *canvas, struct goroutine_tracks *tracks,
                       const struct drawn_call *drawn)
 {
-    struct fxt *fxt = canvas->fxt;
     const struct loose_call *call = drawn->call;
     const struct window shown = {canvas_clamp(canvas, call->window.start_ns),
                                  canvas_clamp(canvas, call->window.end_ns)};
-    const uint32_t pid = drawn->thread->pid;
-    const fxt_thread track = fxt_thread_ref(fxt, pid, take_track(canvas, tracks, pid, shown));
-    const uint64_t header = fxt_event_header(FXT_BEGIN, track, fxt_constant(fxt, "probe"),
-                                             fxt_string_once(fxt, call->function->name));
-    fxt_arg_int(fxt, "first_tid", canvas->model->threads.items[call->first_thread].tid);
+    const struct track_ref track = take_track(canvas, tracks, drawn->thread->pid, shown);
+    tracks_arg_int(canvas->tracks, "first_tid",
+                   canvas->model->threads.items[call->first_thread].tid);
     if (!(call->flags & PROBE_UNFINISHED))
-        fxt_arg_int(fxt, "last_tid", drawn->thread->tid);
+        tracks_arg_int(canvas->tracks, "last_tid", drawn->thread->tid);
     if (call->flags & PROBE_OPEN_START)
-        fxt_arg_true(fxt, "inferred_start");
-    fxt_event(fxt, header, shown.start_ns);
-    fxt_bare_event(fxt, fxt_event_header(FXT_END, track, 0, 0), shown.end_ns);
+        tracks_arg_true(canvas->tracks, "inferred_start");
+    tracks_event(canvas->tracks, track, TRACK_BEGIN, "probe", call->function->name, shown.start_ns);
+    tracks_end(canvas->tracks, track, shown.end_ns);
 }
 
 void draw_goroutine_calls(struct canvas *canvas, struct goroutine_tracks *tracks)

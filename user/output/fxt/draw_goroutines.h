@@ -4,8 +4,7 @@
 #include "output/fxt/canvas.h"
 
 struct goroutine_track {
-    uint32_t pid;
-    uint32_t tid;
+    struct track_ref track;
     uint64_t taken_until_ns;
 };
 

@@ -1,19 +1,15 @@
 /* Events carry no names, which would override those of the FXT records. */
-#include "base/buffer.h"
 #include "output/fxt/draw_sched.h"
+#include "output/fxt/packets.h"
 #include "output/fxt/sched_replay.h"
 
 #define BUNDLE_BYTES (16 * KIB)
 #define MAX_EVENT_BYTES 127 /* so that every length in an event takes one byte */
 #define SEQUENCE_ID 1
-#define SEQUENCE_BEGINS 1
 #define UNKNOWN_SYMBOL 1
 
 /* Field numbers of Perfetto's messages. */
 /* clang-format off */
-enum { TRACE_PACKET = 1 };
-enum { PACKET_FTRACE_EVENTS = 1, PACKET_SEQUENCE = 10, PACKET_INTERNED = 12,
-       PACKET_SEQUENCE_FLAGS = 13, PACKET_SYSTEM_INFO = 45, PACKET_PROCESS_TREE = 122 };
 enum { INTERNED_KERNEL_SYMBOL = 26 };
 enum { SYMBOL_ID = 1, SYMBOL_NAME = 2 };
 enum { SYSTEM_UTSNAME = 1 };
@@ -29,53 +25,14 @@ enum { BLOCKED_TID = 1, BLOCKED_CALLER = 2, BLOCKED_IO_WAIT = 3 };
 /* clang-format on */
 
 struct bundles {
-    struct fxt *fxt;
+    struct packet_sequence packets;
     struct buffer *by_cpu; /* the fields of each CPU's next bundle */
-    struct buffer packet;  /* the last one written */
 };
 
-static uint8_t *put_int(uint8_t *out, uint32_t field, int64_t value)
-{
-    return put_varint(put_varint(out, field << 3), (uint64_t)value);
-}
-
-static uint8_t *put_length(uint8_t *out, uint32_t field, size_t size_bytes)
-{
-    return put_varint(put_varint(out, field << 3 | 2), size_bytes);
-}
-
-/* Begins a field of under 128 bytes, and points to its content. */
-static uint8_t *open_field(uint8_t *out, uint32_t field)
-{
-    return put_length(out, field, 0);
-}
-
-static void close_field(uint8_t *content, const uint8_t *end)
-{
-    content[-1] = (uint8_t)(end - content);
-}
-
-static uint8_t *put_text(uint8_t *out, uint32_t field, const char *text)
-{
-    const size_t length = strlen(text);
-    return mempcpy(put_length(out, field, length), text, length);
-}
-
-/* Writes a packet with this content in `field`. */
-static void write_packet(struct bundles *bundles, uint32_t field, const uint8_t *content,
+static void write_packet(struct bundles *bundles, enum packet_field field, const uint8_t *content,
                          size_t size_bytes)
 {
-    uint8_t inner[MAX_EVENT_BYTES], outer[2 * VARINT_MAX_BYTES];
-    uint8_t *out = put_int(inner, PACKET_SEQUENCE, SEQUENCE_ID);
-    if (!bundles->packet.count)
-        out = put_int(out, PACKET_SEQUENCE_FLAGS, SEQUENCE_BEGINS);
-    const size_t inner_bytes = (size_t)(put_length(out, field, size_bytes) - inner);
-    const uint8_t *outer_end = put_length(outer, TRACE_PACKET, inner_bytes + size_bytes);
-    bundles->packet.count = 0;
-    buffer_bytes(&bundles->packet, outer, (size_t)(outer_end - outer));
-    buffer_bytes(&bundles->packet, inner, inner_bytes);
-    buffer_bytes(&bundles->packet, content, size_bytes);
-    fxt_perfetto_bytes(bundles->fxt, bundles->packet.items, bundles->packet.count);
+    packet_add(&bundles->packets, field, 0, content, size_bytes);
 }
 
 /* The event that marks a wait for I/O must name a kernel function. */
@@ -103,8 +60,8 @@ static void declare_state_numbering(struct bundles *bundles)
 /* Perfetto draws tid 0 like any other thread, unless it is new enough to read this packet. */
 static void declare_idle_task(struct bundles *bundles)
 {
-    fxt_name_process(bundles->fxt, 0, "idle");
-    fxt_name_thread(bundles->fxt, 0, 0, "idle");
+    fxt_name_process(bundles->packets.fxt, 0, "idle");
+    fxt_name_thread(bundles->packets.fxt, 0, 0, "idle");
     uint8_t bytes[MAX_EVENT_BYTES];
     uint8_t *thread = open_field(bytes, TREE_THREAD);
     uint8_t *out = put_int(thread, THREAD_TID, 0);
@@ -191,7 +148,7 @@ static void add_wakeup(void *context, const struct replayed_wakeup *event)
 
 void draw_sched_perfetto(struct canvas *canvas, const struct progress *progress)
 {
-    struct bundles bundles = {.fxt = canvas->fxt,
+    struct bundles bundles = {.packets = {.fxt = canvas->fxt, .id = SEQUENCE_ID},
                               .by_cpu = xcalloc(CPU_LIMIT, sizeof(struct buffer))};
     declare_state_numbering(&bundles);
     declare_idle_task(&bundles);
@@ -202,5 +159,5 @@ void draw_sched_perfetto(struct canvas *canvas, const struct progress *progress)
         vec_fini(&bundles.by_cpu[cpu]);
     }
     free(bundles.by_cpu);
-    vec_fini(&bundles.packet);
+    packet_sequence_finish(&bundles.packets);
 }

@@ -6,11 +6,11 @@
 #include <assert.h>
 #include <string.h>
 
-#define MAGIC UINT64_C(0x0016547846040010)
 #define WORD_BYTES sizeof(uint64_t)
 #define MAX_PAYLOAD_BYTES ((FXT_MAX_RECORD_WORDS - 1) * WORD_BYTES)
 #define MAX_STRING_BYTES 32000 /* the format's limit, though a record holds more */
 #define CONSTANT_SLOTS 4096    /* the rest of the string table is reused in turn */
+#define REMARK_SLOT (CONSTANT_SLOTS - 1)
 #define INLINE_STRING 0x8000
 #define BLOB_PERFETTO 3
 
@@ -80,7 +80,7 @@ struct fxt *fxt_new(int fd, bool gzip, uint32_t jobs)
     struct fxt *fxt = xcalloc(1, sizeof(*fxt));
     stream_init(&fxt->stream, fd, gzip, jobs);
     begin_record(fxt, 1);
-    end_record(fxt, MAGIC, 1);
+    end_record(fxt, FXT_MAGIC, 1);
     put_record(fxt, RECORD_INIT, (const uint64_t[]){NS_PER_S}, 1);
     return fxt;
 }
@@ -104,7 +104,7 @@ static void define_string(struct fxt *fxt, uint64_t slot, const char *text)
 static fxt_string define_constant(struct fxt *fxt, const char *text)
 {
     const uint64_t slot = fxt->constants.count + 1;
-    assert(slot < CONSTANT_SLOTS);
+    assert(slot < REMARK_SLOT);
     map_set(&fxt->constants, (uintptr_t)text, slot);
     define_string(fxt, slot, text);
     return (fxt_string)slot;
@@ -123,6 +123,16 @@ fxt_string fxt_string_once(struct fxt *fxt, const char *text)
     fxt->strings[slot] = NULL;
     define_string(fxt, slot, text);
     return (fxt_string)slot;
+}
+
+void fxt_remark(struct fxt *fxt, const char *text)
+{
+    define_string(fxt, REMARK_SLOT, text);
+}
+
+bool fxt_is_remark(uint64_t header)
+{
+    return (header & 0xffff000f) == (RECORD_STRING | REMARK_SLOT << 16);
 }
 
 fxt_thread fxt_thread_ref(struct fxt *fxt, uint32_t pid, uint32_t tid)

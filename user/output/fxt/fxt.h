@@ -8,6 +8,7 @@
 #include "base/map.h"
 #include "output/fxt/stream.h"
 
+#define FXT_MAGIC UINT64_C(0x0016547846040010)
 #define FXT_STRING_SLOTS 32768
 #define FXT_THREAD_SLOTS 256
 #define FXT_MAX_RECORD_WORDS 4095
@@ -61,6 +62,10 @@ fxt_string fxt_constant(struct fxt *fxt, const char *text);
 fxt_string fxt_string_once(struct fxt *fxt, const char *text);
 /* Valid until the next call. */
 fxt_thread fxt_thread_ref(struct fxt *fxt, uint32_t pid, uint32_t tid);
+
+/* Text for our own reader, in a slot that no record refers to. */
+void fxt_remark(struct fxt *fxt, const char *text);
+bool fxt_is_remark(uint64_t header);
 
 /* For text that outlives the writer: `cache`, at first 0, saves writing it again. */
 static inline fxt_string fxt_cached_string(struct fxt *fxt, fxt_string *cache, const char *text)

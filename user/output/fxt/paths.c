@@ -33,7 +33,7 @@ static int compare_paths(const void *left, const void *right)
 struct shown_paths paths_choose(const struct report *report, struct window shown,
                                 uint64_t limit_rows)
 {
-    struct shown_paths offered = {0}, chosen = {0};
+    struct shown_paths offered = {0}, chosen = {.rows = verdict_row_budget(limit_rows)};
     if (report->command && report->command->process_count > 1)
         offer(&offered, shown, report->command, NULL);
     vec_foreach(endpoint, &report->endpoints) {

@@ -10,13 +10,19 @@ struct shown_path {
 
 struct shown_paths {
     VEC(struct shown_path); /* longest first */
-    uint64_t rows;          /* that they take, at most */
+    uint64_t rows;          /* that they and the verdict take, at most */
 };
 
-/* The most that paths take of a timeline's rows. */
+/* The most that paths and the verdict take of a timeline's rows. */
 static inline uint64_t paths_row_budget(uint64_t limit_rows)
 {
     return limit_rows ? limit_rows / 8 : UINT64_MAX;
+}
+
+/* The verdict's part of that. */
+static inline uint64_t verdict_row_budget(uint64_t limit_rows)
+{
+    return min_u64(paths_row_budget(limit_rows) / 4, 128);
 }
 
 /* Those that reach into `shown`, as far as the budget goes. They borrow from the report. */

@@ -7,6 +7,7 @@
 #include "output/fxt/draw_paths.h"
 #include "output/fxt/draw_sched.h"
 #include "output/fxt/draw_spans.h"
+#include "output/fxt/draw_verdict.h"
 #include "output/fxt/sched_replay.h"
 #include "spans/losses.h"
 
@@ -25,7 +26,7 @@ struct timeline {
 /* Slices of one track may not overlap, so a gap starts no earlier than the last one ended. */
 static void draw_gaps(struct canvas *canvas)
 {
-    struct fxt *fxt = canvas->fxt;
+    struct tracks *tracks = canvas->tracks;
     struct map track_end_ns = {0};
     vec_foreach(gap, &canvas->model->gaps) {
         if (!canvas_shows(canvas, gap->start_ns, gap->end_ns) ||
@@ -37,14 +38,12 @@ static void draw_gaps(struct canvas *canvas)
         const uint64_t end_ns = max_u64(canvas_clamp(canvas, gap->end_ns), start_ns);
         map_set(&track_end_ns, key, end_ns);
 
-        const fxt_thread track = canvas_gap_track(canvas, gap->cpu, gap->what);
-        const uint64_t header = fxt_event_header(FXT_BEGIN, track, fxt_constant(fxt, "gap"),
-                                                 fxt_constant(fxt, loss_text(gap->what)));
-        fxt_arg_int(fxt, "count", (int64_t)gap->count);
+        const struct track_ref track = canvas_gap_track(canvas, gap->cpu, gap->what);
+        tracks_arg_int(tracks, "count", (int64_t)gap->count);
         if (gap->cpu != CPU_UNKNOWN)
-            fxt_arg_int(fxt, "cpu", gap->cpu);
-        fxt_event(fxt, header, start_ns);
-        fxt_bare_event(fxt, fxt_event_header(FXT_END, track, 0, 0), end_ns);
+            tracks_arg_int(tracks, "cpu", gap->cpu);
+        tracks_event(tracks, track, TRACK_BEGIN, "gap", loss_text(gap->what), start_ns);
+        tracks_end(tracks, track, end_ns);
     }
     map_fini(&track_end_ns);
 }
@@ -54,16 +53,14 @@ static void draw_note(struct canvas *canvas, enum note_track kind, const char *t
 {
     if (!window_ns(window))
         return;
-    struct fxt *fxt = canvas->fxt;
-    const fxt_thread track = canvas_note_track(canvas, kind);
-    const uint64_t header =
-        fxt_event_header(FXT_BEGIN, track, fxt_constant(fxt, "note"), fxt_constant(fxt, text));
+    struct tracks *tracks = canvas->tracks;
+    const struct track_ref track = canvas_note_track(canvas, kind);
     if (kind == NOTE_LEFT_OUT) {
-        fxt_arg_int(fxt, "from_ns", (int64_t)(window.start_ns - canvas->model->start_ns));
-        fxt_arg_int(fxt, "to_ns", (int64_t)(window.end_ns - canvas->model->start_ns));
+        tracks_arg_int(tracks, "from_ns", (int64_t)(window.start_ns - canvas->model->start_ns));
+        tracks_arg_int(tracks, "to_ns", (int64_t)(window.end_ns - canvas->model->start_ns));
     }
-    fxt_event(fxt, header, window.start_ns);
-    fxt_bare_event(fxt, fxt_event_header(FXT_END, track, 0, 0), window.end_ns);
+    tracks_event(tracks, track, TRACK_BEGIN, "note", text, window.start_ns);
+    tracks_end(tracks, track, window.end_ns);
 }
 
 static void draw_notes(struct canvas *canvas)
@@ -111,6 +108,8 @@ struct timeline *timeline_new(int fd, const struct span_inputs *inputs,
                                  "most, so the timeline has those of --sched-records native");
         timeline->sched_records = SCHED_RECORDS_NATIVE;
     }
+    timeline->canvas.tracks = tracks_new(
+        timeline->canvas.fxt, options->sched_records == SCHED_RECORDS_NATIVE, shown.start_ns);
     canvas_name_tasks(&timeline->canvas);
     draw_notes(&timeline->canvas);
     timeline->spans = span_drawer_new(&timeline->canvas, options->min_call_ns);
@@ -157,12 +156,14 @@ void timeline_add_stall(struct timeline *timeline, const struct thread *thread,
 
 void timeline_add_report(struct timeline *timeline, const struct report *report)
 {
+    draw_verdict(&timeline->canvas, report, timeline->limit_rows);
     draw_triggers(&timeline->canvas, report);
     draw_paths(&timeline->canvas, report, timeline->limit_rows);
 }
 
 int timeline_finish(struct timeline *timeline, const char *name, struct error *error)
 {
+    tracks_finish(timeline->canvas.tracks);
     span_drawer_free(timeline->spans);
     vec_fini(&timeline->goroutine_tracks);
     sched_replay_forget(&timeline->canvas);

@@ -46,7 +46,7 @@ struct span_sink timeline_span_sink(struct timeline *timeline);
 /* A thread's stalls come in time order. */
 void timeline_add_stall(struct timeline *timeline, const struct thread *thread,
                         const struct finding *stall);
-/* Its triggers, its slowest requests and its command's critical path. */
+/* Its verdict, its triggers, its slowest requests and its command's critical path. */
 void timeline_add_report(struct timeline *timeline, const struct report *report);
 /* Frees it, and fails if anything could not be written. `name` is for messages. */
 int timeline_finish(struct timeline *timeline, const char *name, struct error *error);
