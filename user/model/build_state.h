@@ -369,6 +369,8 @@ void windows_apply_outline(const struct model_builder *builder, struct model *mo
 /* facts.c */
 /* Whether switches were recorded only for some tasks or CPUs. */
 bool facts_leave_switches_out(const struct model_builder *builder);
+/* Before any thread is finished. */
+void facts_apply_to_cpus(struct model_builder *builder);
 /* Before the thread is finished. */
 void facts_apply_to_track(struct model_builder *builder, struct track *track);
 /* Once the model has its threads and processes. */

@@ -233,6 +233,7 @@ static void builder_free(struct model_builder *builder)
 void builder_freeze(struct model_builder *builder)
 {
     struct model *model = builder->model;
+    facts_apply_to_cpus(builder);
     model->end_ns = builder->now_ns;
 
     connections_keep_open_requests(builder);

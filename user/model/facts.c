@@ -16,6 +16,16 @@ static void forget_all_states(struct model_builder *builder, struct track *track
     track->seen_ns = seen_ns;
 }
 
+/* Nor is it then known who had a CPU. */
+void facts_apply_to_cpus(struct model_builder *builder)
+{
+    if (!builder->facts.may_lack_switches || builder->has_switches)
+        return;
+    vec_foreach(state, &builder->cpus)
+        vec_foreach(slice, &state->cpu.slices)
+            slice->thread = THREAD_NONE;
+}
+
 static bool omits_a_cpu(const struct model_builder *builder)
 {
     vec_foreach(state, &builder->cpus)
