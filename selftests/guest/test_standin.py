@@ -84,7 +84,7 @@ class Standin(unittest.TestCase):
         command = (directory / ".pmu.o.cmd").read_text().splitlines()[0].replace("'", "")
         flags = re.findall(r"(?<= )(?:-include \S+|-[ID]\S+|-nostdinc|-std=\S+|-O2)", command)
         sources = [source for source in directory.glob("*.c") if ".mod" not in source.suffixes]
-        self.assertEqual(len(sources), 5)
+        self.assertEqual(len(sources), 6)
         # Callbacks have the kernel's signatures, and its paravirt macros read unset registers.
         exempt = "-misc-unused-parameters,-clang-analyzer-core.uninitialized.Assign"
         run_tool("clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", f"--checks={exempt}",
