@@ -56,20 +56,35 @@ def tenfold_keys(stage: Stage, target: Target) -> None:
     stage.callback(_populate, client, KEY_COUNT)
 
 
-def new_neighbour(stage: Stage, _: Target) -> None:
-    stage.start("nice", "-n", "-10", *ON_SERVER_CPU, "sha256sum", "/dev/zero")
+@dataclass
+class Tenant(Target):
+    """A server in a cgroup whose weight keeps the machine's other work out of its way."""
+    home: cgroup.Cgroup | None = None
+
+
+def busy_redis(stage: Stage) -> Target:
+    home = stage.enter_context(cgroup.quota(None))
+    return Tenant(**vars(targets.busy_redis(stage, home.prefix())), home=home)
+
+
+def new_neighbour(stage: Stage, target: Target) -> None:
+    assert isinstance(target, Tenant) and target.home
+    stage.start(*target.home.prefix(), "nice", "-n", "-10", *ON_SERVER_CPU, "sha256sum",
+                "/dev/zero")
 
 
 def new_quota(stage: Stage, target: Target) -> None:
-    stage.enter_context(stage.enter_context(cgroup.quota(20_000)).holding(target.pid))
+    assert isinstance(target, Tenant) and target.home
+    stage.enter_context(cgroup.quota(20_000)).take(target.pid)
+    stage.callback(target.home.take, target.pid)
 
 
 CASES = [
     DiffCase("diff/redis-tenfold-work", searching_redis, tenfold_keys,
              says=["running", r"keysCommand|stringmatchlen\w*"]),
-    DiffCase("diff/redis-new-neighbour", targets.busy_redis, new_neighbour,
+    DiffCase("diff/redis-new-neighbour", busy_redis, new_neighbour,
              says=["cpu_contention, due to sha256sum"]),
-    DiffCase("diff/redis-new-quota", targets.busy_redis, new_quota,
+    DiffCase("diff/redis-new-quota", busy_redis, new_quota,
              says=[r"throttled, by a CPU quota of 20\.0 ms in 100 ms", r"hybridtrace-\w+"]),
     DiffCase("diff/redis-unchanged", searching_redis),
     DiffCase("diff/nginx-unchanged", nginx),

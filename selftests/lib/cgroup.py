@@ -64,14 +64,8 @@ class Cgroup:
                 time.sleep(0.05)
         self.path.rmdir()
 
-    @contextmanager
-    def holding(self, pid: int) -> Iterator[None]:
-        """Moves a process in, and afterwards to the parent."""
+    def take(self, pid: int) -> None:
         (self.path / "cgroup.procs").write_text(str(pid))
-        try:
-            yield
-        finally:
-            (self.path.parent / "cgroup.procs").write_text(str(pid))
 
     def prefix(self) -> list[str]:
         """Runs the command that follows it in this cgroup."""
@@ -83,7 +77,7 @@ class Cgroup:
 
 
 @contextmanager
-def quota(quota_us: int) -> Iterator[Cgroup]:
-    """A new top-level cgroup that may run for so long in each period."""
+def quota(quota_us: int | None) -> Iterator[Cgroup]:
+    """A new top-level cgroup that may run for so long in each period; None for no limit."""
     with Cgroup(cpu_root()).child(f"hybridtrace-{os.urandom(4).hex()}", quota_us) as group:
         yield group

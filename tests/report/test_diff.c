@@ -17,7 +17,7 @@ enum {
 
 struct server_run {
     const char *ends;
-    uint64_t search_us;    /* spread over three functions under `search` */
+    uint64_t search_us;    /* spread over `search` and two functions that it calls */
     uint64_t preempted_us; /* in each request */
 };
 
@@ -31,8 +31,9 @@ static void transfer(struct plot *plot, uint64_t at_us, uint8_t flags)
 
 static void serve(struct plot *plot, uint64_t at_us, const struct server_run *run)
 {
-    static const char *const stacks[] = {"match<search<serve<main", "next<search<serve<main",
-                                         "hash<search<serve<main"};
+    static const char *const stacks[] = {"match<search<dispatch<serve<main",
+                                         "next<search<dispatch<serve<main",
+                                         "search<dispatch<serve<main"};
     plot_wake_from(plot, at_us, SERVER, 0, CONTEXT_SOFTIRQ);
     plot_run(plot, at_us, 0, SERVER);
     transfer(plot, at_us + 1, 0);

@@ -239,7 +239,7 @@ const struct option_spec OPTION_SPECS[] = {
      "the timeline (trace.fxt.gz); .fxt is plain, .data is perf.data"},
     {"json", 0, "FILE", FOR_ALL | FOR_DIFF, set_text, AT(report_paths[REPORT_JSON]),
      "the report as JSON; - is stdout, in place of the text"},
-    {"html", 0, "FILE", FOR_ALL, set_text, AT(report_paths[REPORT_HTML]),
+    {"html", 0, "FILE", FOR_ALL | FOR_DIFF, set_text, AT(report_paths[REPORT_HTML]),
      "the report as one page with graphs, which opens offline"},
     {"folded", 0, "FILE", FOR_ALL, set_text, AT(report_paths[REPORT_FOLDED]),
      "CPU and waiting time as folded stacks, for flame graphs"},

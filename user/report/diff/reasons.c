@@ -103,27 +103,47 @@ static struct diff_rows rows_above(const struct tally_input *input, const char *
     return rows;
 }
 
+static double self_ns_of(const struct tally *self_times, const char *function)
+{
+    vec_foreach(row, self_times)
+        if (strcmp(row->row.name, function) == 0)
+            return row->row.before_ns + row->row.after_ns;
+    return 0;
+}
+
 /*
  * Work that has grown is often spread over many small functions. Every function above them has
- * grown by as much, and the innermost of those with a name is the one with the least time in all.
- * The profile is of the whole recording, so it counts only if it changed by about as much as the
- * subject.
+ * grown by as much, and the innermost of those is the one with the least time in all; or, where a
+ * caller has no other time, the one with some of its own. The profile is of the whole recording, so
+ * it counts only if it changed by about as much as the subject.
  */
-static struct diff_row find_caller(const struct tally_input *input, double change_ns)
+static struct diff_row find_caller(const struct summary *before, const struct summary *after,
+                                   struct tally_input input, double change_ns)
 {
-    struct tally tally = tally_of(input, "running");
+    input.before = &before->profile;
+    input.after = &after->profile;
+    struct tally self_times = tally_of(&input, "running");
+    input.before = &before->callers;
+    input.after = &after->callers;
+    struct tally tally = tally_of(&input, "running");
     struct diff_row caller = {0};
+    double least_ns = INFINITY;
     vec_foreach(row, &tally) {
         if (row->change_ns < CALLER_SHARE * fmin(tally.items[0].change_ns, change_ns) ||
             row->change_ns < change_ns / 2)
             break;
         const bool is_named = *row->row.name && !strstr(row->row.name, "+0x");
-        if (is_named && row->change_ns <= 2 * change_ns && is_beyond_sampling(row) &&
-            (!caller.name ||
-             row->row.before_ns + row->row.after_ns < caller.before_ns + caller.after_ns))
+        if (!is_named || row->change_ns > 2 * change_ns || !is_beyond_sampling(row))
+            continue;
+        const double rank_ns =
+            row->row.before_ns + row->row.after_ns - self_ns_of(&self_times, row->row.name) / 2;
+        if (rank_ns < least_ns) {
+            least_ns = rank_ns;
             caller = row->row;
+        }
     }
     vec_fini(&tally);
+    vec_fini(&self_times);
     return caller;
 }
 
@@ -203,9 +223,6 @@ void find_reasons(struct diff_subject *subject, const struct summary *before,
     bool is_tail_alone = false;
     const double change_ns = change_to_explain_ns(subject, &is_tail_alone);
     const struct tally_input input = choose_input(subject, before, after, is_tail_alone);
-    struct tally_input callers = input;
-    callers.before = &before->callers;
-    callers.after = &after->callers;
     /* A function that one side could not see would seem to be new. */
     const bool has_functions =
         (strcmp(before->call_source, "none") == 0) == (strcmp(after->call_source, "none") == 0);
@@ -223,7 +240,7 @@ void find_reasons(struct diff_subject *subject, const struct summary *before,
             reason.functions = rows_above(&input, name, LEAST_SHARE * cause->change_ns);
         if (has_functions && strcmp(name, "running") == 0 && before->has_profile &&
             after->has_profile)
-            reason.caller = find_caller(&callers, cause->change_ns);
+            reason.caller = find_caller(before, after, input, cause->change_ns);
         if (reason.caller.name && reason.functions.count == 1 &&
             strcmp(reason.caller.name, reason.functions.items->name) == 0)
             reason.caller = (struct diff_row){0};
