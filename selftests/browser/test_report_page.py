@@ -69,8 +69,9 @@ class PageTest(unittest.TestCase):
         return self.folder / "capture"
 
     def assert_fits(self, page: Page) -> None:
-        self.assertEqual(page.evaluate("document.documentElement.scrollWidth"),
-                         page.evaluate("document.documentElement.clientWidth"))
+        for node in "html", ".chart":
+            self.assertLessEqual(*(page.evaluate(f"document.querySelector('{node}').{size}Width")
+                                   for size in ("scroll", "client")))
 
 
 class Findings(PageTest):

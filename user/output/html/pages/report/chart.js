@@ -171,7 +171,7 @@ function latencyChart(parent, report, list, noun, onChoice) {
         Home: () => go(0),
         End: () => go(points.length - 1),
     });
+    onResize(frame, draw); /* first, since drawing can bring up the scroll bar */
     draw();
-    onResize(frame, draw);
     return {mark};
 }
