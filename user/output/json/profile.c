@@ -1,6 +1,21 @@
 #include "output/json/profile.h"
 
-static void put_series(struct json *json, const char *key, const struct series *series)
+/* A series of CPU time has only sums: it has no typical or longest member. */
+enum series_detail {
+    SERIES_SUMS,
+    SERIES_DURATIONS,
+};
+
+static void put_durations(struct json *json, const struct series_bucket *bucket)
+{
+    json_uint(json, "typical_ns", series_typical_ns(bucket));
+    json_uint(json, "max_ns", bucket->longest.duration_ns);
+    json_uint(json, "max_start_ns", bucket->longest.start_ns);
+    json_uint(json, "max_tid", bucket->longest.tid);
+}
+
+static void put_series(struct json *json, const char *key, const struct series *series,
+                       enum series_detail detail)
 {
     json_open_object(json, key);
     json_uint(json, "bucket_ns", series->bucket_ns);
@@ -10,26 +25,8 @@ static void put_series(struct json *json, const char *key, const struct series *
         json_uint(json, "start_ns", bucket->start_ns);
         json_uint(json, "count", bucket->count);
         json_uint(json, "sum_ns", bucket->sum_ns);
-        json_uint(json, "typical_ns", series_typical_ns(bucket));
-        json_uint(json, "max_ns", bucket->longest.duration_ns);
-        json_uint(json, "max_start_ns", bucket->longest.start_ns);
-        json_uint(json, "max_tid", bucket->longest.tid);
-        json_close_object(json);
-    }
-    json_close_array(json);
-    json_close_object(json);
-}
-
-static void put_cpu_series(struct json *json, const struct series *series)
-{
-    json_open_object(json, "series");
-    json_uint(json, "bucket_ns", series->bucket_ns);
-    json_open_array(json, "buckets");
-    vec_foreach(bucket, &series->buckets) {
-        json_open_object(json, NULL);
-        json_uint(json, "start_ns", bucket->start_ns);
-        json_uint(json, "count", bucket->count);
-        json_uint(json, "sum_ns", bucket->sum_ns);
+        if (detail == SERIES_DURATIONS)
+            put_durations(json, bucket);
         json_close_object(json);
     }
     json_close_array(json);
@@ -81,9 +78,9 @@ void json_profile(struct json *json, const struct report *report)
     json_uint(json, "idle_ns", totals.idle_ns);
     put_functions(json, &report->profile);
     put_waits(json, &report->profile);
-    put_cpu_series(json, &report->cpu_series);
+    put_series(json, "series", &report->cpu_series, SERIES_SUMS);
     json_close_object(json);
-    put_series(json, "stall_series", &report->stall_series);
+    put_series(json, "stall_series", &report->stall_series, SERIES_DURATIONS);
 }
 
 static int compare_buckets(const void *left, const void *right)
@@ -131,7 +128,7 @@ void json_endpoint_profile(struct json *json, const struct report_endpoint *endp
 {
     json_uint(json, "sum_ns", series_sum_ns(&endpoint->series));
     put_histogram(json, &endpoint->durations);
-    put_series(json, "series", &endpoint->series);
+    put_series(json, "series", &endpoint->series, SERIES_DURATIONS);
     put_paths(json, "slow", &endpoint->slow_paths);
     put_paths(json, "typical", &endpoint->typical_paths);
 }
