@@ -19,7 +19,8 @@ WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wstrict-prototypes -Wmissing-pr
 LANGUAGE := -std=c11 -D_GNU_SOURCE -Iuser -I. -isystem $(BUILD)/skeletons
 COMPILE   = $(CC) $(LANGUAGE) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -pthread -MMD -MP
 LINK      = $(CC) $(CFLAGS) $(LDFLAGS) -pthread -Wl,--as-needed
-LIBS     := -lbpf -lipt -lZydis -ldw -lelf -lzstd -ldeflate -lz -llzma -liberty -ljansson -lm
+LIBS     := -lbpf -lipt -lZydis -ldw -lelf -lzstd -ldeflate -lz -llzma -liberty -ljansson \
+            -lunistring -lm
 # From clang 20 on the default is v3, whose atomic instructions need Linux 5.12. Recent ones
 # also warn of the variable in libbpf's BPF_CORE_READ.
 BPF_FLAGS := -target bpf -mcpu=v1 -std=gnu11 -O2 -g -D__TARGET_ARCH_x86 -I. -Wall $(if $(WERROR),-Werror) \

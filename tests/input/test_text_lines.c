@@ -85,6 +85,13 @@ static void test_utf16_becomes_utf8(void **state)
     assert_reads(BYTES("\xfe\xff\0x\0\xf6\x20\xac\xd8\x3d\xde\0\0\n"), expected, TEXT_WHOLE);
 }
 
+static void test_a_lone_surrogate_ends_the_text_with_an_error(void **state)
+{
+    (void)state;
+    assert_reads(BYTES("\xff\xfex\0\n\0\x3d\xd8y\0\n\0"), "x|", TEXT_READ_FAILED);
+    assert_reads(BYTES("\xfe\xff\0x\0\n\xde\0\0y\0\n"), "x|", TEXT_READ_FAILED);
+}
+
 static void test_gzip_members_are_joined(void **state)
 {
     (void)state;
@@ -163,6 +170,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_line_endings_and_the_mark_are_dropped),
         cmocka_unit_test(test_utf16_becomes_utf8),
+        cmocka_unit_test(test_a_lone_surrogate_ends_the_text_with_an_error),
         cmocka_unit_test(test_gzip_members_are_joined),
         cmocka_unit_test(test_a_long_line_is_cut_and_the_next_is_whole),
         cmocka_unit_test(test_unpacking_is_bounded_but_takes_the_dullest_trace),

@@ -1,11 +1,11 @@
 #include "input/perf_text/lines.h"
 
 #include "base/buffer.h"
-#include "base/unicode.h"
 
 #include <errno.h>
 #include <sys/mman.h>
 #include <unistd.h>
+#include <unistr.h>
 
 #define ZLIB_CONST
 #include <zlib.h>
@@ -113,7 +113,10 @@ static size_t copy_plain(struct text_lines *lines, char *room)
     return size_bytes;
 }
 
-/* Text that is not valid UTF-16 ends the reading with EILSEQ. */
+/*
+ * Text that is not valid UTF-16 ends the reading with EILSEQ. iconv would need modules, which a
+ * static program or a slim image lacks.
+ */
 static size_t recode_utf16(struct text_lines *lines, char *room)
 {
     lines->at_end = !fetch(lines);
@@ -124,15 +127,27 @@ static size_t recode_utf16(struct text_lines *lines, char *room)
     buffer_bytes(&lines->utf16, lines->input.next_in, taken_bytes);
     lines->input.next_in += taken_bytes;
     lines->input.avail_in -= taken_bytes;
-    const struct utf16_progress done =
-        utf16_to_utf8(lines->utf16.items, lines->utf16.count, lines->is_big_endian, room);
-    if (done.is_malformed) {
+
+    const size_t count = lines->utf16.count / sizeof(uint16_t);
+    uint16_t *units = xmalloc(lines->utf16.count);
+    if (lines->is_big_endian)
+        swab(lines->utf16.items, units, (ssize_t)(count * sizeof(*units)));
+    else
+        memcpy(units, lines->utf16.items, count * sizeof(*units));
+    const uint16_t *invalid = u16_check(units, count);
+    const size_t valid_count = invalid ? (size_t)(invalid - units) : count;
+    /* The last unit may be the first of a pair. */
+    if (valid_count + 1 < count) {
         lines->failure = EILSEQ;
         lines->at_end = true;
     }
-    lines->utf16.count -= done.read_bytes;
-    memmove(lines->utf16.items, lines->utf16.items + done.read_bytes, lines->utf16.count);
-    return done.written_bytes;
+    size_t size_bytes = STEP_BYTES;
+    u16_to_u8(units, valid_count, (uint8_t *)room, &size_bytes);
+    free(units);
+    const size_t done_bytes = valid_count * sizeof(*units);
+    lines->utf16.count -= done_bytes;
+    memmove(lines->utf16.items, lines->utf16.items + done_bytes, lines->utf16.count);
+    return size_bytes;
 }
 
 /* A file may have several members, as `cat a.gz b.gz` and bgzip make. */

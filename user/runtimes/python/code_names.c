@@ -1,13 +1,14 @@
 #include "runtimes/python/code_names.h"
 
-#include "base/unicode.h"
 #include "bpf/abi/python_walk.h"
 
 #include <string.h>
+#include <unistr.h>
 
 #define MAX_REMEMBERED 100000
 #define MAX_CHARACTERS 512
-#define TEXT_BYTES (4 * MAX_CHARACTERS + 1)
+#define UTF8_MAX_BYTES 4
+#define TEXT_BYTES (UTF8_MAX_BYTES * MAX_CHARACTERS + 1)
 #define OBJECT_TYPE 8
 #define TYPE_NAME 24
 #define FIRST_SURROGATE 0xd800
@@ -46,9 +47,10 @@ static bool encode(const uint8_t *characters, size_t count, size_t character_byt
     for (; i < count; i++) {
         uint32_t code_point = 0;
         memcpy(&code_point, characters + i * character_bytes, character_bytes);
-        const size_t length =
-            unicode_to_utf8(code_point - FIRST_SURROGATE < SURROGATES ? '?' : code_point, text);
-        if (!length)
+        if (code_point - FIRST_SURROGATE < SURROGATES)
+            code_point = '?';
+        const int length = u8_uctomb((uint8_t *)text, code_point, UTF8_MAX_BYTES);
+        if (length < 0)
             break;
         text += length;
     }

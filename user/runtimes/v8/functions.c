@@ -1,9 +1,9 @@
 #include "runtimes/v8/functions.h"
 
-#include "base/unicode.h"
 #include "base/vec.h"
 
 #include <stdio.h>
+#include <unistr.h>
 
 #define WORD_BYTES sizeof(uint64_t)
 /* From this many on, a ScopeInfo keeps the names of its variables in one table. */
@@ -129,8 +129,11 @@ static bool read_text(struct v8_heap *heap, uint64_t pointer, uint32_t max_units
     const uint32_t count = (uint32_t)min_u64(v8_u32(&object, V8_STRING_LENGTH), max_units);
     if (!v8_read_string(heap, pointer, 0, count, units))
         return false;
-    /* It stops at a lone surrogate. */
-    text[utf16_to_utf8(units, count * sizeof(*units), false, text).written_bytes] = '\0';
+    const uint16_t *lone_surrogate = u16_check(units, count);
+    size_t size_bytes = V8_UTF8_BYTES(max_units);
+    u16_to_u8(units, lone_surrogate ? (size_t)(lone_surrogate - units) : count, (uint8_t *)text,
+              &size_bytes);
+    text[size_bytes] = '\0';
     return true;
 }
 
