@@ -362,6 +362,16 @@ static void the_verdict_says_what_could_not_be_seen(void **state)
                     "as far as the recording shows.\nNot seen: wake-ups and other tasks");
 }
 
+static void a_target_that_sleeps_throughout_lacks_no_switches(void **state)
+{
+    struct plot *plot = *state;
+    plot_target(plot, WORKER, "worker")->task.state = THREAD_SLEEPING;
+    plot_report(plot, 5000);
+    assert_contains(plot_text(plot), "Nothing stalled or ran for");
+    assert_contains(plot_text(plot),
+                    "as far as the recording shows.\nNot seen: wake-ups and other tasks");
+}
+
 /* Under PREEMPT_RT, interrupts and spinlocks come between getting work and the first question. */
 static void the_caller_of_two_threads_is_known_however_often_it_was_interrupted(void **state)
 {
@@ -423,6 +433,7 @@ int main(void)
         plot_test(a_long_command_leads_over_scheduler_noise_and_includes_it),
         plot_test(a_thread_that_always_computes_does_not_hide_a_stall),
         plot_test(the_verdict_says_what_could_not_be_seen),
+        plot_test(a_target_that_sleeps_throughout_lacks_no_switches),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -89,13 +89,23 @@ static void tell_unnamed(struct report *report)
     add(report, text.text);
 }
 
+bool blind_spots_include_switches(const struct report *report)
+{
+    if (report->counts.switches || report->has_wakeups)
+        return false;
+    struct state_times all = {0};
+    vec_foreach(thread, &report->threads)
+        state_times_add(&all, thread->times);
+    return !all.blocked_ns || all.running_ns || all.runnable_ns || all.unknown_ns;
+}
+
 void blind_spots_list(struct report *report)
 {
     tell_tracer(report);
     tell_unnamed(report);
     if (report->lacks_times)
         add(report, "when anything happened, as the input has no times; samples are evenly spaced");
-    if (!report->counts.switches && !report->has_wakeups) {
+    if (blind_spots_include_switches(report)) {
         add(report, "switches, and so most waits; those need --kernel or perf sched record");
         return;
     }

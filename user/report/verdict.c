@@ -230,7 +230,7 @@ static void tell_runner_up(struct report *report, const struct candidate *other)
 static void tell_nothing(struct report *report)
 {
     struct phrase text = {0};
-    if (report->counts.switches || report->has_wakeups)
+    if (!blind_spots_include_switches(report))
         phrase_add(&text, "Nothing stalled or ran for %s or more in %s%s.",
                    text_duration(report->options.min_stall_ns).text,
                    text_duration(window_ns(report->window)).text,
