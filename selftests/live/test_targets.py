@@ -80,6 +80,14 @@ class Descendants(LiveTest):
         traced, facts = self.launch(scenario("service", "daemonise"), "-d", "1000")
         self.assertEqual(sampled_tids(traced), {facts["daemon_pid"]})
 
+    def test_of_several_that_a_command_leaves_the_first_is_named(self) -> None:
+        script = "for i in 1 2 3 4 5 6 7 8; do sleep 600 >/dev/null 2>&1 & echo $!; done"
+        traced = self.tracer("--", "sh", "-c", script).wait()
+        pids = [int(line) for line in traced.stdout.splitlines()[:8]]
+        for pid in pids:
+            os.kill(pid, signal.SIGKILL)
+        self.assertIn(f" ({min(pids)}) running;", traced.stderr)
+
     def test_the_tracer_is_no_target_of_its_own(self) -> None:
         for options in BOTH_WAYS:
             with self.subTest(options=options):
