@@ -41,7 +41,7 @@ static const char REQUESTS[] =
 
 static const char TRIGGERS[] =
     "\nTriggers (the first five need --kernel; SIGUSR2 fires too):\n"
-    "  stall:TIME            a thread was runnable, throttled or uninterruptible so long\n"
+    "  stall:TIME            a thread was runnable, throttled, stopped or in state D so long\n"
     "  request:TIME          a request took so long\n"
     "  syscall:NAME:TIME     that syscall took so long\n"
     "  slow:FUNCTION:TIME    one call of that function took so long\n"

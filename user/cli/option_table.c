@@ -212,7 +212,7 @@ const struct option_spec OPTION_SPECS[] = {
     {"request", 0, "SPEC", FOR_RECORD, add_request, AT(record.requests),
      "what a request is (sockets); repeatable, see below"},
     {"buffer-size", 0, "SIZE", FOR_RECORD, set_ring_size, AT(record.ring_bytes),
-     "each CPU's ring of kernel events (2M to 16M)"},
+     "each CPU's ring of kernel events (2M to 8M)"},
 
     HEADING("Flight recorder"),
     {"trigger", 0, "SPEC", FOR_RECORD, add_trigger, AT(trigger_texts),
