@@ -6,6 +6,7 @@
  * the model that owns its end, under the thread's own cause: it is not handed over to the waker.
  */
 #include "analysis/context.h"
+#include "analysis/index/exact_stacks.h"
 #include "analysis/profile_tally.h"
 #include "runtimes/frames.h"
 
@@ -130,6 +131,22 @@ static void add_pt_moments(struct thread_profiler *profiler, const struct thread
     }
 }
 
+/* Without switches, a thread is known to run only where its branches show it in user mode. */
+static void add_pt_moments_of_life(struct thread_profiler *profiler, const struct thread *thread)
+{
+    const struct window life = {thread->start_ns, thread->end_ns};
+    const uint64_t count = (window_ns(life) + profiler->pt_step_ns - 1) / profiler->pt_step_ns;
+    for (uint64_t i = 0; i < count; i++) {
+        const struct window step = window_nth(life, i, count);
+        const struct stack *calls =
+            exact_stack_in_user_mode_at(profiler->index->exact, thread, window_pick_ns(step));
+        if (calls)
+            add_running(profiler, thread,
+                        (struct code_place){calls, .is_partial = !frames_reach_entry(calls)},
+                        window_ns(step));
+    }
+}
+
 static void add_cpu_time(struct thread_profiler *profiler, const struct thread *thread)
 {
     const struct model *model = profiler->index->model;
@@ -137,7 +154,9 @@ static void add_cpu_time(struct thread_profiler *profiler, const struct thread *
     const uint64_t all_ns = sampled_ns(model, ticks);
     if (ticks.count)
         add_ticks(profiler, thread, ticks, all_ns);
-    if (!ticks.count && profiler->pt_step_ns)
+    if (!ticks.count && profiler->pt_step_ns && !ticks.running_ns && !model->counts.switches)
+        add_pt_moments_of_life(profiler, thread);
+    else if (!ticks.count && profiler->pt_step_ns)
         add_pt_moments(profiler, thread, ticks.running_ns);
     else if (model_is_last(model) && ticks.running_ns > all_ns)
         add_running(profiler, thread, (struct code_place){0}, ticks.running_ns - all_ns);
@@ -240,10 +259,13 @@ static uint64_t pt_step_ns(const struct analysis *analysis)
 {
     if (!analysis->profiles_calls)
         return 0;
-    uint64_t running_ns = 0;
-    vec_foreach(thread, &analysis->index.model->threads)
-        running_ns += thread->is_target ? state_times_of_life(thread).running_ns : 0;
-    return max_u64(running_ns / PT_MOMENTS, LEAST_PT_STEP_NS);
+    const struct model *model = analysis->index.model;
+    uint64_t looked_at_ns = 0;
+    vec_foreach(thread, &model->threads)
+        if (thread->is_target)
+            looked_at_ns += model->counts.switches ? state_times_of_life(thread).running_ns
+                                                   : thread->end_ns - thread->start_ns;
+    return max_u64(looked_at_ns / PT_MOMENTS, LEAST_PT_STEP_NS);
 }
 
 void thread_profiles_add(struct analysis *analysis)

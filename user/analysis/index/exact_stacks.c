@@ -5,6 +5,7 @@
 struct stack_question {
     uint64_t time_ns;
     const struct stack *answer;
+    bool is_in_user_mode;
 };
 
 struct thread_questions {
@@ -44,20 +45,34 @@ void exact_stacks_free(struct exact_stacks *stacks)
     free(stacks);
 }
 
-const struct stack *exact_stack_at(struct exact_stacks *stacks, const struct thread *thread,
-                                   uint64_t time_ns)
+static const struct stack_question *ask(struct exact_stacks *stacks, const struct thread *thread,
+                                        uint64_t time_ns)
 {
     if (!stacks || !thread->is_target)
         return NULL;
     struct thread_questions *asked = &stacks->threads[thread - stacks->model->threads.items];
     if (stacks->takes_questions) {
-        *vec_add(&asked->questions) = (struct stack_question){time_ns, NULL};
+        *vec_add(&asked->questions) = (struct stack_question){.time_ns = time_ns};
         return NULL;
     }
     const size_t index = vec_count_up_to(&asked->questions, time_ns, time_ns);
     return index && asked->questions.items[index - 1].time_ns == time_ns
-               ? asked->questions.items[index - 1].answer
+               ? &asked->questions.items[index - 1]
                : NULL;
+}
+
+const struct stack *exact_stack_at(struct exact_stacks *stacks, const struct thread *thread,
+                                   uint64_t time_ns)
+{
+    const struct stack_question *question = ask(stacks, thread, time_ns);
+    return question ? question->answer : NULL;
+}
+
+const struct stack *exact_stack_in_user_mode_at(struct exact_stacks *stacks,
+                                                const struct thread *thread, uint64_t time_ns)
+{
+    const struct stack_question *question = ask(stacks, thread, time_ns);
+    return question && question->is_in_user_mode ? question->answer : NULL;
 }
 
 /* Sampled frames beneath the calls are a guess, and so are left out. */
@@ -75,6 +90,15 @@ static const struct stack *open_calls(struct exact_stacks *stacks,
     return stack;
 }
 
+static void answer_next(struct exact_stacks *stacks, struct thread_questions *thread)
+{
+    struct stack_question *question = &thread->questions.items[thread->answered++];
+    const struct span_edge *top = thread->open.count ? vec_last(&thread->open) : NULL;
+    question->answer = open_calls(stacks, thread);
+    question->is_in_user_mode =
+        top && top->category == SPAN_CALL && !(top->function->flags & FUNCTION_KERNEL);
+}
+
 static void add_edges(void *context, thread_id id, const struct span_edge *edges, size_t count)
 {
     struct exact_stacks *stacks = context;
@@ -82,7 +106,7 @@ static void add_edges(void *context, thread_id id, const struct span_edge *edges
     for (size_t i = 0; i < count && thread->answered < thread->questions.count; i++) {
         while (thread->answered < thread->questions.count &&
                thread->questions.items[thread->answered].time_ns < edges[i].time_ns)
-            thread->questions.items[thread->answered++].answer = open_calls(stacks, thread);
+            answer_next(stacks, thread);
         /* Pushes a begin and pops for an end, without a branch that the CPU could not predict. */
         *vec_add(&thread->open) = edges[i];
         thread->open.count -= (edges[i].kind != EDGE_BEGIN) + (size_t)(edges[i].kind == EDGE_END);

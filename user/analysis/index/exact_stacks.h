@@ -17,6 +17,9 @@ void exact_stacks_free(struct exact_stacks *stacks);
  */
 const struct stack *exact_stack_at(struct exact_stacks *stacks, const struct thread *thread,
                                    uint64_t time_ns);
+/* The same, but also NULL while the thread was in the kernel, where it may have slept. */
+const struct stack *exact_stack_in_user_mode_at(struct exact_stacks *stacks,
+                                                const struct thread *thread, uint64_t time_ns);
 
 /*
  * Like spans_generate, and answers the questions on the way. `next` gets every span too, and may be
