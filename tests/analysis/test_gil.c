@@ -104,6 +104,34 @@ static void a_release_names_the_holder_without_any_tick(void **state)
     assert_culprit(stall, 0, HOLDER, 8980, NULL);
 }
 
+/* One sleep, of a process whose Python frames were not read. */
+static const struct report *report_native_wait(struct plot *plot, const struct function *caller)
+{
+    const struct function timed_wait = {.name = "pthread_cond_timedwait", .module = "libc.so.6"};
+    wait_for_gil(plot, 1000, 6000, 1, 0);
+    vec_foreach(event, &plot->events)
+        if (event->kind == EVENT_SAMPLE)
+            event->sample.user = stack_table_push(
+                &plot->stacks,
+                stack_table_push(&plot->stacks, NULL, function_table_add(plot->functions, caller)),
+                function_table_add(plot->functions, &timed_wait));
+    return plot_report(plot, 7000);
+}
+
+static void native_frames_show_the_wait_too(void **state)
+{
+    struct plot *plot = cast(state);
+    report_native_wait(
+        plot, &(struct function){"python3.11+0xf92c0", "python3.11", .flags = FUNCTION_UNNAMED});
+    assert_culprit(assert_stall(plot, WAITER, "gil", 1000, 5000), 0, HOLDER, 5000, NULL);
+}
+
+static void a_librarys_own_condition_is_not_the_gil(void **state)
+{
+    const struct function linked_in = {.name = "Tcl_ConditionWait", .module = "python3.11"};
+    assert_int_equal(report_native_wait(cast(state), &linked_in)->counts.stalls, 0);
+}
+
 static void a_preempted_holder_is_the_root_cause(void **state)
 {
     struct plot *plot = cast(state);
@@ -164,6 +192,8 @@ int main(void)
         plot_test(timed_sleeps_are_one_stall_even_if_nobody_ends_it),
         plot_test(the_waker_is_blamed_only_for_its_own_tenure),
         plot_test(a_release_names_the_holder_without_any_tick),
+        plot_test(native_frames_show_the_wait_too),
+        plot_test(a_librarys_own_condition_is_not_the_gil),
         plot_test(a_preempted_holder_is_the_root_cause),
         plot_test(a_thread_that_was_off_its_cpu_had_not_yet_taken_it),
         plot_test(a_sleep_blocks_the_loop_only_within_a_callback),

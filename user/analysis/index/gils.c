@@ -3,6 +3,8 @@
 #include "analysis/index/index.h"
 #include "runtimes/python/frames.h"
 
+#include <linux/futex.h>
+
 /* A condition variable's two futexes share a word. The GIL's other three follow within this. */
 #define WORD_BYTES 8
 #define GIL_FUTEX_BYTES 104
@@ -35,8 +37,10 @@ static void find_gil(struct model_index *index, const struct thread *thread)
         if (sample->kind != SAMPLE_WAIT ||
             !index_stack_is(index, sample->user, python_frames_take_gil))
             continue;
-        const uint64_t word = futex_word(index, thread_syscall_at(thread, sample->time_ns));
-        if (!word)
+        const struct syscall *call = thread_syscall_at(thread, sample->time_ns);
+        const uint64_t word = futex_word(index, call);
+        /* Under the same native frames, a plain FUTEX_WAIT is for the condition's mutex. */
+        if (!word || ((int)call->args[1] & FUTEX_CMD_MASK) != FUTEX_WAIT_BITSET)
             continue;
         *vec_add(&index->gils) = (struct gil){.condition = word};
         map_set(&index->gils.by_process, thread->process, index->gils.count);

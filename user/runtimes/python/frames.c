@@ -54,9 +54,26 @@ static const struct stack *waits_in(const struct stack *stack, const char *name)
     return NULL;
 }
 
+/*
+ * For a stack without Python's frames. On Linux the interpreter's other locks are semaphores, so
+ * its only timed wait for a condition is that in take_gil, which has no name in a stripped build.
+ */
+static bool takes_gil_natively(const struct stack *stack)
+{
+    static const char *const timed_waits[] = {"pthread_cond_timedwait", NULL};
+    for (uint32_t depth = 0; stack && stack->caller && depth < WAIT_DEPTH;
+         stack = stack->caller, depth++) {
+        const struct function *caller = stack->caller->function;
+        if (starts_with_any(caller->module, python_frames.native_modules))
+            return stack_find(stack, 1, timed_waits) &&
+                   (caller->flags & FUNCTION_UNNAMED || strstr(caller->name, "take_gil"));
+    }
+    return false;
+}
+
 bool python_frames_take_gil(const struct stack *stack)
 {
-    return waits_in(stack, PYTHON_GIL_FRAME);
+    return waits_in(stack, PYTHON_GIL_FRAME) || takes_gil_natively(stack);
 }
 
 /* Conditions, and so queues, events and futures, sleep on a lock that nobody holds. Joins too. */
