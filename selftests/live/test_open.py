@@ -206,6 +206,14 @@ class Open(unittest.TestCase):
         self.assertRegex(self.refusal(self.timeline), "port 9001 is in use.*ss -ltnp.*or drag")
         self.assert_served(url, self.timeline)
 
+    def test_a_file_that_it_may_not_read_has_a_remedy(self) -> None:
+        self.page.chmod(0)
+        done = subprocess.run(
+            ["setpriv", "--bounding-set=-all", "--inh-caps=-all", HYBRIDTRACE, "open", self.page],
+            capture_output=True, text=True, timeout=PATIENCE_S)
+        self.assertEqual(done.returncode, 1)
+        self.assertIn("Permission denied; use sudo, or make the file yours", done.stderr)
+
     def test_other_files_are_refused_with_a_remedy(self) -> None:
         self.assertIn("open needs a timeline", self.refusal())
         self.assertIn("`hybridtrace convert` makes a timeline", self.refusal(CAPTURE))

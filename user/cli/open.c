@@ -39,6 +39,9 @@ static int open_shown(const char *path, struct shown_file *file, struct error *e
     const int fd = open_regular_file(OWN_ROOT, path);
     *file = (struct shown_file){
         .served = {.fd = fd, .path = path, .content_type = "text/html; charset=utf-8"}};
+    if (fd < 0 && errno == EACCES)
+        return error_set(error, EACCES, "cannot open %s: %s; use sudo, or make the file yours",
+                         path, strerror(EACCES));
     if (fd < 0)
         return error_set(error, errno, "cannot open %s: %s; name a timeline or an HTML report",
                          path, errno == ENODEV ? "it is not a regular file" : strerror(errno));
