@@ -232,6 +232,8 @@ class Inputs(DiffTest):
             (whole[:-9], "cut off"), (gzip.compress(whole)[:-9], "cut off"),
             (whole + whole, "holds one report"), (whole.replace(b"web1", b"\xe9"), "UTF-8"),
             (b"", "is empty"), (b"[1]", "a JSON report, .* seems to be JSON"),
+            (gzip.compress(b""), "empty once unpacked"), (gzip.compress(b"PERFILE2"), "gunzip"),
+            (gzip.compress(bytes.fromhex("1000044678541600")), "timeline.*hybridtrace open"),
             (report(schema=2), "later hybridtrace"), ({"name": "x"}, '"schema" is missing'),
             (report(duration_ns="1"), '"duration_ns" is not a number'),
             (report(duration_ns=-1), "out of range"),

@@ -1,6 +1,7 @@
 #include "input/input_file.h"
 
 #include "base/safe_open.h"
+#include "input/perf_text/lines.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,6 +12,10 @@
 /* Enough for every format to be recognised. */
 #define BLOCK_BYTES (64 * KIB)
 #define TEXT_PROBE_BYTES 512
+#define GZIP_MAGIC "\x1f\x8b"
+#define FXT_MAGIC "\x10\x00\x04\x46\x78\x54\x16\x00"
+#define FXT_GUESS \
+    "an FXT timeline, which `hybridtrace open` shows; --capture keeps what can be read again"
 
 static int cannot_read(const char *name, int failure, struct error *error)
 {
@@ -162,17 +167,37 @@ static const char *guess_without_magic(const uint8_t *file, size_t size_bytes)
                : "text of another kind";
 }
 
+static bool has_magic(const void *file, size_t size_bytes, const char *magic, size_t magic_bytes)
+{
+    return size_bytes >= magic_bytes && !memcmp(file, magic, magic_bytes);
+}
+
+#define MAGIC(text) text, sizeof(text) - 1
+
+static const char *guess_in_gzip(const uint8_t *file, size_t size_bytes)
+{
+    struct text_lines *lines =
+        text_lines_new(&(struct text_source){file, size_bytes, .rest_fd = -1});
+    struct text_span start;
+    int failure;
+    const char *guess = "gzip data, such as a perf.data to gunzip first";
+    if (!text_lines_next_block(lines, &start) && text_lines_ending(lines, &failure) == TEXT_WHOLE)
+        guess = "empty once unpacked; check that the program that wrote it succeeded";
+    else if (has_magic(start.next, text_length(start), MAGIC(FXT_MAGIC)))
+        guess = FXT_GUESS;
+    text_lines_free(lines);
+    return guess;
+}
+
 const char *input_file_guess(const uint8_t *file, size_t size_bytes)
 {
-#define MAGIC(text) text, sizeof(text) - 1
     static const struct {
         const char *magic;
         size_t size_bytes;
         const char *what;
     } kinds[] = {
         {MAGIC("\177ELF"), "an ELF program, library or core dump"},
-        {MAGIC("\x10\x00\x04\x46\x78\x54\x16\x00"), "an FXT timeline, which Perfetto opens"},
-        {MAGIC("\x1f\x8b"), "gzip data, such as a timeline or a perf.data to gunzip first"},
+        {MAGIC(FXT_MAGIC), FXT_GUESS},
         {MAGIC("\x28\xb5\x2f\xfd"), "zstd data, to unpack first"},
         {MAGIC("\xfd\x37zXZ"), "xz data, to unpack first"},
         {MAGIC("BZh"), "bzip2 data, such as `perf archive` writes"},
@@ -182,9 +207,10 @@ const char *input_file_guess(const uint8_t *file, size_t size_bytes)
         {MAGIC("DTiJ"), "a jitdump, for `perf inject --jit`"},
         {MAGIC("SQLite format"), "an SQLite database"},
     };
-#undef MAGIC
+    if (has_magic(file, size_bytes, MAGIC(GZIP_MAGIC)))
+        return guess_in_gzip(file, size_bytes);
     for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
-        if (size_bytes >= kinds[i].size_bytes && !memcmp(file, kinds[i].magic, kinds[i].size_bytes))
+        if (has_magic(file, size_bytes, kinds[i].magic, kinds[i].size_bytes))
             return kinds[i].what;
     if (size_bytes < strlen("PERFILE2") && !memcmp(file, "PERFILE2", size_bytes))
         return "the first bytes of a perf.data that is cut off";
