@@ -19,6 +19,13 @@ int finding_compare(const void *left, const void *right)
                         finding_rank(*(const struct finding *const *)right));
 }
 
+bool findings_coincide(const struct finding *a, const struct finding *b)
+{
+    return a->task.tid == b->task.tid &&
+           is_most_of(window_ns(window_clip(a->window, b->window)),
+                      max_u64(window_ns(a->window), window_ns(b->window)));
+}
+
 struct report_task task_copy(struct report_store *store, struct report_task task)
 {
     task.name = store_text(store, task.name);

@@ -157,6 +157,8 @@ int rank_compare(struct rank a, struct rank b);
 struct rank finding_rank(const struct finding *finding);
 /* For qsort, on pointers to findings. */
 int finding_compare(const void *left, const void *right);
+/* Whether they are of one thread, and each has most of the other's time. */
+bool findings_coincide(const struct finding *a, const struct finding *b);
 
 /* Copies into a store, with all that they point to. A NULL finding gives NULL. */
 struct report_task task_copy(struct report_store *store, struct report_task task);

@@ -88,18 +88,21 @@ void verdict_mention_requests(struct report *report)
     say(report, &text);
 }
 
-bool requests_tell_of(const struct report *report, const struct finding *finding)
+bool requests_cover(const struct report *report, struct window window)
 {
-    const struct window window = finding->window;
-    if (finding->parts.count && finding->parts.items[0].is_stall &&
-        strcmp(finding->parts.items[0].root_cause,
-               report->endpoints.items[0].parts.items[0].root_cause) == 0)
-        return true;
     vec_foreach(endpoint, &report->endpoints)
         vec_foreach(request, &endpoint->slowest)
             if (is_most_of(window_ns(window_clip((*request)->window, window)), window_ns(window)))
                 return true;
     return false;
+}
+
+bool requests_tell_of(const struct report *report, const struct finding *finding)
+{
+    return (finding->parts.count && finding->parts.items[0].is_stall &&
+            strcmp(finding->parts.items[0].root_cause,
+                   report->endpoints.items[0].parts.items[0].root_cause) == 0) ||
+           requests_cover(report, finding->window);
 }
 
 /* One program's own stalls and runs say more than its path does. */

@@ -118,6 +118,18 @@ void report_finish(struct report *report)
     map_fini(&report->store.copied_services);
 }
 
+bool report_probe_has_only_hits(const struct report *report, const struct report_probe *probe)
+{
+    uint64_t hits = 0;
+    vec_foreach(call, &probe->slowest)
+        vec_foreach(trigger, &report->triggers)
+            if (findings_coincide(*call, trigger->timed)) {
+                hits++;
+                break;
+            }
+    return hits && hits == probe->durations.count + probe->unpaired_count;
+}
+
 void report_free(struct report *report)
 {
     if (!report)

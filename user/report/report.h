@@ -130,6 +130,7 @@ enum verdict_kind {
     VERDICT_CALL,
     VERDICT_REQUEST,
     VERDICT_COMMAND,
+    VERDICT_TRIGGER,
 };
 
 struct report_verdict {
@@ -197,6 +198,8 @@ static inline size_t report_explained_groups(const struct report_options *option
 }
 
 void report_count_unnamed(struct report *report, const char *module, uint64_t ticks);
+/* A `slow:` trigger records only the calls that fire it, which say nothing of the usual one. */
+bool report_probe_has_only_hits(const struct report *report, const struct report_probe *probe);
 
 /* The least latency in that decade. */
 uint64_t latency_decade_ns(size_t decade);

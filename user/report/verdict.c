@@ -13,15 +13,15 @@ struct candidate {
     const struct finding *finding;
     uint64_t length_ns;
     uint64_t alike;
-    const char *function; /* of a probed call */
+    const char *name; /* a probed call's function, or a trigger as it was typed */
 };
 
 const char *verdict_kind_name(enum verdict_kind kind)
 {
     static const char *const names[] = {
-        [VERDICT_NONE] = "none",      [VERDICT_STALL] = "stall", [VERDICT_RUN] = "run",
-        [VERDICT_WAIT] = "wait",      [VERDICT_CALL] = "call",   [VERDICT_REQUEST] = "request",
-        [VERDICT_COMMAND] = "command"};
+        [VERDICT_NONE] = "none",       [VERDICT_STALL] = "stall",    [VERDICT_RUN] = "run",
+        [VERDICT_WAIT] = "wait",       [VERDICT_CALL] = "call",      [VERDICT_REQUEST] = "request",
+        [VERDICT_COMMAND] = "command", [VERDICT_TRIGGER] = "trigger"};
     return names[kind];
 }
 
@@ -121,6 +121,30 @@ static struct candidate slowest_call(const struct report *report)
     return (struct candidate){0};
 }
 
+/* The longest that a trigger timed in a thread. */
+static struct candidate longest_hit(const struct report *report)
+{
+    struct candidate best = {0};
+    vec_foreach(trigger, &report->triggers) {
+        const struct finding *finding = trigger->stall_says_all ? trigger->stall : trigger->timed;
+        if (finding->task.name && finding->duration_ns > best.length_ns)
+            best = (struct candidate){trigger->stall_says_all ? VERDICT_STALL : VERDICT_TRIGGER,
+                                      finding, finding->duration_ns, 0, trigger->spec};
+    }
+    return best;
+}
+
+/* The user asked for the hit, so it comes first: as the finding that it is, if there is one. */
+static void put_hit_first(struct candidate ranked[2], const struct candidate *hit)
+{
+    const struct candidate first = ranked[0];
+    if (first.finding && findings_coincide(first.finding, hit->finding))
+        return;
+    ranked[0] =
+        ranked[1].finding && findings_coincide(ranked[1].finding, hit->finding) ? ranked[1] : *hit;
+    ranked[1] = first;
+}
+
 static void say(struct report *report, const struct phrase *sentence)
 {
     *vec_add(&report->verdict.sentences) = store_text(&report->store, sentence->text);
@@ -147,7 +171,7 @@ static void add_what_happened(struct phrase *text, const struct report *report,
         phrase_add(text, " waited for");
     else if (was_mostly_stalled)
         phrase_add(text, " needed");
-    else if (what->kind == VERDICT_CALL)
+    else if (what->kind == VERDICT_CALL || what->kind == VERDICT_TRIGGER)
         phrase_add(text, " took");
     else
         phrase_add(text, finding->stalled_ns > what->length_ns / 10 ? " was busy for" : " ran for");
@@ -158,9 +182,9 @@ static void add_what_happened(struct phrase *text, const struct report *report,
         phrase_add(text, " for %s of CPU work", text_duration(finding->duration_ns).text);
     else if (what->kind == VERDICT_RUN)
         phrase_add(text, " without a pause");
-    if (what->function) {
+    if (what->kind == VERDICT_CALL) {
         phrase_add(text, " for a call of ");
-        phrase_function(text, what->function, 40);
+        phrase_function(text, what->name, 40);
     } else {
         phrase_add(text, finding->place.function || finding->place.syscall ? "," : "");
         phrase_place(text, &finding->place);
@@ -173,6 +197,10 @@ static void add_what_happened(struct phrase *text, const struct report *report,
         phrase_add(text, ", %s", finding->remark);
     else if (what->kind == VERDICT_WAIT)
         phrase_add(text, ", where %s is usual", text_duration(finding->usual_ns).text);
+    if (what->kind == VERDICT_TRIGGER) {
+        phrase_add(text, ", and so fired ");
+        phrase_name(text, what->name, 40);
+    }
     if (what->alike)
         phrase_add(text, "; %s more like it", text_count(what->alike).text);
     phrase_add(text, ".");
@@ -230,7 +258,9 @@ static void tell_runner_up(struct report *report, const struct candidate *other)
 static void tell_nothing(struct report *report)
 {
     struct phrase text = {0};
-    if (!blind_spots_include_switches(report))
+    if (!report->threads.count)
+        phrase_add(&text, "Nothing can be said: the recording has no events of a target.");
+    else if (!blind_spots_include_switches(report))
         phrase_add(&text, "Nothing stalled or ran for %s or more in %s%s.",
                    text_duration(report->options.min_stall_ns).text,
                    text_duration(window_ns(report->window)).text,
@@ -269,11 +299,10 @@ void verdict_give(struct report *report)
         all[0] = call;
     }
 
-    const struct candidate background = longest_run(report, &stall, true);
+    const struct candidate hit = longest_hit(report);
     const struct candidate *lead = &all[0];
-    const struct candidate *next =
-        all[1].length_ns < ROUTINE_STALL_NS && background.finding ? &background : &all[1];
-    if (verdict_lead_with_requests(report, lead->length_ns)) {
+    if ((!hit.finding || requests_cover(report, hit.finding->window)) &&
+        verdict_lead_with_requests(report, hit.finding ? 0 : lead->length_ns)) {
         if (lead->finding &&
             lead->length_ns >= max_u64(ROUTINE_STALL_NS, report->verdict.duration_ns / 2) &&
             !requests_tell_of(report, lead->finding))
@@ -281,11 +310,13 @@ void verdict_give(struct report *report)
         tell_totals(report, &(struct candidate){.kind = VERDICT_STALL});
         return;
     }
-    if (verdict_lead_with_command(report, lead->length_ns)) {
+    if (hit.finding) {
+        put_hit_first(all, &hit);
+    } else if (verdict_lead_with_command(report, lead->length_ns)) {
         tell_totals(report, &(struct candidate){.kind = VERDICT_COMMAND});
         return;
     }
-    if (lead->length_ns < ROUTINE_STALL_NS && !report->endpoints.count)
+    if (lead->length_ns < ROUTINE_STALL_NS && !report->endpoints.count && !hit.finding)
         blind_spots_add_idleness(report);
     if (!lead->finding) {
         tell_nothing(report);
@@ -297,7 +328,10 @@ void verdict_give(struct report *report)
     report->verdict.start_ns = start_ns_of(lead->finding);
     report->verdict.duration_ns = lead->length_ns;
     tell_lead(report, lead);
-    if (next->finding &&
+    const struct candidate background = longest_run(report, &stall, true);
+    const struct candidate *next =
+        all[1].length_ns < ROUTINE_STALL_NS && background.finding ? &background : &all[1];
+    if (next->finding != lead->finding && next->finding &&
         (next->length_ns >= ROUTINE_STALL_NS || next->length_ns > lead->length_ns / 2))
         tell_runner_up(report, next);
     tell_totals(report, lead);

@@ -100,7 +100,9 @@ static void gather(struct finding_lists *lists, const struct report *report)
     const uint32_t top = report->options.top;
     for (size_t i = 0; i < min_u64(report->triggers.count, top); i++) {
         const struct report_trigger *trigger = &report->triggers.items[i];
-        struct finding_list *list = add_list(lists, "trigger", trigger->spec, VERDICT_NONE);
+        struct finding_list *list =
+            add_list(lists, "trigger", trigger->spec,
+                     trigger->timed == report->verdict.finding ? VERDICT_TRIGGER : VERDICT_NONE);
         add_finding(list, trigger->timed, 0);
         add_finding(list, trigger->stall, 0);
     }
@@ -110,6 +112,8 @@ static void gather(struct finding_lists *lists, const struct report *report)
     add_groups(add_list(lists, "wait", NULL, VERDICT_WAIT), &report->unusual_waits, top);
     for (size_t i = 0; i < min_u64(report->probes.count, top); i++) {
         const struct report_probe *probe = &report->probes.items[i];
+        if (report_probe_has_only_hits(report, probe))
+            continue;
         struct finding_list *list = add_list(lists, "call", probe->function, VERDICT_CALL);
         list->durations = &probe->durations;
         vec_foreach(call, &probe->slowest)

@@ -90,6 +90,8 @@ void text_unusual_waits(const struct page *page)
 void text_probes(const struct page *page)
 {
     vec_foreach(probe, &page->report->probes) {
+        if (report_probe_has_only_hits(page->report, probe))
+            continue;
         struct phrase title = {0}, note = {0};
         phrase_add(&title, "Slowest calls of ");
         phrase_function(&title, probe->function, PAGE_COLUMNS / 3);

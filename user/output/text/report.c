@@ -113,9 +113,13 @@ static void put_verdict(const struct page *page)
 static void put_findings(const struct page *page)
 {
     static void (*const lists[])(const struct page *) = {
-        [VERDICT_STALL] = text_worst_stalls,    [VERDICT_RUN] = text_runs,
-        [VERDICT_WAIT] = text_unusual_waits,    [VERDICT_CALL] = text_probes,
-        [VERDICT_REQUEST] = text_slow_requests, [VERDICT_COMMAND] = text_command};
+        [VERDICT_STALL] = text_worst_stalls,
+        [VERDICT_RUN] = text_runs,
+        [VERDICT_WAIT] = text_unusual_waits,
+        [VERDICT_CALL] = text_probes,
+        [VERDICT_REQUEST] = text_slow_requests,
+        [VERDICT_COMMAND] = text_command,
+        [VERDICT_TRIGGER] = NULL /* which stands before all these */};
     const enum verdict_kind lead = page->report->verdict.kind;
     if (lists[lead])
         lists[lead](page);
