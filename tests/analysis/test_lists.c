@@ -317,8 +317,20 @@ static void a_runtime_s_periodic_thread_is_no_finding(void **state)
     plot_switch(plot, 10, 0, THREAD_SLEEPING, PEER);
     plot_wake_from(plot, 10000, WORKER, 0, CONTEXT_TIMER);
     plot_run(plot, 14000, 0, WORKER);
-    plot_sleep(plot, 14010, 0);
-    assert_int_equal(plot_report(plot, 15000)->verdict.kind, VERDICT_NONE);
+    preempt(plot, 14010, 39000);
+    plot_sleep(plot, 39010, 0);
+    assert_int_equal(plot_report(plot, 40000)->counts.stalls, 0);
+}
+
+static void a_recording_without_a_target_gives_no_all_clear(void **state)
+{
+    struct plot *plot = *state;
+    plot_task(plot, PEER, "peer");
+    plot_run(plot, 0, 0, PEER);
+    plot_sleep(plot, 5000, 0);
+    plot_report(plot, 15000);
+    assert_contains(plot_text(plot),
+                    "Nothing can be said: the recording has no events of a target.");
 }
 
 static void a_long_command_leads_over_scheduler_noise_and_includes_it(void **state)
@@ -430,6 +442,7 @@ int main(void)
         plot_test(an_event_loop_that_sleeps_before_its_reply_holds_the_request_up),
         plot_test(a_hung_server_leads_over_its_own_short_stall),
         plot_test(a_runtime_s_periodic_thread_is_no_finding),
+        plot_test(a_recording_without_a_target_gives_no_all_clear),
         plot_test(a_long_command_leads_over_scheduler_noise_and_includes_it),
         plot_test(a_thread_that_always_computes_does_not_hide_a_stall),
         plot_test(the_verdict_says_what_could_not_be_seen),

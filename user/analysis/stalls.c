@@ -8,6 +8,8 @@
 
 #include "runtimes/frames.h"
 
+#define TURN_INTERVALS 16
+
 struct stall_search {
     struct stalls *stalls;
     struct breakdown *breakdown;
@@ -22,12 +24,24 @@ struct stall_search {
     struct path own;
 };
 
+/* The interval before the thread's turn on or for a CPU at that time; NULL if that is far back. */
+static const struct interval *interval_before_turn(const struct thread *thread, uint64_t time_ns)
+{
+    const struct interval *interval = thread_interval_at(thread, time_ns);
+    for (uint32_t steps = 0;
+         interval && (interval->state == THREAD_RUNNING || interval->state == THREAD_RUNNABLE);
+         steps++)
+        interval =
+            interval > thread->intervals.items && steps < TURN_INTERVALS ? interval - 1 : NULL;
+    return interval;
+}
+
 /* A runtime's own thread has woken on its timer, and nothing of the application's waits for it. */
 static bool is_housekeeping(const struct stall_search *search, struct window window)
 {
     const struct thread *thread = search->thread;
     const struct interval *sleep =
-        thread->samples.count ? thread_interval_at(thread, window.start_ns - 1) : NULL;
+        thread->samples.count ? interval_before_turn(thread, window.start_ns - 1) : NULL;
     return sleep && sleep->state == THREAD_SLEEPING &&
            sleep_class_of(&search->attributor->sleeps, thread, sleep).cause == CAUSE_TIMER &&
            index_stack_is(search->attributor->index, place_sampled_at_wait(thread, sleep).user,
