@@ -144,7 +144,8 @@ static __always_inline bool needs_parking(const struct cpu_state *cpu, identity_
     /* Another thread's sleep would hold a slot too long, and a machine's sleepers all of them. */
     if (!(identity & IDENTITY_TARGET))
         return is_runnable;
-    if (settings.scope == KERNEL_SCOPE_MACHINE && !is_runnable && !is_uninterruptible(state))
+    if (settings.scope == KERNEL_SCOPE_MACHINE && !is_runnable && !is_uninterruptible(state) &&
+        !(state & TASK_ANY_STOP))
         return false;
     return settings.waits_only ? !settings.sees_resume : !cpu->call.is_open;
 }
