@@ -27,7 +27,8 @@ NOT_IN_GUESTS = {
 }
 NOT_ON = {
     "5.10": {r"test_probes[._]|code_triggers\.Slow|more_places_than|only_call_into|hot_function"
-             "|lost_probe_hits|a_probe_does_not_leave":
+             "|lost_probe_hits|a_probe_does_not_leave|test_probed_family|test_request_bounds"
+             "|ProbedBinaries|what_may_be_loaded_later":
              "uprobes need Linux 5.15"},
     "6.1": {"Capabilities.test_probes_count": "before Linux 6.6, uprobes need CAP_SYS_ADMIN"},
     "newest": {r"Calls.test_(every_kind|with_syscalls_waits)":

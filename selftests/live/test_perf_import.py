@@ -75,8 +75,8 @@ class Samples(PerfImport):
                 self.assert_counts_agree()
 
     def test_without_build_ids_the_vdso_is_this_kernels(self) -> None:
-        clock = "/usr/bin/python3", "-Sc", "import time\nwhile time.process_time() < 0.1:\n" \
-            " for _ in range(1000): time.monotonic()"
+        clock = "/usr/bin/python3", "-Sc", "import time\nend = time.process_time() + 0.1\n" \
+            "while time.process_time() < end:\n for _ in range(1000): time.monotonic()"
         for options in "-B", "-o -", "-z", "-B --switch-output=1G":
             with self.subTest(options):
                 piped = perf("record", *RECORD_OPTIONS, *CLOCK, "--all-user", "-o", self.data,
