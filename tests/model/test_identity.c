@@ -109,6 +109,21 @@ static void a_reused_tid_is_a_new_thread_and_process(void **state)
     model_free(model);
 }
 
+static void a_sample_after_an_exit_makes_a_new_thread_only_after_a_loss(void **state)
+{
+    (void)state;
+    const struct event sample = {.time_ns = 300, .tid = 8, .kind = EVENT_SAMPLE};
+    struct model *model =
+        MODEL(100, 900, ev_task(0, 8, 8, "first"), ev_switch(200, 0, 8, THREAD_DEAD, 0), sample);
+    assert_string_equal(thread_of(model, 8, 900)->name, "first");
+    model_free(model);
+    model = MODEL(100, 900, ev_task(0, 8, 8, "first"), ev_switch(200, 0, 8, THREAD_DEAD, 0),
+                  ev_lost(280, 0, 50, 1), sample);
+    assert_ptr_not_equal(thread_of(model, 8, 900), thread_of(model, 8, 100));
+    assert_int_equal(thread_of(model, 8, 900)->samples.count, 1);
+    model_free(model);
+}
+
 static void threads_outlive_their_leader(void **state)
 {
     (void)state;
@@ -150,6 +165,7 @@ int main(void)
         cmocka_unit_test(a_new_thread_first_waits_from_its_wakeup),
         cmocka_unit_test(a_child_announced_before_its_fork_is_one_thread),
         cmocka_unit_test(a_reused_tid_is_a_new_thread_and_process),
+        cmocka_unit_test(a_sample_after_an_exit_makes_a_new_thread_only_after_a_loss),
         cmocka_unit_test(threads_outlive_their_leader),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -127,6 +127,15 @@ struct track *identity_current(struct model_builder *builder, uint32_t tid, uint
     return identity_find(builder, tid);
 }
 
+bool identity_is_gone(struct model_builder *builder, uint32_t tid, uint16_t cpu)
+{
+    const struct track *holder = builder_holder(builder, cpu);
+    if (holder && (holder->thread.tid == tid || has_taken_over(builder, holder, tid)))
+        return false;
+    const struct track *known = lookup(builder, tid);
+    return known && known->thread.died && losses_end_ns(builder) <= known->thread.end_ns;
+}
+
 struct track *identity_incoming(struct model_builder *builder, uint32_t tid)
 {
     struct track *track = identity_find(builder, tid);
