@@ -224,7 +224,7 @@ class Redis(RequestTest):
         subscriber = RedisClient(self.stage, self.redis.port)
         lengths_ns = [timed_ns(lambda: subscriber.call("SUBSCRIBE", "news"))]
         for _ in range(count):
-            time.sleep(SLOW_S / 2)
+            time.sleep(min(SLOW_S / 2, 0.4))  # after a second, a message passes for a goodbye
             lengths_ns.append(timed_ns(lambda: self.client.call("PUBLISH", "news", "x" * 100)))
             subscriber.read_reply()
         return max(lengths_ns)
@@ -271,8 +271,9 @@ class Postgres(RequestTest):
                    for factor in (2, 3)]
         run("pgbench", "-n", "-f", server.folder / "script", "-c", clients, "-t", each, "-M",
             "extended", "-h", server.folder, "-U", "postgres", "postgres")
+        start_ups = clients + 1  # pgbench first looks around on a connection of its own
         self.assert_agrees(self.endpoint(tracer.interrupt(), f"{server.folder}/.s.PGSQL.5432"),
-                           clients * each + len(slow_ns), slow_ns)
+                           start_ups + clients * each + len(slow_ns), slow_ns)
 
 
 class Nginx(RequestTest):
