@@ -151,7 +151,7 @@ static void write_sample(struct exporter *exporter, const struct event *event)
 {
     const enum export_event id = export_event_of_sample(event->sample.kind, event->text);
     const struct thread *thread = thread_of(exporter, event->tid, event->time_ns);
-    if (!id || !thread || !thread->is_target)
+    if (!id || !thread || !thread->is_target || (thread->died && event->time_ns > thread->end_ns))
         return;
     const struct process *process = &exporter->model->processes.items[thread->process];
     const uint64_t time_ns = sub_or_zero(event->time_ns, event->sample.age_ns);
