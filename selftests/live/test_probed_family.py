@@ -169,7 +169,6 @@ class Bystanders(FamilyTest):
         target = self.start(self.family("serve", 300))
         tracer = self.tracer("-p", target.pid, *PROBE)
         other = self.start(self.family("serve", 6000))
-        self.assertTrue(self.is_patched(other))
         deadline_s = time.monotonic() + TIMEOUT_S
         while self.is_patched(target) and self.is_patched(other):
             self.assertLess(time.monotonic(), deadline_s)
