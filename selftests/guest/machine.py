@@ -11,7 +11,8 @@ from selftests.guest.kernels import GuestError, Kernel, run_tool
 
 # perf drives PT only on an Intel CPU, and reads CPUID leaf 0x15 without checking that it exists.
 # Without erms and fsrm, the guest stops copying memory a byte at a time.
-CPU = "max,-erms,-fsrm,vendor=GenuineIntel,family=6,model=85,stepping=4,level=0x15"
+# QEMU 7.2's cmpxchg16b (cx16) can leave junk in the flags, which corrupts the kernel's allocator.
+CPU = "max,-erms,-fsrm,-cx16,vendor=GenuineIntel,family=6,model=85,stepping=4,level=0x15"
 # With a thread per vCPU, QEMU 7.2 crashes a guest kernel that patches its own text.
 ACCELERATOR = "tcg,thread=single"
 KERNEL_OPTIONS = "console=ttyS0 quiet panic=-1 oops=panic tsc=reliable cryptomgr.notests"
