@@ -23,8 +23,10 @@ CGROUPS = {
     1: """umount /sys/fs/cgroup && mount -t tmpfs none /sys/fs/cgroup && mkdir /sys/fs/cgroup/cpu
           mount -t cgroup -o cpu,cpuacct none /sys/fs/cgroup/cpu
           mkdir /sys/fs/cgroup/blkio && mount -t cgroup -o blkio none /sys/fs/cgroup/blkio
-          mkdir /sys/fs/cgroup/memory && mount -t cgroup -o memory none /sys/fs/cgroup/memory
-          echo 1 >/sys/fs/cgroup/memory/memory.use_hierarchy  # as systemd has it""",
+          mkdir /sys/fs/cgroup/memory
+          if mount -t cgroup -o memory none /sys/fs/cgroup/memory; then
+              echo 1 >/sys/fs/cgroup/memory/memory.use_hierarchy  # as systemd has it
+          fi""",
     2: "",
 }
 # Until the results need it, the disk holds /var/tmp. Debian allows users no perf events.

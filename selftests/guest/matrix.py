@@ -35,11 +35,15 @@ NOT_ON = {
                "they count every request, and this kernel skips our programs for some"},
 }
 NOT_ON["6.1-rt"] = NOT_ON["6.1"]
+NOT_UNDER_V1 = {"6.12": {"MemoryLimits": "this build has no memory controller for cgroup v1"}}
 
 
 def run(series: str, cgroup_version: int, only: str) -> tuple[bool, str]:
     """Whether all passed, and the total. Shows the guest's output as it comes."""
-    command = live_command(only, NOT_IN_GUESTS | NOT_ON.get(series, {}))
+    skips = NOT_IN_GUESTS | NOT_ON.get(series, {})
+    if cgroup_version == 1:
+        skips |= NOT_UNDER_V1.get(series, {})
+    command = live_command(only, skips)
     if series == "5.10":  # BPF's memory counts as locked there, and only root can raise the limit.
         command = f"ulimit -l unlimited && {command}"
     with tempfile.NamedTemporaryFile() as console, \
