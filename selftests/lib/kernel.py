@@ -17,7 +17,9 @@ def _has_read_format(read_format: int) -> bool:
     return fd >= 0
 
 
-CAN_PROBE = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (5, 15)
+VERSION = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+CAN_PROBE = VERSION >= (5, 15)
+HAS_UPROBE_MULTI = VERSION >= (6, 6)
 COUNTS_THE_LAST_LOSS = _has_read_format(FORMAT_LOST)
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 from selftests.lib.cgroup import Cgroup, cpu_root
+from selftests.lib.kernel import HAS_UPROBE_MULTI
 from selftests.lib.paths import workload
 from selftests.lib.tracing import (EVENTS_ONLY, TIMEOUT_S, Facts, LiveTest, Traced, Word, Workload,
                                    words)
@@ -99,7 +100,11 @@ class Counting(FamilyTest):
                         target.go()
                         target.read_until("ready")
                     facts = target.finish()
-                    self.assert_counted(tracer.wait(), facts)
+                    traced = tracer.wait()
+                    # Without uprobe_multi, its calls race the breakpoints' move to their thread.
+                    may_miss = scenario == "beheaded" and options and not HAS_UPROBE_MULTI
+                    if not (may_miss and "may be missing from 1 process" in traced.stderr):
+                        self.assert_counted(traced, facts)
 
 
 class Awaiting(FamilyTest):
