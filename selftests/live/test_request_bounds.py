@@ -3,6 +3,7 @@ import json
 import shutil
 import time
 
+from selftests.lib.kernel import has_tracepoint
 from selftests.lib.paths import workload
 from selftests.lib.tracing import (EVENTS_ONLY, TIMEOUT_S, Facts, Json, LiveTest, Traced,
                                    Workload, hybridtrace, words)
@@ -112,7 +113,8 @@ class RequestBounds(LiveTest):
         facts = target.read_until("served")
         report = tracer.interrupt().report
         [endpoint] = report["requests"]
-        self.assertIn((facts["backend"], "timer", "wait_for_stock"),
+        function = "wait_for_stock" if has_tracepoint("sk_data_ready") else None
+        self.assertIn((facts["backend"], "timer", function),
                       [(step["pid"], step["cause"], step["function"])
                        for request in endpoint["slowest"] for step in request["path"]])
 

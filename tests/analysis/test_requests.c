@@ -156,6 +156,49 @@ static void slow_and_typical_requests_each_have_a_profile(void **state)
                     "\"sum_ns\": 39600000, \"histogram\": [[200000, 98], [10000000, 2]]");
 }
 
+/* As before Linux 6.3: the read has no arrival and no sender. */
+static void ask_over_unix(struct plot *plot, const char *syscall)
+{
+    struct event *socket = plot_event(plot, EVENT_SOCKET, 10, 0, SERVER);
+    socket->text = "/run/backend";
+    socket->socket.key = socket->socket.flow = UPSTREAM;
+    socket->socket.flags = SOCKET_NEW | SOCKET_UNIX;
+    plot_run(plot, 0, 1, BACKEND);
+    receive(plot, 1000, 1000, 0, OURS);
+    send_on(plot, 1100, 0, UPSTREAM);
+    plot_enter(plot, 1200, 0, syscall);
+    plot_sleep(plot, 1200, 0);
+    plot_wake(plot, 81200, SERVER, 0, 1);
+    plot_run(plot, 81200, 0, SERVER);
+    if (strcmp(syscall, "read") != 0) {
+        plot_return(plot, 81210, 0);
+        plot_enter(plot, 81220, 0, "read");
+    }
+    receive(plot, 81300, 81300, 0, UPSTREAM)->transfer.waited_ns = 1;
+    plot_return(plot, 81300, 0);
+    send_on(plot, 81500, 0, OURS);
+}
+
+static void an_answer_without_a_sender_is_from_who_ended_the_read(void **state)
+{
+    ask_over_unix(cast(state), "read");
+    assert_our_path(*state, "server running 100, backend running 80100, server running 300");
+}
+
+static void or_from_who_ended_the_poll_before_it(void **state)
+{
+    ask_over_unix(cast(state), "epoll_wait");
+    assert_our_path(*state, "server running 100, backend running 80100, server running 300");
+}
+
+static void but_not_from_who_ended_another_wait(void **state)
+{
+    ask_over_unix(cast(state), "semop");
+    plot_report(*state, 200000);
+    vec_foreach(step, &endpoint_of(*state, "127.0.0.1:80")->slowest.items[0]->path)
+        assert_int_equal(step->task.tid, SERVER);
+}
+
 #define NO_GOROUTINE "runtime.futex<runtime.stopm<runtime.schedule<runtime.mcall"
 
 /* The server's thread is woken for other things while the request's goroutine is parked. */
@@ -517,6 +560,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         plot_test(a_handler_that_sleeps_is_no_idleness),
         plot_test(slow_and_typical_requests_each_have_a_profile),
+        plot_test(an_answer_without_a_sender_is_from_who_ended_the_read),
+        plot_test(or_from_who_ended_the_poll_before_it),
+        plot_test(but_not_from_who_ended_another_wait),
         plot_test(a_parked_goroutine_waited_for_the_one_that_readied_it),
         plot_test(a_goroutine_s_timer_may_wake_another_thread),
         plot_test(time_in_the_socket_is_blamed_on_the_work_ahead),

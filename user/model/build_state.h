@@ -189,8 +189,7 @@ struct track *identity_find(struct model_builder *builder, uint32_t tid);
 struct track *identity_latest(struct model_builder *builder, uint32_t tid);
 /* Like identity_find, for a task that is executing on `cpu`; sees through an exec's swap. */
 struct track *identity_current(struct model_builder *builder, uint32_t tid, uint16_t cpu);
-/* Whether that tid's thread has died, and neither an event nor a loss can have given it to another.
- */
+/* Whether that tid's thread has died, and no event or loss can have given the tid to another. */
 bool identity_is_gone(struct model_builder *builder, uint32_t tid, uint16_t cpu);
 /* Like identity_find, for a task that is about to get a CPU. */
 struct track *identity_incoming(struct model_builder *builder, uint32_t tid);

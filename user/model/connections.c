@@ -18,6 +18,8 @@
 #define STREAM_PUSHES 16
 #define MAX_RETRANSMITTING_FLOWS 65536
 #define MAX_LOOKS 64
+/* A read's wait if its bytes are new, but their arrival was not seen. */
+#define WAITED_UNKNOWN_NS 1
 /* The most that a send takes after it has woken its reader. */
 #define SEND_TAIL_NS (50 * NS_PER_US)
 
@@ -61,6 +63,7 @@ struct connection {
     uint16_t server_port;
     uint8_t phase; /* enum exchange_phase */
     bool is_accepted;
+    bool is_unix;
     bool is_unpaired;
     bool has_streamed;
     bool may_owe_reply; /* to what came before a late read */
@@ -160,7 +163,8 @@ void connections_describe(struct model_builder *builder, const struct event *eve
                     .flow = event->socket.flow,
                     .source = REQUEST_SOCKET},
         .server_port = event->socket.server_port,
-        .is_accepted = is_accepted};
+        .is_accepted = is_accepted,
+        .is_unix = event->socket.flags & SOCKET_UNIX};
     if (is_accepted && event->socket.flags & SOCKET_IO_URING)
         give_up(builder, connection, identity_latest(builder, event->tid), UNPAIRED_IO_URING);
 }
@@ -403,12 +407,40 @@ static void ask(struct model_builder *builder, struct connection *connection,
     connection->phase = EXCHANGE_ASKING;
 }
 
+/*
+ * Before Linux 6.3, nothing reports that bytes reach a Unix socket. But their sender wakes the
+ * reader itself. This gives the sleep that another process ended just before the read, or NULL.
+ */
+static const struct interval *sleep_for_answer(const struct model_builder *builder,
+                                               const struct thread *reader, uint64_t asked_ns)
+{
+    const uint64_t last_ns = reader->transfers.count ? vec_last(&reader->transfers)->time_ns : 0;
+    const struct interval *sleep = sleep_since(reader, max_u64(asked_ns, last_ns));
+    if (!sleep || sleep->context != CONTEXT_TASK || sleep->waker == THREAD_NONE ||
+        !sleep->woken_ns || builder->tracks.items[sleep->waker]->thread.pid == reader->pid)
+        return NULL;
+    const size_t begun = vec_count_up_to(&reader->syscalls, start_ns, sleep->start_ns);
+    const struct syscall *call = begun ? &reader->syscalls.items[begun - 1] : NULL;
+    const bool is_this_read =
+        begun == reader->syscalls.count && (is_call_of(call, "read") || is_call_of(call, "recv"));
+    return is_this_read || is_call_of(call, "poll") || is_call_of(call, "select") ? sleep : NULL;
+}
+
 /* A read that takes what the one before it left has the same arrival and sender. */
 static struct transfer read_answer(struct model_builder *builder, struct connection *connection,
-                                   const struct event *event, uint64_t arrival_ns)
+                                   const struct thread *reader, const struct event *event,
+                                   uint64_t arrival_ns)
 {
     struct transfer *answer = &connection->answer;
-    const thread_id sender = sender_of(builder, event);
+    thread_id sender = sender_of(builder, event);
+    const struct interval *sleep = connection->is_unix && !event->transfer.sender_tid &&
+                                           event->transfer.waited_ns == WAITED_UNKNOWN_NS
+                                       ? sleep_for_answer(builder, reader, answer->asked_ns)
+                                       : NULL;
+    if (sleep) {
+        sender = sleep->waker;
+        arrival_ns = sleep->woken_ns;
+    }
     if (sender != THREAD_NONE || connection->phase == EXCHANGE_NONE)
         answer->sender = sender;
     if (event->transfer.waited_ns || connection->phase != EXCHANGE_REPLYING)
@@ -438,7 +470,7 @@ void connections_transfer(struct model_builder *builder, const struct event *eve
         return;
     }
     if (!connection->is_accepted)
-        transfer = read_answer(builder, connection, event, arrival_ns);
+        transfer = read_answer(builder, connection, &track->thread, event, arrival_ns);
     else if (!connection->is_unpaired && is_sent)
         write_reply(builder, connection, track, event);
     else if (!connection->is_unpaired)
