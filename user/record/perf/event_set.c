@@ -469,6 +469,7 @@ void perf_set_freeze(struct perf_set *set, uint16_t first_cpu)
 /*
  * A thread that is being created can copy the state "enabled" and miss the ioctl, and may pass that
  * state on before the next pass comes to it. So passes go on until one has met no new thread.
+ * That one is needed too, as /proc does not list a thread while it is being created.
  */
 void perf_set_catch_new_threads(struct perf_set *set)
 {
@@ -476,10 +477,12 @@ void perf_set_catch_new_threads(struct perf_set *set)
     for (int scan = 0; scan < MAX_SCANS; scan++) {
         const size_t known_count = fence.tids.count;
         fence_threads(set, &fence);
-        if (fence.tids.count == known_count)
+        if (!fence.tids.count)
             break;
         clone_fence_wait(&fence);
         perf_set_freeze(set, CPU_UNKNOWN);
+        if (fence.tids.count == known_count)
+            break;
     }
     clone_fence_close(&fence);
 }
