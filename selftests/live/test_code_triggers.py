@@ -299,7 +299,8 @@ class Care(CodeTriggerTest):
                 time.sleep(0.01)
             before = sleep_count(tracer)
             time.sleep(0.4)
-            self.assertLess(sleep_count(tracer) - before, 50)
+            # It pauses after each slice of work, and an emulated CPU needs more of those.
+            self.assertLess(sleep_count(tracer) - before, 100 if IS_EMULATED else 50)
             tracer.interrupt()
             report = json.loads((tracer.folder / "report.1.json").read_text())
             self.assertEqual((report["probes"], report["lost"]["probe_hits"]), ([], 0))
