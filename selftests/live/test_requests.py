@@ -177,15 +177,17 @@ class Calls(RequestTest):
         tracer = self.trace(self.server.pid)
         for _ in range(self.FAST_REQUESTS):
             self.ask(first)
-        queued = [self.connect("read") for _ in range(3)]
+        queued = self.connect("read")
 
         def wait_behind_first() -> None:
-            queued[0].sendall(struct.pack("Q", 0))
+            queued.sendall(struct.pack("Q", 0))
+            for _ in range(2):
+                self.connect("read")
             time.sleep(SLOW_S)
             first.close()
-            self.receive(queued[0])
+            self.receive(queued)
         length_ns = timed_ns(wait_behind_first)
-        self.ask(queued[0])
+        self.ask(queued)
         traced = tracer.interrupt()
         endpoint = self.endpoint(traced, self.ports["read"])
         self.assertAlmostEqual(endpoint["max_ns"], length_ns, delta=length_ns * 0.05)
