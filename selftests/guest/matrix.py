@@ -31,8 +31,8 @@ NOT_ON = {
              "|ProbedBinaries|what_may_be_loaded_later":
              "uprobes need Linux 5.15"},
     "6.1": {"Capabilities.test_probes_count": "before Linux 6.6, uprobes need CAP_SYS_ADMIN"},
-    "newest": {r"Calls.test_(every_kind|with_syscalls_waits)":
-               "they count every request, and this kernel skips our programs for some"},
+    "newest": {r"Calls.test_(every_kind|with_syscalls_waits)|test_a_loop_of_n":
+               "they allow no lost event, and this kernel skips our programs for some"},
 }
 NOT_ON["6.1-rt"] = NOT_ON["6.1"]
 NOT_UNDER_V1 = {"6.12": {"MemoryLimits": "this build has no memory controller for cgroup v1"}}
