@@ -103,10 +103,13 @@ class Stops(LiveTest):
         released_ns = time.monotonic_ns()
         model = Model(tracer.interrupt())
         for tid in tids:
-            [interval] = model.all(state, tid)
+            # A freeze that is seen as it begins may yet wake a sleeper, which then freezes itself.
+            *early, interval = model.all(state, tid)
+            self.assertIn([each["woken_by_task"] for each in early],
+                          ([], [1]) if kind == "freezer" else ([],))
             self.assertTrue(before_ns < interval["start_ns"] < held_ns - HOLD_S * 500 * MS)
             self.assertTrue(held_ns < interval["end_ns"] < released_ns - HOLD_S * 500 * MS)
-            [stop] = model.all("stop", tid)
+            [stop] = model.all("stop", tid)[len(early):]
             self.assertEqual((stop["kind"], stop["by"], stop["signal"]),
                              (kind, holder, signal.SIGSTOP if kind == "signal" else 0))
             self.assertTrue(interval["start_ns"] <= stop["start_ns"] < interval["end_ns"])
