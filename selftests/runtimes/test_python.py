@@ -78,7 +78,9 @@ class Python(LiveTest):
         shop.ask("event_loop")
         tracer = self.tracer("--kernel", *options, "--top", 100, "-p", shop.pid)
         shop.ask("collection")
-        _, waiter, gil_holder = numbers(shop, "gil")
+        # If the holder starts 5 ms late, nobody waits for it. The program's own clock tells.
+        plants = (numbers(shop, "gil") for _ in range(20))
+        _, waiter, gil_holder = next(plant for plant in plants if plant[0] > 30e6)
         _, _, lock_holder = numbers(shop, "lock")
         shop.ask("wait_for_work")
         shop.ask("refresh")
