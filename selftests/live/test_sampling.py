@@ -3,6 +3,7 @@ import math
 import shutil
 import struct
 import subprocess
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -127,6 +128,18 @@ class WholeStacks(LiveTest):
                 theirs = samples.perf_stacks(data)
                 for function in ("recurse", "sort_numbers", "grow_frame", "ask_the_kernel"):
                     self.assert_same_share(function, ours, theirs)
+
+    def test_work_on_a_timer_has_its_true_shares(self) -> None:
+        for mode in MODES:
+            with self.subTest(mode=mode):
+                traced, facts = self.attach(scenario("stacks", "on-a-timer", 600),
+                                            "--sample-rate", 1000 // SLOWDOWN, *mode)
+                thirds = Counter(name for s in samples.read(traced.capture, "tick",
+                                                            facts["target_pid"])
+                                 for name in s.user if name.endswith("_third"))
+                self.assertEqual(len(thirds), 3, thirds)
+                for count in thirds.values():
+                    self.assertAlmostEqual(count / thirds.total(), 1 / 3, delta=0.15, msg=thirds)
 
     def assert_same_share(self, function: str, *runs: list[list[str]]) -> None:
         ours, theirs = (sum(function in stack for stack in run) / len(run) for run in runs)

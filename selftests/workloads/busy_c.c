@@ -56,13 +56,23 @@ static VISIBLE void ask_the_kernel(void)
     raise(SIGUSR1);
 }
 
+/* The order is random, so that each sample is independent of the one before, at any rate. */
 static VISIBLE void *work(void *unused)
 {
-    while (now_ns() < end_ns) {
-        recurse(40);
-        sort_numbers();
-        grow_frame(20000);
-        ask_the_kernel();
+    for (unsigned int seed = (unsigned int)gettid(); now_ns() < end_ns;) {
+        switch (rand_r(&seed) % 4) {
+        case 0:
+            recurse(40);
+            break;
+        case 1:
+            sort_numbers();
+            break;
+        case 2:
+            grow_frame(20000);
+            break;
+        default:
+            ask_the_kernel();
+        }
     }
     return unused;
 }

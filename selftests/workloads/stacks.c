@@ -266,6 +266,50 @@ static VISIBLE void rounds(uint64_t count)
     }
 }
 
+static PART_OF_CALLER uint64_t cpu_time_ns(void)
+{
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return (uint64_t)used.tv_sec * 1000 * MS + (uint64_t)used.tv_nsec;
+}
+
+static PART_OF_CALLER void use_a_third(void)
+{
+    for (const uint64_t end_ns = cpu_time_ns() + MS / 5 * slowdown(); cpu_time_ns() < end_ns;)
+        for (volatile uint32_t i = 0; i < 4000; i = i + 1) {
+        }
+}
+
+static VISIBLE void first_third(void)
+{
+    use_a_third();
+}
+
+static VISIBLE void second_third(void)
+{
+    use_a_third();
+}
+
+static VISIBLE void last_third(void)
+{
+    use_a_third();
+}
+
+/* Every 2 ms exactly, three functions use the same CPU time. */
+static void on_a_timer(uint64_t count)
+{
+    const uint64_t period_ns = 2 * MS * slowdown();
+    await_tracer();
+    while (count--) {
+        const uint64_t due_ns = (now_ns() / period_ns + 1) * period_ns;
+        const struct timespec due = {(time_t)(due_ns / (1000 * MS)), (long)(due_ns % (1000 * MS))};
+        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &due, NULL);
+        first_third();
+        second_third();
+        last_third();
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const struct scenario scenarios[] = {
@@ -281,6 +325,7 @@ int main(int argc, char **argv)
         {"plugin-churn", plugin_churn},
         {"secret", keep_secret},
         {"rounds", rounds},
+        {"on-a-timer", on_a_timer},
         {0},
     };
     return run_scenario(scenarios, argc, argv);

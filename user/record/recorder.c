@@ -2,6 +2,7 @@
 
 #include "arch/x86_64/tsc.h"
 #include "record/placement.h"
+#include "record/source/tick_period.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -65,7 +66,7 @@ static int start_sources(struct recorder *recorder, struct error *error)
         capture_add_info(capture, CAPTURE_INFO_KERNEL, machine.release);
     char period_ns[32];
     snprintf(period_ns, sizeof(period_ns), "%" PRIu64,
-             NS_PER_S / recorder->options->sample_rate_hz);
+             tick_period_ns(recorder->options->sample_rate_hz));
     capture_add_info(capture, CAPTURE_INFO_SAMPLE_PERIOD, period_ns);
     capture_add_clock_pair(capture, clock_pair_now());
     const struct record_options *options = recorder->options;

@@ -3,6 +3,7 @@
 #include "arch/x86_64/signal_frame.h"
 #include "record/kernel/messages.h"
 #include "record/kernel/triggers.h"
+#include "record/source/tick_period.h"
 
 #include <bpf/bpf.h>
 #include <errno.h>
@@ -316,7 +317,7 @@ static void start_ticks(struct bpf_source *bpf)
         .size = sizeof(attr),
         .type = PERF_TYPE_SOFTWARE,
         .config = PERF_COUNT_SW_CPU_CLOCK,
-        .sample_period = NS_PER_S / bpf->options.sample_rate_hz,
+        .sample_period = tick_period_ns(bpf->options.sample_rate_hz),
         .exclude_idle = 1,
     };
     const int result = bpf_attach_to_perf_event(&bpf->bpf, bpf->bpf.skeleton->progs.on_tick, &attr);

@@ -4,6 +4,7 @@
 #include "record/perf/event_set.h"
 #include "record/perf/proc.h"
 #include "record/source/stack_writer.h"
+#include "record/source/tick_period.h"
 
 #include <errno.h>
 #include <sys/resource.h>
@@ -388,7 +389,7 @@ int sampler_new_ticks(const struct source_context *context, uint32_t rate_hz, st
         .what = "samples",
         .attr = {.type = PERF_TYPE_SOFTWARE,
                  .config = PERF_COUNT_SW_CPU_CLOCK,
-                 .sample_period = NS_PER_S / rate_hz},
+                 .sample_period = tick_period_ns(rate_hz)},
         .data_bytes = ring_bytes_within(STACK_RING_BYTES, lockable_bytes(context) / 2),
     };
     return sampler_new(context, SAMPLE_TICK, &options, out, error);
