@@ -42,3 +42,14 @@ static inline int compare_u64(uint64_t a, uint64_t b)
 {
     return (a > b) - (a < b);
 }
+
+/* For qsort on an array of uint32_t, and on one of uint64_t. */
+static inline int compare_u32_items(const void *left, const void *right)
+{
+    return compare_u64(*(const uint32_t *)left, *(const uint32_t *)right);
+}
+
+static inline int compare_u64_items(const void *left, const void *right)
+{
+    return compare_u64(*(const uint64_t *)left, *(const uint64_t *)right);
+}

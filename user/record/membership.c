@@ -117,11 +117,6 @@ void membership_follow(struct recorder *recorder, uint64_t now_ns)
     vec_fini(&change.left);
 }
 
-static int compare_pids(const void *left, const void *right)
-{
-    return compare_u64(*(const uint32_t *)left, *(const uint32_t *)right);
-}
-
 /*
  * Watches a target that still runs, and gives its pid; or 0. That is the lowest, which is as a rule
  * a server's main process. A daemon forks and exits twice in a row, so the search goes on until a
@@ -140,7 +135,7 @@ static uint32_t watch_survivor(struct recorder *recorder)
         vec_foreach(source, &recorder->sources)
             if ((*source)->ops->list_targets)
                 (*source)->ops->list_targets(*source, &pids);
-        vec_sort(&pids, compare_pids);
+        vec_sort(&pids, compare_u32_items);
         for (size_t i = 0; i < pids.count && !found; i++) {
             const uint32_t pid = pids.items[i];
             if (!map_get(&tried, pid) &&

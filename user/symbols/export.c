@@ -128,11 +128,6 @@ static void put_calls(struct buffer *record, const struct inlined_call *call,
     buffer_varint(record, call->line);
 }
 
-static int compare_offsets(const void *left, const void *right)
-{
-    return compare_u64(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 /* Neighbours share most of their calls, so each offset gives only how it differs from the last. */
 static void write_inlined(struct module *module, const struct map *offsets,
                           const struct module_sink *sink)
@@ -141,7 +136,7 @@ static void write_inlined(struct module *module, const struct map *offsets,
     for (size_t i = 0; i < offsets->capacity; i++)
         if (offsets->slots[i].value)
             *vec_add(&sorted) = offsets->slots[i].key;
-    vec_sort(&sorted, compare_offsets);
+    vec_sort(&sorted, compare_u64_items);
     struct buffer record = {0};
     struct inlined_call *last = NULL;
     uint64_t last_offset = 0;

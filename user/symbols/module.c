@@ -65,18 +65,13 @@ struct module *module_set_kernel(const struct module_set *set)
     return module_set_get(set, set->kernel_id);
 }
 
-static int compare_ids(const void *left, const void *right)
-{
-    return compare_u64(*(const uint32_t *)left, *(const uint32_t *)right);
-}
-
 uint32_t *module_set_ids(const struct module_set *set)
 {
     uint32_t *ids = xcalloc(set->modules.count + 1, sizeof(*ids));
     for (size_t i = 0, count = 0; i < set->modules.capacity; i++)
         if (set->modules.slots[i].value)
             ids[count++] = (uint32_t)set->modules.slots[i].key;
-    qsort(ids, set->modules.count, sizeof(*ids), compare_ids);
+    qsort(ids, set->modules.count, sizeof(*ids), compare_u32_items);
     return ids;
 }
 

@@ -128,17 +128,12 @@ enum context_kind sample_feed_context(struct sample_feed *feed, const struct cal
     return has_names ? CONTEXT_TASK : CONTEXT_UNKNOWN;
 }
 
-static int compare_distances(const void *left, const void *right)
-{
-    return compare_u64(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 uint64_t sample_feed_period_ns(struct sample_feed *feed)
 {
     const size_t count = feed->tick_distances_ns.count;
     if (feed->period_ns || !count)
         return feed->period_ns;
-    vec_sort(&feed->tick_distances_ns, compare_distances);
+    vec_sort(&feed->tick_distances_ns, compare_u64_items);
     return min_u64(feed->tick_distances_ns.items[count / 2], NS_PER_S);
 }
 

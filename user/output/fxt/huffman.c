@@ -13,11 +13,6 @@ uint32_t huffman_reverse(uint32_t bits, uint32_t width)
     return reversed;
 }
 
-static int compare_leaves(const void *left, const void *right)
-{
-    return compare_u64(*(const uint64_t *)left, *(const uint64_t *)right);
-}
-
 /*
  * Each of the sorted `leaves` is its weight above its symbol, and weighs at least `least`. Inner
  * nodes are made in order of weight, so two queues stand in for a heap. False if it gets too deep.
@@ -56,7 +51,7 @@ void huffman_build(const uint32_t *occurrences, size_t count, struct huffman_cod
         if (occurrences[symbol] || symbol < 2)
             leaves[leaf_count++] = (uint64_t)occurrences[symbol] << SYMBOL_BITS | symbol;
     }
-    qsort(leaves, leaf_count, sizeof(*leaves), compare_leaves);
+    qsort(leaves, leaf_count, sizeof(*leaves), compare_u64_items);
     /* Making rare symbols less rare flattens the tree. */
     for (uint64_t least = 1; !find_widths(leaves, leaf_count, least, codes);)
         least *= 4;

@@ -172,11 +172,6 @@ void links_close(struct held_links *links)
     vec_fini(&links->list);
 }
 
-static int compare_fds(const void *left, const void *right)
-{
-    return compare_u64(*(const uint32_t *)left, *(const uint32_t *)right);
-}
-
 /* All USDT links have the same program. */
 static void list_fds(const struct held_links *links, struct id_list *fds)
 {
@@ -217,7 +212,7 @@ static int hand_over(const struct held_links *links)
     struct id_list fds = {0};
     list_fds(links, &fds);
     *vec_add(&fds) = (uint32_t)ends[0];
-    vec_sort(&fds, compare_fds);
+    vec_sort(&fds, compare_u32_items);
     const pid_t child = fork();
     if (child == 0) {
         close(ends[1]); /* a seccomp filter may refuse close_range */
