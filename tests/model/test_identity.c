@@ -124,6 +124,23 @@ static void a_sample_after_an_exit_makes_a_new_thread_only_after_a_loss(void **s
     model_free(model);
 }
 
+/* A wait's stack is dated after its switch, when the CPU has gone to another thread. */
+static void the_last_sample_of_a_leader_is_no_sign_of_an_exec(void **state)
+{
+    (void)state;
+    static const enum sample_kind kinds[] = {SAMPLE_WAIT, SAMPLE_TICK};
+    for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
+        const struct event sample = {
+            .time_ns = 210, .tid = 8, .kind = EVENT_SAMPLE, .sample.kind = (uint8_t)kinds[i]};
+        struct model *model = MODEL(100, 900, ev_task(0, 8, 8, "main"), ev_task(0, 8, 9, "worker"),
+                                    ev_switch(200, 0, 8, THREAD_DEAD, 9), sample);
+        assert_string_equal(thread_of(model, 8, 900)->name, "main");
+        assert_string_equal(thread_of(model, 9, 900)->name, "worker");
+        assert_int_equal(thread_of(model, 9, 900)->samples.count, 0);
+        model_free(model);
+    }
+}
+
 static void threads_outlive_their_leader(void **state)
 {
     (void)state;
@@ -166,6 +183,7 @@ int main(void)
         cmocka_unit_test(a_child_announced_before_its_fork_is_one_thread),
         cmocka_unit_test(a_reused_tid_is_a_new_thread_and_process),
         cmocka_unit_test(a_sample_after_an_exit_makes_a_new_thread_only_after_a_loss),
+        cmocka_unit_test(the_last_sample_of_a_leader_is_no_sign_of_an_exec),
         cmocka_unit_test(threads_outlive_their_leader),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

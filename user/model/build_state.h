@@ -189,8 +189,8 @@ struct track *identity_find(struct model_builder *builder, uint32_t tid);
 struct track *identity_latest(struct model_builder *builder, uint32_t tid);
 /* Like identity_find, for a task that is executing on `cpu`; sees through an exec's swap. */
 struct track *identity_current(struct model_builder *builder, uint32_t tid, uint16_t cpu);
-/* Whether that tid's thread has died, and no event or loss can have given the tid to another. */
-bool identity_is_gone(struct model_builder *builder, uint32_t tid, uint16_t cpu);
+/* A sample's thread. NULL if it has died, and no event or loss can have given its tid away. */
+struct track *identity_sampled(struct model_builder *builder, const struct event *event);
 /* Like identity_find, for a task that is about to get a CPU. */
 struct track *identity_incoming(struct model_builder *builder, uint32_t tid);
 /* Indexes into builder.processes; the process is made if there is none. */

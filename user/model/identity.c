@@ -127,13 +127,22 @@ struct track *identity_current(struct model_builder *builder, uint32_t tid, uint
     return identity_find(builder, tid);
 }
 
-bool identity_is_gone(struct model_builder *builder, uint32_t tid, uint16_t cpu)
+/*
+ * perf reports an exit before the thread's last switch, and a CPU's events sample the rest. A
+ * leader's last sample can thus come while another of its threads holds the CPU, so a sample shows
+ * a swap only within an exec. A wait's never does, as it is dated when its thread is off the CPU.
+ */
+struct track *identity_sampled(struct model_builder *builder, const struct event *event)
 {
-    const struct track *holder = builder_holder(builder, cpu);
-    if (holder && (holder->thread.tid == tid || has_taken_over(builder, holder, tid)))
-        return false;
-    const struct track *known = lookup(builder, tid);
-    return known && known->thread.died && losses_end_ns(builder) <= known->thread.end_ns;
+    const struct track *holder = builder_holder(builder, event->cpu);
+    if (holder && (holder->thread.tid == event->tid ||
+                   (event->sample.kind != SAMPLE_WAIT && syscalls_in_exec(holder) &&
+                    has_taken_over(builder, holder, event->tid))))
+        return identity_current(builder, event->tid, event->cpu);
+    const struct track *known = lookup(builder, event->tid);
+    const bool is_gone =
+        known && known->thread.died && losses_end_ns(builder) <= known->thread.end_ns;
+    return is_gone ? NULL : identity_find(builder, event->tid);
 }
 
 struct track *identity_incoming(struct model_builder *builder, uint32_t tid)

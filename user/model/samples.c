@@ -18,11 +18,8 @@ static const struct stack *user_stack_of(const struct event *event)
 
 void samples_add(struct model_builder *builder, const struct event *event)
 {
-    /* perf reports an exit before the thread's last switch, and a CPU's events sample the rest. */
-    if (identity_is_gone(builder, event->tid, event->cpu))
-        return;
-    struct track *track = identity_current(builder, event->tid, event->cpu);
-    if (builder->in_scene || track_is_idle(track) || event->sample.kind > SAMPLE_MARK)
+    struct track *track = identity_sampled(builder, event);
+    if (!track || builder->in_scene || track_is_idle(track) || event->sample.kind > SAMPLE_MARK)
         return;
     const char *name = event->text ? event->text : "";
     const struct sample sample = {
