@@ -199,13 +199,13 @@ static void plugins(uint64_t count)
 
 static VISIBLE void call_first_plugin(plugin_entry *run)
 {
-    run(100000);
+    run(MS / 10 * slowdown());
     __asm__ volatile("nop"); /* no tail call */
 }
 
 static VISIBLE void call_second_plugin(plugin_entry *run)
 {
-    run(100000);
+    run(MS / 10 * slowdown());
     __asm__ volatile("nop; nop");
 }
 
@@ -215,7 +215,7 @@ static void plugin_churn(uint64_t count)
     char own[PATH_MAX] = "";
     MUST(readlink("/proc/self/exe", own, sizeof(own) - 1) > 0);
     MUST(chdir(dirname(own)) == 0);
-    for (int round = 0; round < 2; round++, count = count < 2000 ? count : 2000) {
+    for (int round = 0; round < 2; round++, count = count < 6000 ? count : 6000) {
         await_tracer();
         for (uint64_t i = 0; i < count; i++) {
             void *library = dlopen(i % 2 ? "./plugin_second" : "./plugin_first", RTLD_NOW);
