@@ -46,6 +46,8 @@ def run(series: str, cgroup_version: int, only: str) -> tuple[bool, str]:
     command = live_command(only, skips)
     if series == "5.10":  # BPF's memory counts as locked there, and only root can raise the limit.
         command = f"ulimit -l unlimited && {command}"
+    # The guest copies its output to the console once a second.
+    command = f"trap 'sleep 2' EXIT; {command}"
     with tempfile.NamedTemporaryFile() as console, \
             subprocess.Popen(["tail", "-f", console.name]) as follower:
         try:
